@@ -1,0 +1,3 @@
+from stream_detector.cli.main import main
+
+main()

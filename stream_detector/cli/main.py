@@ -1,0 +1,74 @@
+"""The entry point: finds the command, runs it, and words its errors."""
+
+import logging
+import os
+import signal
+import sys
+from importlib import import_module
+from importlib.metadata import version
+
+import typer
+
+from stream_detector.cli.options import as_command
+from stream_detector.errors import UserError
+
+COMMANDS = (
+    "demo", "train", "inspect", "score", "evaluate", "calibrate",
+    "replay", "run", "watch", "capture", "reset",
+)  # fmt: skip
+"""Each is a function in the module of its name."""
+
+_EXTRAS = {
+    "tensorflow": "train",
+    "keras": "train",
+    "sklearn": "train",
+    "matplotlib": "train",
+    "fastavro": "avro",
+}
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(version("stream-detector"))
+        raise typer.Exit
+
+
+def _root(
+    _: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+) -> None:
+    """Warns before machines fail: train on a CSV of history, then score live Kafka sensor topics."""
+
+
+def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+    )
+    app.callback()(_root)
+    for name in names:
+        app.command(name)(as_command(getattr(import_module(f"stream_detector.cli.{name}"), name)))
+    return app
+
+
+def main() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
+    for package in ("stream_detector", "stream_detector_training"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so no draft is left
+    asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
+    try:
+        build_app(asked or COMMANDS)(prog_name="stream-detector")
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRAS:
+            raise
+        sys.exit(
+            f"Error: this needs {error.name}, which comes with the {_EXTRAS[error.name]} extra. "
+            f"In a clone, run: pip install '.[{_EXTRAS[error.name]}]'"
+        )
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}.")

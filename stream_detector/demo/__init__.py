@@ -1,0 +1,1 @@
+"""A simulated plant and the small model trained on it."""

@@ -1,0 +1,68 @@
+"""The alert, as it is published."""
+
+import hashlib
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Kind = Literal["early_warning", "anomaly", "sensor_fault", "silent"]
+State = Literal["firing", "resolved"]
+Reason = Literal["recovered", "skipped", "reset", "evicted", "model_changed"]
+Time = Annotated[str | int | float, Field(description="ISO 8601 in UTC, or the value of a counter.")]
+
+
+def _optional(description: str) -> Any:
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
+class _Published(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class SensorShare(_Published):
+    """A sensor that is at fault, in the user's units."""
+
+    name: str
+    value: float | None = Field(description="Null when the sensor is missing.")
+    expected: float | None = Field(description="What the model expected. Null in a sensor_fault.")
+    share: float = Field(description="Its part of the blame, from 0 to 1.")
+
+
+class FileSource(_Published):
+    """The row that caused the alert, counting data rows from 1."""
+
+    file: str
+    row: int
+
+
+class TopicSource(_Published):
+    """The message that caused the alert."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+class Alert(_Published):
+    """The start or the end of an episode on one stream."""
+
+    schema_version: Literal[1] = 1
+    id: str = Field(description="The same whenever this alert is sent again, so drop repeats by it.")
+    episode: str = Field(description="Shared by a firing alert and the one that resolves it.")
+    kind: Kind
+    state: State
+    reason: Reason | None = _optional("Why it resolved.")
+    stream: str | None = Field(description="Null for a record without a key.")
+    time: Time | None
+    expected_by: Time | None = _optional("In a firing early_warning, the end of the horizon.")
+    score: float | None = Field(description="Null when no score caused the alert.")
+    threshold: float
+    model: str
+    sensors: list[SensorShare] = Field([], description="Largest share first.")
+    keep: dict[str, str | None] | None = _optional("The row's --keep columns, as text.")
+    source: FileSource | TopicSource | None = _optional("Absent when no row caused the alert.")
+
+
+def stable_id(*parts: str | int | None) -> str:
+    """Sixteen hex digits that depend on `parts` alone."""
+    return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()

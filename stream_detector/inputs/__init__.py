@@ -1,0 +1,1 @@
+"""Files, frames and messages, read into one columnar batch type."""

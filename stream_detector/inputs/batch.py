@@ -1,0 +1,59 @@
+"""The one columnar type that files, frames and messages are read into."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Final, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from stream_detector.arrays import Bool, Float64, Int32, Int64
+
+NO_TIME: Final = -(2**63)
+NO_STREAM: Final = -1
+DEFAULT_STREAM: Final = "default"
+"""The stream of a lone file or frame without a stream column."""
+
+
+class File(NamedTuple):
+    name: str
+
+
+class Partition(NamedTuple):
+    topic: str
+    partition: int
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows from one file or one partition, in the order in which they happened."""
+
+    origin: File | Partition
+    position: Int64  # (n,) row of the file, counting data rows from 1, or offset in the partition
+    names: Sequence[str]  # stream ids; repeats and unused ones are allowed
+    stream: Int32  # (n,) index into `names`, or NO_STREAM
+    time: Int64  # (n,) ticks since the epoch or of the counter, or NO_TIME
+    values: Float64  # (n, sensors) in the user's units, C order; NaN where missing. With `tag`: (n, 1)
+    extras: pl.DataFrame = field(default_factory=pl.DataFrame)  # (n, Schema.extras) as text
+    tag: Int32 | None = None  # (n,) with one tag a row: the sensor's index, or -1 for another tag
+    label: Bool | None = None  # (n,) where the history has labels
+
+    def __len__(self) -> int:
+        return len(self.position)
+
+    def __getitem__(self, rows: slice | Int64) -> Self:
+        return replace(
+            self,
+            position=self.position[rows],
+            stream=self.stream[rows],
+            time=self.time[rows],
+            values=self.values[rows],
+            extras=self.extras[rows] if self.extras.width else self.extras,
+            tag=None if self.tag is None else self.tag[rows],
+            label=None if self.label is None else self.label[rows],
+        )
+
+    def stream_column(self) -> pl.Series:
+        """Each row's stream id; null where it has none."""
+        ids = pl.Series("stream", [*self.names, None], dtype=pl.String)
+        return ids.gather(np.where(self.stream == NO_STREAM, len(self.names), self.stream))

@@ -1,0 +1,1 @@
+"""What a trained model is and computes. Arrays in, arrays out."""

@@ -1,0 +1,43 @@
+"""What a model expects of its input rows."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from stream_detector.settings.columns import Columns
+from stream_detector.settings.files import FileFormat
+
+MAX_SENSORS = 2000
+
+TimeKind = Literal["date", "counter", "none"]
+
+
+class Part(BaseModel):
+    """A part of the model file's manifest."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Schema(Part):
+    """The columns of the history as they were settled, named as the history spells them."""
+
+    sensors: tuple[str, ...] = Field(min_length=1, max_length=MAX_SENSORS)
+    columns: Columns = Columns()
+    file_format: FileFormat = FileFormat()
+    time_kind: TimeKind = "none"
+
+    @property
+    def extras(self) -> list[str]:
+        """The columns that a batch carries as text: for `--keep`, `--where` and `--reset-on`."""
+        compared = [c.column for c in self.columns.comparisons if c.column not in self.sensors]
+        reset = [self.columns.reset_on] if self.columns.reset_on else []
+        return list(dict.fromkeys([*self.columns.keep, *compared, *reset]))
+
+
+class Timing(Part):
+    """The spacing of rows in the history, in ticks."""
+
+    interval: int = Field(gt=0, lt=2**60)  # typical; readings are assembled onto it
+    gap: int = Field(gt=0, lt=2**62)  # a longer spacing clears the window
+    shortest: int = Field(ge=0, lt=2**60)  # a stream that is mostly faster has the wrong rate
+    max_age: int = Field(0, ge=0, lt=2**62)  # how long a tag's reading is carried forward

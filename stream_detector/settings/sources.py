@@ -1,0 +1,103 @@
+"""Gathers settings from flags, variables and a YAML file, in that order of precedence."""
+
+import difflib
+import os
+import pkgutil
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar, get_origin
+
+import yaml
+from pydantic import ValidationError
+
+from stream_detector import settings as package
+from stream_detector.errors import UserError, quoted
+from stream_detector.settings.base import Settings
+
+_PREFIX = "STREAM_DETECTOR_"
+
+Group = TypeVar("Group", bound=Settings)
+
+
+def flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def variable(key: str) -> str:
+    return _PREFIX + key.upper()
+
+
+def keys(group: type[Settings]) -> dict[str, str]:
+    """Each field's name, and the key that users know it by."""
+    return {name: field.alias or name for name, field in group.model_fields.items()}
+
+
+def load_settings(
+    groups: Sequence[type[Settings]], flags: Mapping[str, Any], config: Path | None
+) -> list[Settings]:
+    """Mappings, such as the Kafka client's properties, are merged; any other value replaces a weaker one."""
+    in_file = _read_config(config) if config else {}
+    loaded = []
+    for group in groups:
+        values = {}
+        for name, key in keys(group).items():
+            sources = (in_file.get(key), os.environ.get(variable(key)) or None, flags.get(name))
+            given = [value for value in sources if value is not None]
+            if given and get_origin(group.model_fields[name].annotation) is dict:
+                values[key] = {k: v for value in given for k, v in _as_mapping(key, value).items()}
+            elif given:
+                values[key] = given[-1]
+        loaded.append(validated(group, values))
+    return loaded
+
+
+def validated(group: type[Group], values: Mapping[str, Any]) -> Group:
+    """Build a group, or say which setting is wrong. The value is never shown, as it may be a secret."""
+    try:
+        return group.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ").rstrip(".")
+        if not first["loc"]:
+            raise UserError(f"{reason}.") from None
+        name = flag(str(first["loc"][0]))
+        raise UserError(
+            f"{name} is required." if first["type"] == "missing" else f"{name}: {reason}."
+        ) from None
+
+
+def _as_mapping(key: str, value: Any) -> dict[str, Any]:
+    """A YAML mapping, repeated KEY=VALUE flags, or a variable with one KEY=VALUE a line."""
+    if isinstance(value, dict):
+        return value
+    items = value if isinstance(value, list) else str(value).splitlines()
+    pairs = [str(item).partition("=") for item in items if str(item).strip()]
+    if not all(equals for _, equals, _ in pairs):
+        raise UserError(f"{flag(key)}: expected KEY=VALUE.")
+    return {name.strip(): text for name, _, text in pairs}
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """One file may serve several commands, so a key is wrong only if no command has it."""
+    try:
+        content = yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:  # its own text quotes the line, which may hold a secret
+        mark = getattr(error, "problem_mark", None)
+        raise UserError(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold options as `name: value` lines.")
+    values = {str(key).replace("-", "_"): value for key, value in content.items()}
+    known = {key for group in all_groups() for key in keys(group).values()}
+    for key in values.keys() - known:
+        close = difflib.get_close_matches(key, known, n=1)
+        hint = f" Closest: {quoted(close[0])}." if close else ""
+        raise UserError(f"{path} has the unknown option {quoted(key)}.{hint}")
+    return values
+
+
+def all_groups() -> list[type[Settings]]:
+    """Every group that this package declares."""
+    modules = [import_module(f"{package.__name__}.{m.name}") for m in pkgutil.iter_modules(package.__path__)]
+    members = (member for module in modules for member in vars(module).values())
+    return list({m: None for m in members if isinstance(m, type) and issubclass(m, Settings)})

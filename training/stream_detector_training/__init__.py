@@ -1,0 +1,1 @@
+"""Fitting, calibrating and evaluating models. Serving never imports this package."""

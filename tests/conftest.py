@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+pytest_plugins = ["tests.support.brokers"]
+
 
 @pytest.fixture(scope="session")
 def cli():

@@ -1,0 +1,109 @@
+"""How to reach Kafka, and what the worker does there."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+
+from stream_detector.settings.base import Duration, Names, Settings
+
+_LEGAL = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")
+
+
+def _checked_name(name: str) -> str:
+    if not (0 < len(name) < 250 and _LEGAL.issuperset(name) and name not in (".", "..")):
+        raise ValueError("expected up to 249 letters, digits, dots, dashes or underscores")
+    return name
+
+
+def _checked_brokers(brokers: str) -> str:
+    if "@" in brokers or not brokers.strip():
+        raise ValueError("expected HOST:PORT; give a user and password with --kafka")
+    return brokers
+
+
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _as_text(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+TopicName = Annotated[str, AfterValidator(_checked_name)]
+TopicNames = Annotated[Names, AfterValidator(lambda names: tuple(dict.fromkeys(map(_checked_name, names))))]
+
+
+class Connection(Settings):
+    """Kafka"""
+
+    brokers: Annotated[str, BeforeValidator(_joined), AfterValidator(_checked_brokers)] = Field(
+        description="HOST:PORT of one or more brokers, separated by commas."
+    )
+    kafka: dict[str, Annotated[str, BeforeValidator(_as_text)]] = Field(
+        {},
+        repr=False,
+        description="A librdkafka property as KEY=VALUE, such as security.protocol=SASL_SSL. Repeatable.",
+    )
+
+
+class Membership(Settings):
+    """Group"""
+
+    group: Annotated[TopicName, StringConstraints(max_length=200)] = Field(
+        "stream-detector",
+        description="Consumer group. Its workers share the partitions, and keep their state in GROUP.state.",
+    )
+
+    @property
+    def state_topic(self) -> str:
+        return f"{self.group}.state"
+
+    @property
+    def reset_topic(self) -> str:
+        return f"{self.group}.resets"
+
+
+class Running(Membership):
+    """Worker"""
+
+    topic: TopicNames = Field(min_length=1, description="Topic of sensor readings. Repeatable.")
+    alert_topic: TopicName = Field("alerts", description="Topic for alerts.")
+    score_topic: TopicName | None = Field(None, description="Topic for every row's score. Default: none.")
+    dead_letter_topic: TopicName | None = Field(
+        None, description="Topic for messages that cannot be scored. Default: GROUP.dead-letters."
+    )
+    start: Literal["earliest", "latest"] = Field(
+        "earliest", alias="from", description="Where a new group starts: earliest or latest."
+    )
+    delivery: Literal["at-least-once", "exactly-once"] = Field(
+        "at-least-once", description="at-least-once, or exactly-once with Kafka transactions."
+    )
+    silent_after: Duration | Literal["never"] | None = Field(
+        None,
+        description="Alert on a stream that sends nothing for this long, such as 10m, or never. "
+        "Default: from the model's interval.",
+    )
+    max_streams: int = Field(
+        1_000_000, ge=1, description="Streams kept in each partition; past it the least recently seen go."
+    )
+    workers: int = Field(1, ge=1, le=256, description="Processes to start and supervise, one a core.")
+
+    @property
+    def dead_letters(self) -> str:
+        return self.dead_letter_topic or f"{self.group}.dead-letters"
+
+    @model_validator(mode="after")
+    def _topics_differ(self) -> Self:
+        uses = dict.fromkeys(self.topic, "an input")
+        for use, name in (
+            ("the state topic", self.state_topic),
+            ("the reset topic", self.reset_topic),
+            ("the alert topic", self.alert_topic),
+            ("the dead-letter topic", self.dead_letters),
+            ("the score topic", self.score_topic),
+        ):
+            if name in uses:
+                raise ValueError(f'"{name}" is both {uses[name]} and {use}. Give each a topic of its own')
+            if name:
+                uses[name] = use
+        return self

@@ -1,0 +1,170 @@
+"""Starts Apache Kafka from its Maven artifacts: one node, on 127.0.0.1 alone."""
+
+import fcntl
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient, NewTopic
+
+VERSION = "4.3.1"
+POM = f"""<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>local</groupId><artifactId>broker</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{VERSION}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>"""
+LIGHT = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+"""Quick to start and easy on the machine. Benchmarks pass FAST."""
+FAST = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")
+
+
+def available():
+    return bool(shutil.which("java") and shutil.which("mvn"))
+
+
+def jars():
+    """The folder of Kafka's jars, fetched once into the user's cache."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = cache / "stream-detector" / f"kafka-{VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "jars").exists():
+            (folder / "pom.xml").write_text(POM)
+            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+            _run("mvn", "-B", "-q", goal, "-DoutputDirectory=draft", cwd=folder)
+            (folder / "draft").rename(folder / "jars")
+    return folder / "jars"
+
+
+def free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [each.getsockname()[1] for each in sockets]
+    for each in sockets:
+        each.close()
+    return ports
+
+
+def _run(*command, cwd=None):
+    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, f"{command[0]} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
+
+
+class ApacheKafka:
+    """Use it in a `with`. `stop` and `start` restart it on the same ports with the same data.
+
+    With `secure` it also listens for SASL_SSL at `secure_brokers`, for clients that have `login`.
+    """
+
+    def __init__(self, folder, *, secure=False, jvm=LIGHT, settings=None):
+        self.folder = Path(folder)
+        self._java = ["java", *jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{jars()}/*"]
+        self._process = None
+        plain, controller, tls = (f"127.0.0.1:{port}" for port in free_ports(3))
+        self.brokers, self.secure_brokers = plain, tls
+        listeners = f"PLAINTEXT://{plain}" + (f",SASL_SSL://{tls}" if secure else "")
+        properties = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"{listeners},CONTROLLER://{controller}",
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
+            "log.dirs": self.folder / "data",
+            "auto.create.topics.enable": "false",
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "broker.heartbeat.interval.ms": 500,
+            "log.cleaner.dedupe.buffer.size": 8 << 20,
+            "log.cleaner.backoff.ms": 2000,
+            "num.network.threads": 2,
+            "num.io.threads": 2,
+            **(self._secure() if secure else {}),
+            **(settings or {}),
+        }
+        self._properties = self.folder / "server.properties"
+        self._properties.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        cluster = "A" + secrets.token_urlsafe(16)[1:]  # a leading dash would read as a flag
+        _run(*self._java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", self._properties)
+
+    def _secure(self):
+        store, certificate = self.folder / "broker.p12", self.folder / "broker.pem"
+        password, store_password = secrets.token_hex(8), secrets.token_hex(8)
+        keytool = ("keytool", "-keystore", store, "-storepass", store_password, "-alias", "broker")
+        _run(*keytool, "-genkeypair", "-keyalg", "EC", "-dname", "CN=broker", "-ext", "SAN=IP:127.0.0.1")
+        _run(*keytool, "-exportcert", "-rfc", "-file", certificate)
+        self.login = {
+            "security.protocol": "SASL_SSL",
+            "ssl.ca.location": str(certificate),
+            "sasl.mechanism": "PLAIN",
+            "sasl.username": "detector",
+            "sasl.password": password,
+        }
+        module = "org.apache.kafka.common.security.plain.PlainLoginModule"
+        return {
+            "ssl.keystore.type": "PKCS12",
+            "ssl.keystore.location": store,
+            "ssl.keystore.password": store_password,
+            "sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{module} required user_detector="{password}";',
+        }
+
+    def start(self):
+        """Returns when it answers."""
+        log = self.folder / "server.log"
+        with log.open("ab") as output:
+            command = [*self._java, "kafka.Kafka", str(self._properties)]
+            self._process = subprocess.Popen(command, stdout=output, stderr=output)
+        deadline = time.monotonic() + 240
+        admin = self.admin()
+        while self._process.poll() is None and time.monotonic() < deadline:
+            try:
+                if admin.list_topics(timeout=1).brokers:
+                    return
+            except KafkaException:
+                continue
+            time.sleep(0.2)
+        self.stop(kill=True)
+        raise AssertionError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+
+    def stop(self, *, kill=False):
+        if self._process:
+            self._process.kill() if kill else self._process.terminate()
+            self._process.wait()
+
+    def admin(self):
+        """Keep a reference to it while its calls are under way."""
+        quick = {"log_level": 0, "reconnect.backoff.max.ms": 200}
+        return AdminClient({"bootstrap.servers": self.brokers, **quick})
+
+    def create_topic(self, name, partitions=1, config=None):
+        admin = self.admin()
+        admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result()
+        while admin.list_topics(name, timeout=60).topics[name].error:
+            time.sleep(0.05)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop(kill=True)

@@ -1,0 +1,52 @@
+"""How names are matched, and how a cell becomes a stream id or other text."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from stream_detector.arrays import Int32
+
+_TIME_NAME = re.compile(
+    r"(unix|epoch|event|sample|local|utc|elapsed)?(time|timestamp|datetime|date|epoch|ts|zeit|datum)"
+    r"(utc|local|unix|epoch|string|[mun]?s|secs?|seconds|millis|min|h)?"
+)
+
+
+@lru_cache(maxsize=16384)
+def fold(name: str) -> str:
+    """What is left of a name without its case, spaces and underscores. Equal folds are one name."""
+    return re.sub(r"[\s_\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def names_time(name: str) -> bool:
+    """Whether a name such as `Timestamp` or `time (s)` says that its column is the time."""
+    return bool(_TIME_NAME.fullmatch(re.sub(r"\W", "", fold(name))))
+
+
+def to_text(cells: pl.Series) -> pl.Series:
+    """Text without outer spaces, null where empty. The number 7.0 is "7"; the text "007" stays."""
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+        return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells], pl.String)
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    text = cells.cast(pl.String).str.strip_chars()
+    empty = text == ""
+    return text.set(empty, None) if empty.any() else text
+
+
+def distinct(text: pl.Series) -> tuple[list[str], Int32]:
+    """The distinct texts in order of appearance, and each cell's index among them, or -1 for null."""
+    names = text.drop_nulls().unique(maintain_order=True)
+    codes = text.cast(pl.Enum(names)).to_physical().cast(pl.Int32).fill_null(-1)
+    return names.to_list(), codes.to_numpy(writable=True)
+
+
+def tag_indexes(tags: pl.Series, sensors: Sequence[str]) -> Int32:
+    """Each tag's index among the sensors, or -1."""
+    index = {fold(sensor): i for i, sensor in enumerate(sensors)}
+    names, codes = distinct(to_text(tags))
+    return np.array([*(index.get(fold(name), -1) for name in names), -1], np.int32)[codes]

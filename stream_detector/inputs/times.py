@@ -1,0 +1,181 @@
+"""How a cell becomes a time. Each cell is judged alone, so no batch edge can change a row's time."""
+
+import re
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from stream_detector.arrays import Int64
+from stream_detector.inputs.batch import NO_TIME
+from stream_detector.inputs.names import to_text
+from stream_detector.inputs.numbers import to_numbers
+from stream_detector.model.schema import TimeKind
+from stream_detector.settings.base import TICKS
+from stream_detector.settings.files import FileFormat, Order
+
+DAY = 86400 * TICKS
+EXCEL_EPOCH = 25569  # 1 January 1970 as a spreadsheet's day number
+_EARLIEST, _LATEST = -30610224000 * TICKS, 253402128000 * TICKS  # the years 1000 to 9999
+
+# These match a cell's shape, in which every digit is 0.
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    rf"(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*(?=,? ))?(,? )?"
+    rf"(0000|00?|{_MONTH})([-/. \u5e74]+)(00?|{_MONTH})([-/., \u6708]+)(0000|00?)(?!0)([.\u65e5]?)",
+    re.IGNORECASE,
+)
+_CLOCK = re.compile(
+    r"([T_ ,:-]*)00?([:.-])00(\g<2>00)?(?:([.,:])(0+))?( ?[ap]m)?(?:( ?(?:utc|gmt)?)(z|[-+]00(?::?00)?)?)",
+    re.IGNORECASE,
+)
+_BASIC = {"00000000T000000": "%Y%m%dT%H%M%S", "00000000T000000Z": "%Y%m%dT%H%M%S%#z"}
+
+
+def to_ticks(cells: pl.Series, kind: TimeKind, file_format: FileFormat) -> Int64:
+    """Ticks since the epoch or of the counter; NO_TIME where a cell is empty or cannot be read."""
+    if kind == "none":
+        return np.full(len(cells), NO_TIME)
+    if kind == "counter":
+        return _counted(cells)
+    if cells.dtype in (pl.Datetime, pl.Date):
+        return _instants(cells, file_format.timezone)
+    codes = file_format.time_format if "%" in (file_format.time_format or "") else None
+    if cells.dtype.is_numeric() and not codes:
+        return _numbered(cells, file_format)
+    text = to_text(cells)
+    ticks = _parsed(text, codes, file_format.timezone) if codes else np.full(len(text), NO_TIME)
+    order = None if codes else file_format.order
+    for shapes_tried in (1, None):  # nearly always, the first cell's spelling is that of all
+        rest = np.flatnonzero(ticks == NO_TIME)
+        pending = text.gather(rest)
+        shapes = shapes_of(pending.drop_nulls()[:shapes_tried])
+        for spelling in {spelling_of(shape, order) for shape in shapes} - {None}:
+            ticks[rest] = np.maximum(ticks[rest], _parsed(pending, str(spelling), file_format.timezone))
+        if pending.null_count() == len(pending):
+            return ticks
+    rest = np.flatnonzero(ticks == NO_TIME)
+    if len(rest) and not (codes and re.fullmatch(r"(%\w)+", codes)):  # 20241301 is no epoch
+        ticks[rest] = _numbered(text.gather(rest), file_format)
+    return ticks
+
+
+def join_time(date: pl.Series, clock: pl.Series) -> pl.Series:
+    """One column from two. Spreadsheets give a date a midnight, and a time of day a date."""
+    day = to_text(date).str.replace(r"[ T]0?0:00(:00(\.0+)?)?$", "")
+    return day + " " + to_text(clock).str.replace(r"^\d{4}-\d\d-\d\d[ T]", "")
+
+
+def format_time(ticks: int, kind: TimeKind) -> str:
+    """One time, for a message to the user."""
+    if kind != "date":
+        return f"{ticks / TICKS:.15g}"
+    return str(np.datetime64(int(ticks), "us")).rstrip("0").rstrip(".") + "Z"
+
+
+def shapes_of(text: pl.Series) -> list[str]:
+    shapes = text.drop_nulls().str.replace_many(list("123456789"), ["0"] * 9)
+    return shapes.unique(maintain_order=True).to_list()
+
+
+@lru_cache(maxsize=4096)
+def spelling_of(shape: str, order: Order | None) -> str | None:
+    """The strptime codes for a date of this shape; None if it is none, or if it needs another order."""
+    date = _DATE.match(shape)
+    if not date:
+        return _BASIC.get(shape)
+    weekday, comma, first, mark, second, next_mark, third, end = date.groups("")
+    month = "%B" if second[0] != "0" or first[0] != "0" else "%m"
+    year = "%Y" if "0000" in (first, third) else "%y"
+    if first == "0000" or (order == "year_first" and year == "%y" and first == "00"):
+        fields = year, month, "%d"
+    elif len(third) == 1:
+        return None
+    elif first[0] != "0" or (order == "month_first" and month == "%m"):
+        fields = month, "%d", year
+    elif order in ("day_first", "month_first") or (month, year) == ("%B", "%Y"):
+        fields = "%d", month, year
+    else:
+        return None
+    codes = f"{'%A' if weekday else ''}{comma}{fields[0]}{mark}{fields[1]}{next_mark}{fields[2]}{end}"
+    if date.end() == len(shape):
+        return codes
+    clock = clock_spelling(shape[date.end() :])
+    return clock and codes + clock
+
+
+def clock_spelling(shape: str) -> str | None:
+    """The strptime codes for a time of day of this shape."""
+    clock = _CLOCK.fullmatch(shape)
+    if not clock:
+        return None
+    lead, mark, seconds, point, fraction, half, utc, offset = clock.groups("")
+    if point and not (seconds and (point == "." or len(fraction) in (3, 6, 9))):
+        return None
+    codes = f"{lead}{'%I' if half else '%H'}{mark}%M"
+    if seconds:
+        codes += f"{mark}%S" + ("%.f" if point in ("", ".") else f"{point}%{len(fraction)}f")
+    return codes + (f"{half[:-2]}%p" if half else "") + utc + ("%#z" if offset else "")
+
+
+def _parsed(text: pl.Series, codes: str, zone: str | None) -> Int64:
+    codes = codes.replace(".%f", "%.f").replace("%z", "%#z")  # Python's codes, as polars spells them
+    try:
+        times = text.str.to_datetime(codes, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.PolarsError:  # codes that name no whole time read no cell
+        return np.full(len(text), NO_TIME)
+    return _instants(times, None if codes.upper().endswith(("UTC", "GMT", "Z")) else zone)
+
+
+def _instants(times: pl.Series, zone: str | None) -> Int64:
+    """A local time that happens twice is the earlier; one that never happens keeps the old offset."""
+    if times.dtype == pl.Date:
+        times = times.cast(pl.Datetime("us"))
+    ticks = times.dt.epoch("us")
+    if zone and not getattr(times.dtype, "time_zone", None):
+
+        def zoned(local: pl.Series) -> pl.Series:
+            there = local.cast(pl.Datetime("us")).dt.replace_time_zone
+            return there(zone, ambiguous="earliest", non_existent="null").dt.epoch("us")
+
+        local = ticks.clip(_EARLIEST - 2 * DAY, _LATEST + 2 * DAY)
+        ticks = zoned(local)
+        if ticks.null_count() > local.null_count():
+            ticks = ticks.fill_null(zoned(local - DAY) + DAY)
+    return _within(ticks.fill_null(NO_TIME).to_numpy(), _EARLIEST, _LATEST)
+
+
+def _numbered(cells: pl.Series, file_format: FileFormat) -> Int64:
+    """Epoch seconds to nanoseconds, told apart by their size; or a spreadsheet's day numbers."""
+    numbers = to_numbers(cells, file_format.decimal).to_numpy()
+    size = np.abs(numbers)
+    scale = np.select([size < 1e11, size < 1e14, size < 1e17], [1e6, 1e3, 1.0], 1e-3)
+    ticks = _rounded(numbers * scale)
+    if (size >= 2**53).any():  # nanoseconds have more digits than a float holds
+        whole = cells.cast(pl.Int64, strict=False).fill_null(0).to_numpy()
+        ticks = np.where(whole >= 10**17, whole // 1000, ticks)
+    if file_format.time_format == "excel":
+        days = np.flatnonzero(size < 1e6)
+        local = _rounded(np.round((numbers[days] - EXCEL_EPOCH) * 86400, 3) * TICKS)
+        ticks[days] = _instants(pl.Series(local).cast(pl.Datetime("us")), file_format.timezone)
+    return _within(ticks, _EARLIEST, _LATEST)
+
+
+def _counted(cells: pl.Series) -> Int64:
+    """A plain number; or a time of day or a duration, in seconds."""
+    if isinstance(cells.dtype, pl.Duration):
+        return cells.dt.total_microseconds().fill_null(NO_TIME).to_numpy(writable=True)
+    numbers = to_numbers(cells)
+    if numbers.null_count() > cells.null_count():
+        parts = to_text(cells).str.extract_groups(r"^(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$")
+        hours, minutes, seconds = parts.struct.unnest().cast(pl.Float64, strict=False)
+        numbers = numbers.fill_null(hours * 3600 + minutes * 60 + seconds.fill_null(0))
+    return _rounded(numbers.clip(-1e30, 1e30).to_numpy() * TICKS)
+
+
+def _rounded(ticks: np.ndarray) -> Int64:
+    return np.where(np.abs(ticks) < 2**61, np.rint(ticks), NO_TIME).astype(np.int64)
+
+
+def _within(ticks: Int64, low: int, high: int) -> Int64:
+    return np.where((ticks >= low) & (ticks <= high), ticks, NO_TIME)

@@ -1,0 +1,37 @@
+"""The decorator for compiled functions."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORTED = re.compile(r"^from stream_detector\.((?:model|engine)\.\w+) import", re.MULTILINE)
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use and cache on disk. The function releases the GIL and does not check bounds.
+
+    Numba notices a change in the function's own file only, so the cache's name also covers what that imports.
+    """
+    function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename))
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile into each compiled caller. The function may not allocate."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+@cache
+def _fingerprint(path: Path) -> str:
+    source = path.read_text(encoding="utf-8")
+    imported = [_fingerprint(_PACKAGE / f"{name.replace('.', '/')}.py") for name in _IMPORTED.findall(source)]
+    return hashlib.blake2b("".join([source, *imported]).encode(), digest_size=4).hexdigest()

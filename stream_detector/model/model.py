@@ -1,0 +1,94 @@
+"""The model and its file."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, JsonValue
+
+from stream_detector.atomic import atomic_write
+from stream_detector.errors import UserError
+from stream_detector.model.container import Arrays, Format
+from stream_detector.model.decision import Decision, DecisionSpec
+from stream_detector.model.network import MAX_LOOKBACK, Layer, Network
+from stream_detector.model.schema import Part, Schema, Timing
+from stream_detector.model.sensors import Sensors
+
+FORMAT = Format("model", b"SDMODEL\n", version=1)
+MAX_MODEL_BYTES = 128 * 2**20
+
+
+class Policy(Part):
+    """When scores become alerts. Counts are in rows."""
+
+    threshold: float  # a row is above when its score exceeds this
+    release: float  # at most the threshold; an episode ends only at or below it
+    debounce: int = Field(ge=1, lt=2**31)  # rows above in a row, to fire
+    clear: int = Field(ge=1, lt=2**31)  # rows at or below the release in a row, to resolve
+    cooldown: int = Field(ge=0, lt=2**31)  # rows after resolving in which the stream does not fire
+    budget: float = Field(0.0, ge=0)  # false alerts for each scored row, as measured on held-out history
+
+
+class Manifest(Part):
+    """Everything in the model file but its arrays."""
+
+    inputs: Schema
+    timing: Timing
+    lookback: int = Field(ge=1, le=MAX_LOOKBACK)  # 1 for records
+    horizon: int | None = Field(None, gt=0, lt=2**60)  # ticks
+    layers: tuple[Layer, ...] = Field(max_length=32)  # none for records
+    decision: DecisionSpec
+    policy: Policy
+    training: dict[str, JsonValue] = Field(
+        default_factory=dict
+    )  # what training found out; serving does not read it
+
+
+class Model:
+    """A manifest and its arrays, checked and ready to score with. It never changes."""
+
+    def __init__(self, manifest: Manifest, arrays: Arrays) -> None:
+        count = len(manifest.inputs.sensors)
+        self.manifest, self.arrays, self.schema = manifest, arrays, manifest.inputs
+        self.sensors = Sensors.from_arrays(arrays, count)
+        self.network = Network(manifest.layers, arrays, count, manifest.lookback) if manifest.layers else None
+        self.decision = Decision(manifest.decision, arrays, count)
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(self.to_bytes()).hexdigest()[:8]
+
+    @classmethod
+    def load(cls, path: Path | str) -> Self:
+        try:
+            with Path(path).open("rb") as file:
+                data = file.read(MAX_MODEL_BYTES + 1)
+        except OSError as error:
+            raise UserError(f"Cannot read the model {path}: {error.strerror}.") from error
+        return cls.from_bytes(data, str(path))
+
+    @classmethod
+    def from_bytes(cls, data: bytes, place: str) -> Self:
+        _check_size(data, place)
+        with FORMAT.opened(data, place) as (content, arrays):
+            model = cls(Manifest.model_validate(content), arrays)
+        model._data = data  # so that its id is the same in every release
+        return model
+
+    @cached_property
+    def _data(self) -> bytes:
+        return FORMAT.pack(self.manifest.model_dump(mode="json", by_alias=True), self.arrays)
+
+    def to_bytes(self) -> bytes:
+        _check_size(self._data, "The model")
+        return self._data
+
+    def save(self, path: Path | str) -> None:
+        with atomic_write(Path(path)) as file:
+            file.write(self.to_bytes())
+
+
+def _check_size(data: bytes, place: str) -> None:
+    if len(data) > MAX_MODEL_BYTES:
+        raise UserError(f"{place} is larger than the limit for a model, {MAX_MODEL_BYTES >> 20} MiB.")

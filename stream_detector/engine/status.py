@@ -17,6 +17,7 @@ class Status(IntEnum):
     NO_VALUES = 8  # it holds none of the model's sensors
     NO_TIME = 9
     NO_STREAM = 10
+    OTHER_TAG = 11  # with one tag a row, a tag that the model does not use
 
 
 STATUS_NAMES = [status.name.lower() for status in Status]

@@ -1,0 +1,105 @@
+"""Open episodes, and the alerts that start and end them."""
+
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from stream_detector.arrays import Float32, Float64
+from stream_detector.engine.alerts import Alert, FileSource, Kind, Reason, SensorShare, TopicSource, stable_id
+from stream_detector.engine.results import shown_time
+from stream_detector.inputs.batch import NO_TIME
+from stream_detector.model.model import Model
+
+SCORE: Final = -1
+"""In place of a sensor's index: the episode is about the score."""
+
+_NAMED = 5
+_SMALLEST_SHARE = 0.02
+
+
+class Moment(NamedTuple):
+    """Where in a stream an alert arises."""
+
+    stream: str | None
+    time: int
+    identity: tuple[str | int | None, ...]  # tells it apart from every other row, in a file and on a topic
+    score: float = np.nan
+    values: Float64 | None = None  # (sensors,)
+    keep: dict[str, str | None] | None = None
+    source: FileSource | TopicSource | None = None
+
+
+class Episodes:
+    """A stream has at most one open episode for its score, and one for each sensor."""
+
+    def __init__(self, model: Model) -> None:
+        self.open: dict[int, dict[int, str]] = {}  # slot, then sensor or SCORE, to the episode's id
+        self._model = model
+        self._kind: Kind = "early_warning" if model.manifest.horizon else "anomaly"
+
+    def fire(self, slot: int, moment: Moment, expected: Float32, blame: Float32) -> Alert:
+        horizon, ends = self._model.manifest.horizon, None
+        if horizon and moment.time != NO_TIME:
+            ends = shown_time(moment.time + horizon, self._model.schema.time_kind)
+        total, in_units = float(blame.sum(dtype=np.float64)) or 1.0, self._model.sensors.unscale(expected)
+        worst = np.argsort(-blame, kind="stable")[:_NAMED].tolist()
+        sensors = [
+            self._share(sensor, moment, in_units[sensor], float(blame[sensor]) / total)
+            for sensor in worst
+            if sensor == worst[0] or blame[sensor] >= _SMALLEST_SHARE * total
+        ]
+        return self._start(slot, SCORE, moment, sensors=sensors, expected_by=ends)
+
+    def fire_fault(self, slot: int, sensor: int, moment: Moment) -> Alert:
+        return self._start(slot, sensor, moment, sensors=[self._share(sensor, moment, np.nan, 1.0)])
+
+    def resolve(self, slot: int, about: int, moment: Moment, reason: Reason) -> list[Alert]:
+        episode = self.open.get(slot, {}).pop(about, None)
+        if episode is None:
+            return []
+        if not self.open[slot]:
+            del self.open[slot]
+        sensors = [] if about == SCORE else [self._share(about, moment, np.nan, 1.0)]
+        details = {"reason": reason, "sensors": sensors}
+        return [self._alert(about, moment, episode, "resolved", **details)]
+
+    def resolve_all(self, slot: int, moment: Moment, reason: Reason) -> list[Alert]:
+        abouts = sorted(self.open.get(slot, {}))
+        return [alert for about in abouts for alert in self.resolve(slot, about, moment, reason)]
+
+    def _start(self, slot: int, about: int, moment: Moment, **details: Any) -> Alert:
+        episode = stable_id(self._model.id, about, *moment.identity)
+        if not self._model.schema.columns.records:
+            self.open.setdefault(slot, {})[about] = episode
+        return self._alert(about, moment, episode, "firing", **details)
+
+    def _alert(self, about: int, moment: Moment, episode: str, state: Any, **details: Any) -> Alert:
+        return Alert(
+            id=stable_id(episode, state, *moment.identity),
+            episode=episode,
+            kind=self._kind if about == SCORE else "sensor_fault",
+            state=state,
+            stream=moment.stream,
+            time=shown_time(moment.time, self._model.schema.time_kind),
+            score=_short(moment.score),
+            threshold=float(str(np.float32(self._model.manifest.policy.threshold))),
+            model=self._model.id,
+            keep=moment.keep,
+            source=moment.source,
+            **details,
+        )
+
+    def _share(self, sensor: int, moment: Moment, expected: float, share: float) -> SensorShare:
+        value = np.nan if moment.values is None else float(moment.values[sensor])
+        digits = 4 - int(np.floor(np.log10(self._model.sensors.scale[sensor])))
+        return SensorShare(
+            name=self._model.schema.sensors[sensor],
+            value=value if np.isfinite(value) else None,
+            expected=round(float(expected), digits) if np.isfinite(expected) else None,
+            share=round(share, 3),
+        )
+
+
+def _short(score: float) -> float | None:
+    """The shortest decimal that is this float32, as the scores table has it."""
+    return None if np.isnan(score) else float(str(np.float32(score)))

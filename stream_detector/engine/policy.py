@@ -1,0 +1,58 @@
+"""The alert policy: debounce, hysteresis and cooldown."""
+
+from typing import Final
+
+import numpy as np
+
+from stream_detector.arrays import Bool, Float32, UInt8
+from stream_detector.engine.rows import RESET, Table
+from stream_detector.engine.status import Status
+from stream_detector.engine.streams import NO_SLOT
+from stream_detector.model.decision import GAP
+from stream_detector.model.jit import compiled
+from stream_detector.model.model import Policy
+
+EPISODE = np.dtype([("alerting", "?"), ("streak", "i8"), ("cooldown", "i8")], align=True)
+"""A stream's state. `streak` counts the rows in a row that speak for changing `alerting`."""
+
+FIRES: Final = 1
+RECOVERS: Final = 2
+
+
+def apply_policy(policy: Policy, rows: Table, score: Float32, episodes: Table) -> tuple[Bool, UInt8]:
+    """For rows from `Intake` and their scores (NaN for none): whether the stream is alerting after each,
+    and whether an episode FIRES or RECOVERS at it. A reset or a skipped row also ends one.
+    """
+    levels = np.float32(policy.threshold), np.float32(policy.release)
+    return _apply(rows, score, episodes, *levels, policy.debounce, policy.clear, policy.cooldown)
+
+
+@compiled
+def _apply(
+    rows: Table, score: Float32, episodes: Table, threshold: np.float32, release: np.float32,
+    debounce: int, clear: int, cooldown: int,
+) -> tuple[Bool, UInt8]:  # fmt: skip
+    alerting, change = np.empty(len(rows), np.bool_), np.zeros(len(rows), np.uint8)
+    for i in range(len(rows)):
+        row = rows[i]
+        if row.slot == NO_SLOT:  # a record stands alone
+            alerting[i] = score[i] > threshold
+            change[i] = FIRES if alerting[i] else 0
+            continue
+        episode = episodes[row.slot]
+        if row.flags & RESET or row.status == Status.SKIPPED.value:
+            episode.alerting, episode.streak, episode.cooldown = False, 0, 0
+        elif row.flags & GAP:
+            episode.streak, episode.cooldown = 0, 0
+        if score[i] == score[i] and episode.alerting:
+            episode.streak = episode.streak + 1 if score[i] <= release else 0
+            if episode.streak >= clear:
+                episode.alerting, episode.streak, episode.cooldown, change[i] = False, 0, cooldown, RECOVERS
+        elif score[i] == score[i]:
+            episode.streak = episode.streak + 1 if score[i] > threshold else 0
+            if episode.cooldown:
+                episode.cooldown -= 1
+            elif episode.streak >= debounce:
+                episode.alerting, episode.streak, change[i] = True, 0, FIRES
+        alerting[i] = episode.alerting
+    return alerting, change

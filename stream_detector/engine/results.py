@@ -1,0 +1,118 @@
+"""What the engine makes of a batch."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from stream_detector.arrays import Bool, Float32, Int32, Int64, UInt8
+from stream_detector.engine.alerts import Alert
+from stream_detector.engine.rows import Table
+from stream_detector.engine.status import STATUS_NAMES
+from stream_detector.engine.windows import Windows
+from stream_detector.inputs.batch import NO_TIME, Batch
+from stream_detector.model.decision import Decided
+from stream_detector.model.model import Model
+from stream_detector.model.schema import TimeKind
+from stream_detector.settings.base import TICKS
+
+ISO_8601 = "%Y-%m-%dT%H:%M:%S%.fZ"
+
+_STATUSES = pl.Series("status", STATUS_NAMES)
+
+
+@dataclass
+class Results:
+    """Each array has a line for each row of the batch, in its order."""
+
+    model: Model
+    batch: Batch
+    slot: Int32  # the row's line in `Engine.streams`
+    time: Int64  # the batch's, or the interval that a reading completed, or the row's number in its stream
+    label: Bool  # of that row or interval
+    status: UInt8
+    score: Float32  # NaN where there is none, as are both errors
+    lstm_error: Float32
+    pca_error: Float32
+    alerting: Bool
+    missing: Int64  # (sensors,) how many values were missing
+    expected: Float32 | None = None  # (n, sensors), scaled; only on request
+    alerts: list[Alert] = field(default_factory=list)  # in the order of the rows that caused them
+    evicted: list[str] = field(default_factory=list)
+
+    @classmethod
+    def empty(cls, model: Model, batch: Batch, explain: bool) -> Self:
+        n, sensors = len(batch), len(model.schema.sensors)
+        score, lstm_error, pca_error = np.full((3, n), np.nan, np.float32)
+        return cls(
+            model,
+            batch,
+            slot=np.empty(n, np.int32),
+            time=np.empty(n, np.int64),
+            label=np.empty(n, np.bool_),
+            status=np.empty(n, np.uint8),
+            score=score,
+            lstm_error=lstm_error,
+            pca_error=pca_error,
+            alerting=np.empty(n, np.bool_),
+            missing=np.zeros(sensors, np.int64),
+            expected=np.full((n, sensors), np.nan, np.float32) if explain else None,
+        )
+
+    def fill(
+        self, rows: Table, windows: Windows, lstm_error: Float32, decided: Decided, alerting: Bool
+    ) -> None:
+        """Put a chunk's findings back in the batch's order."""
+        at = rows["index"]
+        self.slot[at], self.time[at], self.label[at] = rows["slot"], rows["time"], rows["label"]
+        self.status[at], self.alerting[at] = rows["status"], alerting
+        at = at[windows.scored]
+        self.score[at], self.lstm_error[at], self.pca_error[at] = decided.score, lstm_error, decided.pca_error
+        self.missing += windows.missing
+        if self.expected is not None:
+            self.expected[at] = decided.expected[:, : len(self.missing)]
+
+    @property
+    def above(self) -> Bool:
+        return self.score > np.float32(self.model.manifest.policy.threshold)
+
+    def frame(self) -> pl.DataFrame:
+        """The scores table. A --keep column that is named like another gets the prefix `keep.`."""
+        score = pl.Series("score", self.score, nan_to_null=True)
+        threshold = np.full(len(score), self.model.manifest.policy.threshold, np.float32)
+        columns = [
+            self.batch.stream_column(),
+            time_column(self.time, self.model.schema.time_kind),
+            score,
+            pl.Series("threshold", threshold),
+            (score > pl.Series(threshold)).alias("above"),
+            pl.Series("alerting", self.alerting),
+            pl.Series("lstm_error", self.lstm_error, nan_to_null=True),
+            pl.Series("pca_error", self.pca_error, nan_to_null=True),
+            _STATUSES.gather(self.status),
+        ]
+        taken = {column.name for column in columns}
+        for name in self.model.schema.columns.keep:
+            columns.append(self.batch.extras[name].alias(f"keep.{name}" if name in taken else name))
+        return pl.DataFrame(columns)
+
+
+def time_column(time: Int64, kind: TimeKind) -> pl.Series:
+    """Ticks as dates in UTC, a counter's values, or row numbers."""
+    known = pl.Series(
+        "time", time / TICKS if kind == "counter" else time if kind == "date" else time // TICKS
+    )
+    if (unknown := time == NO_TIME).any():
+        known = known.scatter(np.flatnonzero(unknown), None)
+    return known.cast(pl.Datetime("us", "UTC")) if kind == "date" else known
+
+
+def shown_time(time: int, kind: TimeKind) -> str | int | float | None:
+    """One time as an alert has it, spelled as in the scores."""
+    if time == NO_TIME:
+        return None
+    if kind != "date":
+        return time / TICKS if time % TICKS else time // TICKS
+    unit = "us" if time % 1000 else "ms" if time % TICKS else "s"
+    return f"{np.datetime64(time, 'us').astype(f'M8[{unit}]')}Z"

@@ -1,0 +1,63 @@
+"""The rows of a batch, as the engine's stages see and annotate them."""
+
+import hashlib
+import operator
+from typing import Any, Final
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Float64, Int64, UInt8
+from stream_detector.settings.columns import Comparison
+
+Table = NDArray[Any]
+"""A structured array. The dtype is named where one is declared."""
+
+ROW = np.dtype(
+    [
+        ("index", "i8"),  # in the batch
+        ("line", "i8"),  # in the matrix of values
+        ("time", "i8"),
+        ("repeat", "i8"),  # tells apart a stream's rows that have the same time
+        ("marker", "i8"),  # a hash of the --reset-on value; 0 without one
+        ("slot", "i4"),
+        ("status", "u1"),
+        ("flags", "u1"),  # the decision's START and GAP, and RESET
+        ("match", "u1"),  # how it fares under --where
+        ("label", "?"),
+    ],
+    align=True,
+)
+
+RESET: Final = 4
+"""Row flag: the --reset-on column changed at this row."""
+
+MATCHES, UNKNOWN, FAILS = range(3)
+
+_OPERATORS = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+}  # fmt: skip
+
+
+def match(comparison: Comparison, column: Float64 | pl.Series) -> UInt8:
+    """How each value of a sensor, or each text, fares under one comparison. Texts match in any case."""
+    compare, wanted = _OPERATORS[comparison.operator], comparison.value
+    if isinstance(wanted, str):
+        wanted = {"true": 1.0, "false": 0.0}.get(wanted.lower(), wanted)
+    if isinstance(column, pl.Series):
+        text = column.str.strip_chars().str.to_lowercase()
+        if isinstance(wanted, str):
+            passes: pl.Series = compare(text, wanted.lower())
+            return ((~passes).cast(pl.UInt8) * FAILS).fill_null(UNKNOWN).to_numpy()
+        column = text.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False).to_numpy()
+    passing = compare(column, np.nan if isinstance(wanted, str) else wanted)
+    return np.where(np.isnan(column), UNKNOWN, np.where(passing, MATCHES, FAILS)).astype(np.uint8)
+
+
+def markers(column: pl.Series) -> Int64:
+    """A hash of each text that is the same in every release, since snapshots hold it."""
+    texts = column.drop_nulls().unique()
+    digests = b"".join(hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
+    hashes = pl.Series(np.frombuffer(digests, "<i8"))
+    return column.replace_strict(texts, hashes, default=0, return_dtype=pl.Int64).to_numpy()

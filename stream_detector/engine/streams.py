@@ -1,0 +1,124 @@
+"""The streams of one partition: their ids, and their state in arrays with a line a stream."""
+
+from collections.abc import Mapping, Sequence
+from itertools import compress, repeat
+from typing import Any, Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Int32
+from stream_detector.inputs.batch import NO_STREAM
+from stream_detector.model.container import Arrays, stored
+
+NO_SLOT: Final = 0
+"""The slot of rows that belong to no stream. It holds no state."""
+
+_UNKNOWN: Final = -1
+
+
+class Streams:
+    """Gives each stream a slot, which it keeps until it is evicted. A new stream's state is all zeros."""
+
+    def __init__(self, layout: Mapping[str, np.dtype[Any]], limit: int) -> None:
+        self.limit = limit
+        self.names: list[str | None] = [None]  # by slot; None for a free one
+        self.slots: dict[str, int] = {}
+        self.rows_seen = 0
+        self._free: list[int] = []
+        self._arrays: dict[str, NDArray[Any]] = {"last_seen": np.zeros(16, np.int64)}
+        self.hold(layout)
+
+    def hold(self, layout: Mapping[str, np.dtype[Any]]) -> None:
+        """Add the arrays that are not here yet."""
+        for name in layout.keys() - self._arrays.keys():
+            self._arrays[name] = np.zeros(len(self["last_seen"]), layout[name])
+
+    @property
+    def nbytes(self) -> int:
+        """About the size of a snapshot."""
+        return len(self.names) * sum(array[0].nbytes for array in self._arrays.values())
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        """One array of state. Ask again after `place`, which may replace it."""
+        return self._arrays[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._arrays
+
+    def place(self, names: Sequence[str], stream: Int32) -> Int32:
+        """The slots of the leading rows, as far as the first whose stream there is no room for."""
+        if len(names) > len(stream):
+            used, stream = np.unique(stream, return_inverse=True)
+            names = [names[code] for code in used[used != NO_STREAM]]
+            stream = (stream - (len(used) - len(names))).astype(np.int32)
+        known = np.fromiter(map(self.slots.get, names, repeat(_UNKNOWN)), np.int32, len(names))
+        known = np.append(known, np.int32(NO_SLOT))  # NO_STREAM indexes the end
+        new = np.flatnonzero(known[stream] == _UNKNOWN)
+        if len(new):
+            for row in np.sort(new[np.unique(stream[new], return_index=True)[1]]).tolist():
+                name = names[stream[row]]
+                if name not in self.slots and len(self.slots) >= self.limit:
+                    stream = stream[:row]
+                    break
+                known[stream[row]] = self.slots.get(name) or self._add(name)
+        slots: Int32 = known[stream]
+        self["last_seen"][slots] = np.arange(self.rows_seen, self.rows_seen + len(slots))
+        self.rows_seen += len(slots)
+        return slots
+
+    def _add(self, name: str) -> int:
+        slot = self._free.pop() if self._free else len(self.names)
+        self.names[slot : slot + 1] = [name]
+        self.slots[name] = slot
+        self._reserve(len(self.names))
+        return slot
+
+    def _reserve(self, count: int) -> None:
+        if count > len(self["last_seen"]):
+            for name, old in self._arrays.items():
+                self._arrays[name] = np.zeros((2 * count, *old.shape[1:]), old.dtype)
+                self._arrays[name][: len(old)] = old
+
+    def stalest(self) -> list[int]:
+        """The streams to evict when there is no room: the least recently seen, a sixteenth at a time."""
+        used = np.fromiter(self.slots.values(), np.int64)
+        count = len(used) - self.limit + 1 + self.limit // 16
+        stalest: list[int] = used[np.argsort(self["last_seen"][used])[:count]].tolist()
+        return stalest
+
+    def evict(self, slots: list[int]) -> list[str]:
+        """Forget these streams, and return their ids."""
+        names = [str(self.names[slot]) for slot in slots]
+        for slot, name in zip(slots, names, strict=True):
+            del self.slots[name]
+            self.names[slot] = None
+        for array in self._arrays.values():
+            array[slots] = 0
+        self._free += slots
+        return names
+
+    def _plain(self, count: int) -> dict[str, NDArray[Any]]:
+        """Views of the first `count` slots, with a structured array split into its fields."""
+        return {
+            f"{name}/{field}" if field else name: (array[field] if field else array)[:count]
+            for name, array in self._arrays.items()
+            for field in array.dtype.names or [""]
+        }
+
+    def to_arrays(self) -> Arrays:
+        return self._plain(len(self.names))
+
+    def adopt(self, names: list[str | None], rows_seen: int) -> None:
+        """Give an empty table these streams, in these slots."""
+        slots = dict(compress(zip(names, range(len(names)), strict=True), (n is not None for n in names)))
+        free = [slot for slot, name in enumerate(names) if name is None]
+        if free[:1] != [NO_SLOT] or len(slots) + len(free) != len(names):
+            raise ValueError("its stream ids are not distinct")
+        self.names, self.slots, self._free, self.rows_seen = list(names), slots, free[1:], rows_seen
+        self._reserve(len(names))
+
+    def fill(self, arrays: Arrays) -> None:
+        """The reverse of `to_arrays`."""
+        for name, view in self.to_arrays().items():
+            view[:] = stored(arrays, name, view.shape, view.dtype)

@@ -1,0 +1,137 @@
+"""The engine's second stage: scales rows, bridges missing values, and lays out each row's lookback window."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Bool, Float32, Float64, Int64
+from stream_detector.engine.rows import Table
+from stream_detector.engine.status import Status
+from stream_detector.engine.streams import NO_SLOT
+from stream_detector.model.decision import GAP, START
+from stream_detector.model.jit import compiled, inlined
+from stream_detector.model.sensors import CLIP, NEVER, Sensors
+
+Counts = NDArray[np.uint16]
+
+
+class Windows(NamedTuple):
+    """The rows that get a score. The window of row i is `table[ends[i] - lookback + 1 : ends[i] + 1]`."""
+
+    table: Float32  # (m, sensors), scaled: each stream's buffered rows, then its new ones
+    scored: Int64  # (k,) which of the given rows these are
+    ends: Int64  # (k,)
+    full: Bool  # (k,) the window is full, and spans no gap
+    missing: Int64  # (sensors,) how many values were missing
+    faults: Int64  # (f, 3) a row, a sensor, and 1 if it became stuck or missing there or 0 if it recovered
+
+
+def window_layout(sensors: int, lookback: int) -> dict[str, np.dtype[Any]]:
+    """The state of a stream."""
+    return {
+        "buffer": np.dtype((np.float32, (max(lookback - 1, 1), sensors))),  # the last rows, oldest first
+        "filled": np.dtype(np.uint16),  # how many of those belong to the next window
+        "still": np.dtype((np.uint16, (sensors,))),  # rows since each sensor changed
+        "absent": np.dtype((np.uint16, (sensors,))),  # rows since it had a value
+    }
+
+
+def build_windows(rows: Table, values: Float64, sensors: Sensors, lookback: int, state: Any) -> Windows:
+    """Take rows from `Intake`, and mark those that are WARMING or BRIDGED. `state` has `window_layout`'s arrays."""
+    scaler, limits = (sensors.centre, 1 / sensors.scale), (sensors.still_limit, sensors.absent_limit)
+    arrays = state["buffer"], state["filled"], state["still"], state["absent"]
+    return Windows(*_build(rows, values, *scaler, *limits, lookback, *arrays))
+
+
+@inlined
+def _copy(source: Float32, target: Float32) -> None:
+    for at in range(len(source)):
+        target[at] = source[at]
+
+
+@inlined
+def _scale(
+    values: Float64, centre: Float64, factor: Float64, before: Float32, out: Float32, missing: Int64
+) -> bool:
+    """Returns whether a value was missing, and so was taken from the row before."""
+    count = 0
+    for s in range(len(values)):
+        scaled, held = (values[s] - centre[s]) * factor[s], before[s]
+        lacks = scaled != scaled
+        out[s] = held if lacks else np.float32(min(max(scaled, -CLIP), CLIP))
+        missing[s] += lacks
+        count += lacks
+    return count > 0
+
+
+@inlined
+def _is_faulty(still: int, absent: int, still_limit: int, absent_limit: int) -> bool:
+    return (still >= still_limit) | (absent >= absent_limit)
+
+
+@inlined
+def _watch(
+    values: Float64, before: Float32, now: Float32, still: Counts, absent: Counts,
+    still_limit: Counts, absent_limit: Counts, changes: Bool,
+) -> bool:  # fmt: skip
+    """Advance each sensor's counts. Returns whether any became faulty or recovered, and marks which."""
+    changed = False
+    for s in range(len(values)):
+        was = _is_faulty(still[s], absent[s], still_limit[s], absent_limit[s])
+        stiller = np.uint16(min(np.int32(still[s] + 1), np.int32(NEVER - 1)) * (now[s] == before[s]))
+        longer = np.uint16(min(np.int32(absent[s] + 1), np.int32(NEVER - 1)) * (values[s] != values[s]))
+        change = was != _is_faulty(stiller, longer, still_limit[s], absent_limit[s])
+        still[s], absent[s], changes[s] = stiller, longer, change
+        changed |= change
+    return changed
+
+
+@compiled
+def _build(
+    rows: Table, values: Float64, centre: Float64, factor: Float64, still_limit: Counts, absent_limit: Counts,
+    lookback: int, buffer: Float32, filled: Counts, still: Counts, absent: Counts,
+) -> tuple[Float32, Int64, Int64, Bool, Int64, Int64]:  # fmt: skip
+    n, kept, sensors = len(rows), buffer.shape[1], len(centre)
+    runs = 0
+    for i in range(n):
+        runs += i == 0 or rows[i].slot != rows[i - 1].slot
+    table = np.empty((n + runs * kept, sensors), np.float32)
+    flat, saved = table.reshape(-1), buffer.reshape(len(buffer), -1)
+    scored, ends, full = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.bool_)
+    missing, changes = np.zeros(sensors, np.int64), np.empty(sensors, np.bool_)
+    centred, faults = np.zeros(sensors, np.float32), [0][:0]
+    count = top = 0
+    for i in range(n):
+        row = rows[i]
+        slot, due = row.slot, row.status == Status.SCORED.value
+        if i == 0 or slot != rows[i - 1].slot:
+            _copy(saved[slot], flat[top * sensors :])
+            top += kept
+        if slot != NO_SLOT and (row.flags or row.status == Status.SKIPPED.value):
+            filled[slot] = 0
+            if row.flags != GAP:  # its episodes are closed, so a fault that lasts must fire anew
+                still[slot], absent[slot] = 0, 0
+        if due or row.status == Status.NO_VALUES.value:
+            before = centred if row.flags & START else table[top - 1]
+            bridged = _scale(values[row.line], centre, factor, before, table[top], missing)
+            if slot != NO_SLOT and (due or filled[slot]):
+                counts = still[slot], absent[slot]
+                if _watch(values[row.line], before, table[top], *counts, still_limit, absent_limit, changes):
+                    for s in range(sensors):
+                        if changes[s]:
+                            faulty = _is_faulty(
+                                still[slot, s], absent[slot, s], still_limit[s], absent_limit[s]
+                            )
+                            faults.extend([i, s, np.int64(faulty)])
+            if due:
+                scored[count], ends[count], full[count] = i, top, filled[slot] >= lookback - 1
+                if not full[count]:
+                    row.status = Status.WARMING.value
+                elif bridged:
+                    row.status = Status.BRIDGED.value
+                filled[slot] = min(filled[slot] + (slot != NO_SLOT), kept)
+                count, top = count + 1, top + 1
+        if slot != NO_SLOT and (i == n - 1 or slot != rows[i + 1].slot):
+            _copy(flat[(top - kept) * sensors : top * sensors], saved[slot])
+    return table[:top], scored[:count], ends[:count], full[:count], missing, np.array(faults).reshape(-1, 3)

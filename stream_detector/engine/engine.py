@@ -1,6 +1,7 @@
 """The engine: batches in, scores and alerts out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 from operator import itemgetter
 from typing import Self
 
@@ -24,6 +25,7 @@ from stream_detector.inputs.batch import Batch
 from stream_detector.model.container import Format
 from stream_detector.model.model import Model
 from stream_detector.model.sensors import CLIP
+from stream_detector.parallel import map_ahead
 
 SNAPSHOT = Format("snapshot", b"SDSTATE\n", version=1)
 MAX_STREAMS = 1_000_000
@@ -59,7 +61,7 @@ class Engine:
         layout = {"position": np.dtype(np.int64), "clock": CLOCK, "levels": levels, "episode": EPISODE}
         self.streams = Streams(layout | window_layout(sensors, manifest.lookback), max_streams)
 
-    def process(self, batch: Batch, *, explain: bool = False) -> Results:
+    def process(self, batch: Batch, *, explain: bool = False, threads: int = 1) -> Results:
         """Score a batch. With `explain`, the results also hold every row's expected values."""
         results, done = Results.empty(self.model, batch, explain), 0
         while done < len(batch):
@@ -68,10 +70,8 @@ class Engine:
             self.streams["position"][slots] = part.position
             rows, values = self._intake.take(part, slots, self.streams)
             rows["index"] += done
-            alerts: list[tuple[int, Alert]] = []
-            for start in range(0, len(rows), self._chunk):
-                alerts += self._score(rows[start : start + self._chunk], values, results)
-            results.alerts += [alert for _, alert in sorted(alerts, key=itemgetter(0))]
+            alerts = sorted(self._score(rows, values, results, threads), key=itemgetter(0))
+            results.alerts += [alert for _, alert in alerts]
             done += len(slots)
             if done < len(batch):
                 stalest = self.streams.stalest()
@@ -79,18 +79,26 @@ class Engine:
                 results.evicted += self.streams.evict(stalest)
         return results
 
-    def _score(self, rows: Table, values: Float64, results: Results) -> Iterable[tuple[int, Alert]]:
+    def _score(
+        self, rows: Table, values: Float64, results: Results, threads: int
+    ) -> Iterator[tuple[int, Alert]]:
+        """The network holds no state, so only it may run on other threads."""
         model, streams = self.model, self.streams
-        windows = build_windows(rows, values, model.sensors, model.manifest.lookback, streams)
-        found = reconstruct(model.network, windows)
-        decided = decide(model, rows, windows, found, streams["levels"])
-        score = np.full(len(rows), np.nan, np.float32)
-        score[windows.scored] = decided.score
-        alerting, change = apply_policy(model.manifest.policy, rows, score, streams["episode"])
-        results.fill(rows, windows, found.lstm_error, decided, alerting)
-        return report(
-            self.episodes, model.schema, results.batch, rows, values, windows, decided, score, change
+        chunks = [rows[start : start + self._chunk] for start in range(0, len(rows), self._chunk)]
+        built = (
+            build_windows(chunk, values, model.sensors, model.manifest.lookback, streams) for chunk in chunks
         )
+        run = partial(reconstruct, model.network)
+        reconstructed = map_ahead(run, built, threads) if min(threads, len(chunks)) > 1 else map(run, built)
+        for chunk, found in zip(chunks, reconstructed, strict=True):
+            decided, windows = decide(model, chunk, found, streams["levels"]), found.windows
+            score = np.full(len(chunk), np.nan, np.float32)
+            score[windows.scored] = decided.score
+            alerting, change = apply_policy(model.manifest.policy, chunk, score, streams["episode"])
+            results.fill(chunk, windows, found.lstm_error, decided, alerting)
+            yield from report(
+                self.episodes, model.schema, results.batch, chunk, values, windows, decided, score, change
+            )
 
     def _close(self, slots: Iterable[int], reason: Reason) -> list[Alert]:
         """End the episodes of these streams at their last rows."""

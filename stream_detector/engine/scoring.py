@@ -17,6 +17,7 @@ _WORST = 1e12
 class Reconstructed(NamedTuple):
     """A line for each row that gets a score."""
 
+    windows: Windows
     rows: Float32  # (k, sensors), scaled
     lstm_error: Float32  # (k,) NaN without a full window
     residuals: Float32  # (k, sensors) 0 without a full window
@@ -29,14 +30,15 @@ def reconstruct(network: Network | None, windows: Windows) -> Reconstructed:
     else:
         errors, residuals = np.full(len(rows), np.nan, np.float32), np.zeros_like(rows)
         if not network:
-            return Reconstructed(rows, errors, residuals)
+            return Reconstructed(windows, rows, errors, residuals)
         errors[full], residuals[full] = network.run(windows.table, windows.ends[full])
     overflowed = full & ~(errors < _WORST)  # a ReLU network can, on a huge value
     if overflowed.any():
         errors[overflowed], residuals[overflowed] = _WORST, rows[overflowed]
-    return Reconstructed(rows, errors, residuals)
+    return Reconstructed(windows, rows, errors, residuals)
 
 
-def decide(model: Model, rows: Table, windows: Windows, found: Reconstructed, levels: Float32) -> Decided:
-    flags = rows["flags"][windows.scored] & (START | GAP)
-    return model.decision.decide(*found, rows["slot"][windows.scored], flags, levels)
+def decide(model: Model, rows: Table, found: Reconstructed, levels: Float32) -> Decided:
+    scored = found.windows.scored
+    slots, flags = rows["slot"][scored], rows["flags"][scored] & (START | GAP)
+    return model.decision.decide(found.rows, found.lstm_error, found.residuals, slots, flags, levels)

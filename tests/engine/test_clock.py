@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from stream_detector.inputs.batch import NO_TIME
+from tests.support.engine import run, statuses
+from tests.support.models import make_batch, make_model, normal_rows
+
+YEAR = 365 * 86400
+
+
+@pytest.fixture(scope="module")
+def model():
+    return make_model(lookback=5)
+
+
+def test_late_and_repeated_rows_are_counted_and_leave_the_window_alone(model):
+    values = normal_rows(8)
+    messy = run(model, make_batch(values[[0, 1, 3, 2, 3, 4, 5, 6]], [1, 2, 4, 3, 4, 5, 6, 7]))[0]
+    clean = run(model, make_batch(values[[0, 1, 3, 4, 5, 6]], [1, 2, 4, 5, 6, 7]))[0]
+    assert messy["status"][3:5].to_list() == ["late", "duplicate"]
+    assert messy[[0, 1, 2, 5, 6, 7]].equals(clean)
+
+
+def test_one_row_fewer_than_the_lookback_is_warming_but_has_a_score(model):
+    scores = run(model, make_batch(normal_rows(5)))[0]
+    assert scores["status"].to_list() == ["warming"] * 4 + ["scored"]
+    assert scores["lstm_error"].is_null().to_list() == [True] * 4 + [False]
+    assert scores["score"].null_count() == 0
+
+
+def test_different_rows_in_one_second_are_all_scored_in_order(model):
+    values = normal_rows(60)
+    crowded, spaced = (run(model, make_batch(values, times))[0] for times in (np.arange(60) // 6, None))
+    assert crowded.drop("time").equals(spaced.drop("time"))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.r_[np.arange(20), 73 * YEAR, np.arange(21, 50)],
+        np.r_[np.arange(20), np.arange(30) - 56 * YEAR],
+        np.r_[np.arange(20), np.arange(5, 35)],
+    ],
+    ids=["one row in 2099", "clock reset to 1970", "repeated hour"],
+)
+def test_a_wrong_clock_costs_at_most_a_lookback_and_no_other_stream(model, times):
+    values, other = normal_rows(100), np.arange(50)
+    both = run(model, make_batch(values, np.c_[times, other].ravel(), ["a", "b"] * 50))[0]
+    assert 0 < both[::2]["score"].null_count() <= 5
+    assert both[::2]["status"][-1] == "scored"
+    assert both[1::2].equals(run(model, make_batch(values[1::2], other, "b"))[0])
+
+
+def test_late_rows_that_do_not_advance_never_move_the_clock(model):
+    assert statuses(model, [100, 9, 8, 7, 6, 5, 4, 3, 101])[1:] == ["late"] * 7 + ["warming"]
+
+
+def test_no_window_spans_a_stoppage(model):
+    values = normal_rows(20)
+    scores = run(model, make_batch(values, np.r_[np.arange(10), np.arange(10) + 3 * 3600]))[0]
+    assert scores["status"][10:15].to_list() == ["warming"] * 4 + ["scored"]
+    assert scores["lstm_error"][10:].equals(run(model, make_batch(values[10:]))[0]["lstm_error"])
+
+
+def test_alerts_in_a_repeated_hour_have_their_own_ids(model):
+    values = np.tile(normal_rows(300), (2, 1))
+    values[[*range(150, 160), *range(450, 460)], 0] += 30
+    firing = [a for a in run(model, make_batch(values, np.arange(600) % 300))[1] if a.state == "firing"]
+    assert len({alert.id for alert in firing}) == len(firing) == 2
+
+
+@pytest.mark.parametrize("spacing", [0.01, 120])
+def test_a_stream_at_another_rate_gets_a_status_and_recovers(model, spacing):
+    seen = statuses(model, np.cumsum([spacing] * 30 + [1] * 30))
+    assert set(seen[:4]) == {"warming"}
+    assert set(seen[4:30]) == {"wrong_rate"}
+    assert set(seen[40:]) == {"scored"}
+
+
+def test_rows_without_a_time_a_stream_or_a_value_are_named(model):
+    values = normal_rows(4)
+    values[2] = np.nan
+    batch = make_batch(values, streams=["a", None, "a", "a"])
+    scores = run(model, replace(batch, time=np.r_[NO_TIME, batch.time[1:]]))[0]
+    assert scores["status"].to_list() == ["no_time", "no_stream", "no_values", "warming"]
+    assert scores["time"][0] is None
+    assert scores["stream"][1] is None
+
+
+def test_without_times_rows_are_numbered_in_their_stream():
+    scores = run(make_model(time_kind="none"), make_batch(np.full((4, 4), 50), streams=list("abab")))[0]
+    assert scores["time"].to_list() == [1, 1, 2, 2]
+    assert scores["score"].null_count() == 0

@@ -1,0 +1,97 @@
+"""A row's result depends only on the model and the earlier rows of its stream."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from polars.testing import assert_frame_equal
+
+from stream_detector.engine.engine import Engine
+from tests.support.engine import ROUGH_COLUMNS, rough_batch, run
+from tests.support.models import make_model
+
+KINDS = {
+    "rows": {},
+    "lookback 1": {"lookback": 1},
+    "lookback 12": {"lookback": 12, "horizon": 5},
+    "no time": {"time_kind": "none"},
+    "resampled": {"resample": "2s", "interval": 2},
+    "one tag": {"tag": "tag", "value": "value", "interval": 2},
+    "records": {"records": True},
+}
+
+
+@pytest.fixture(params=[(kind, seed) for kind in KINDS for seed in range(2)], ids=str)
+def case(request):
+    kind, seed = request.param
+    model, batch = make_model(seed=seed, **KINDS[kind], **ROUGH_COLUMNS), rough_batch(seed)
+    if kind == "one tag":
+        tags = np.random.default_rng(seed).integers(-1, 4, len(batch)).astype(np.int32)
+        batch = replace(batch, tag=tags, values=batch.values[np.arange(len(batch)), tags][:, None])
+    scores, alerts = run(model, batch)
+    assert alerts
+    return model, batch, scores, alerts
+
+
+@pytest.mark.parametrize("size", [1, 7, 500])
+def test_batch_size_changes_nothing(case, size):
+    model, batch, scores, alerts = case
+    in_parts = run(model, batch, size)
+    assert_frame_equal(in_parts[0], scores, check_exact=True)
+    assert in_parts[1] == alerts
+
+
+def test_other_streams_change_nothing(case):
+    model, batch, scores, alerts = case
+    for code, name in enumerate(batch.names):
+        own = np.flatnonzero(batch.stream == code)
+        alone = run(model, batch[own])
+        assert_frame_equal(alone[0], scores[own], check_exact=True)
+        assert alone[1] == [alert for alert in alerts if alert.stream == name]
+
+
+def test_later_rows_change_nothing(case):
+    model, batch, scores, alerts = case
+    early = run(model, batch[:431])
+    assert_frame_equal(early[0], scores[:431], check_exact=True)
+    assert early[1] == [alert for alert in alerts if alert.source.row <= 431]
+
+
+def test_a_restart_from_a_snapshot_changes_nothing(case):
+    model, batch, scores, alerts = case
+    engine, seen = Engine(model), []
+    for start in range(0, len(batch), 97):
+        results = engine.process(batch[start : start + 97])
+        assert_frame_equal(results.frame(), scores[start : start + 97], check_exact=True)
+        seen += results.alerts
+        engine = Engine.restore(model, engine.snapshot())
+    assert seen == alerts
+
+
+def test_every_row_has_a_score_or_a_reason_and_every_alert_its_own_id(case):
+    _, batch, scores, alerts = case
+    assert len(scores) == len(batch)
+    assert (scores["score"].is_not_null() == scores["status"].is_in(["scored", "bridged", "warming"])).all()
+    assert scores["score"].drop_nulls().is_finite().all()
+    assert len({alert.id for alert in alerts}) == len(alerts)
+    opened = set()
+    for alert in alerts:
+        assert (alert.episode in opened) == (alert.state == "resolved")
+        opened ^= {alert.episode}
+
+
+def test_threads_and_chunks_change_nothing():
+    model, batch = make_model(59, **ROUGH_COLUMNS), rough_batch(3, sensors=59, n=6000)
+    results = Engine(model).process(batch, threads=3)
+    scores, alerts = run(model, batch, 250)
+    assert_frame_equal(results.frame(), scores, check_exact=True)
+    assert results.alerts == alerts
+
+
+@pytest.mark.parametrize("size", [1, 7, 500])
+def test_eviction_falls_on_the_same_rows_at_any_batch_size(size):
+    model, batch = make_model(**ROUGH_COLUMNS), rough_batch(0, streams=21, n=1500)
+    whole, in_parts = (run(model, batch, n, Engine(model, max_streams=20)) for n in (None, size))
+    assert_frame_equal(in_parts[0], whole[0], check_exact=True)
+    assert in_parts[1] == whole[1]
+    assert "evicted" in {alert.reason for alert in whole[1]}

@@ -1,0 +1,169 @@
+"""Sends messages, and commits input offsets only when everything sent has been delivered."""
+
+import logging
+import secrets
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from stream_detector.errors import UserError, quoted
+from stream_detector.kafka.clients import Properties, new_producer, redacted
+from stream_detector.kafka.notices import Notices
+from stream_detector.kafka.pulse import Pulse
+from stream_detector.settings.kafka import Connection
+
+log = logging.getLogger(__name__)
+
+MAX_VALUE_BYTES = 900_000
+"""With a key and headers, this fits a broker's default limit on a message."""
+
+_DEFAULTS = {
+    "linger.ms": 0,
+    "queue.buffering.max.kbytes": 16_384,
+    "delivery.report.only.error": True,
+    "message.timeout.ms": 0,  # an outage of any length is waited out
+}
+_FIXES = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: "Allow this user to write to the topic",
+    KafkaError.GROUP_AUTHORIZATION_FAILED: "Allow this user to read the group",
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: "Allow this user idempotent writes",
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: "Allow transactional ids that start with the group's name",
+    KafkaError.MSG_SIZE_TOO_LARGE: "Raise the topic's max.message.bytes to 1 MB",
+    KafkaError.OFFSET_METADATA_TOO_LARGE: "Raise the broker's offset.metadata.max.bytes to 4096",
+    KafkaError.INVALID_TRANSACTION_TIMEOUT: "Lower transaction.timeout.ms with --kafka",
+    KafkaError.INVALID_RECORD: "Check the topic's cleanup.policy and validation",
+    KafkaError.UNKNOWN_TOPIC_OR_PART: "Start again, which creates the topic",
+    KafkaError._UNKNOWN_TOPIC: "Start again, which creates the topic",
+    KafkaError._UNKNOWN_PARTITION: "Start again, which creates the topic",
+}
+"""Errors that no retry mends."""
+
+
+class Undelivered(Exception):
+    """What was sent since the last commit may be lost, so the work must be done again from there."""
+
+
+class Outbox:
+    """At least once: a crash between a delivery and its commit repeats the message."""
+
+    commit_seconds = 1.0
+
+    def __init__(self, connection: Connection, pulse: Pulse, properties: Properties) -> None:
+        self._connection = connection
+        self._pulse = pulse
+        self._notices = Notices(log)
+        self._failures: list[tuple[KafkaError, str]] = []
+        self._properties = {**_DEFAULTS, **properties, "on_delivery": self._on_delivery}
+        self._fixed: dict[str, Any] = {"acks": "all"}
+        self._producer = new_producer(connection, self._properties, self._fixed)
+
+    def send(self, topic: str, value: bytes | str | None, key: bytes | str | None, **options: Any) -> None:
+        self.send_all(topic, [value], [key], **options)
+
+    def send_all(self, topic: str, values: Sequence[Any], keys: Sequence[Any], **options: Any) -> None:
+        """Runs no Python for each message, and waits while the queue is full."""
+        produce = partial(self._producer.produce, topic, **options)
+        queued: list[None] = []
+        while len(queued) < len(values):
+            try:
+                queued.extend(map(produce, values[len(queued) :], keys[len(queued) :]))
+            except BufferError:
+                self.flush()
+            except KafkaException as error:
+                raise self._failure(error.args[0], topic) from None
+
+    def send_now(self, topic: str, value: bytes, key: bytes, partition: int) -> int:
+        """Returns the message's offset. It needs `delivery.report.only.error` off."""
+        reports: list[Message] = []
+
+        def report(error: KafkaError | None, message: Message) -> None:
+            self._on_delivery(error, message)
+            reports.append(message)
+
+        self.send(topic, value, key, partition=partition, on_delivery=report)
+        self.flush()
+        return reports[0].offset() or 0
+
+    def flush(self) -> None:
+        """Returns when every message has been delivered."""
+        try:
+            while self._producer.flush(1) and not self._failures:
+                self._pulse.waited_for("the broker to take messages")
+        except KafkaException as error:
+            self._failures.append((error.args[0], ""))
+        if self._failures:
+            raise self._failure(*self._failures[0])
+
+    def commit(self, consumer: Consumer, offsets: list[TopicPartition]) -> bool:
+        """False if the group did not confirm it, as in a rebalance. What was sent stays sent."""
+        self.flush()
+        try:
+            errors = [each.error for each in consumer.commit(offsets=offsets, asynchronous=False)]
+        except KafkaException as failure:
+            errors = [failure.args[0]]
+        for error in filter(None, errors):
+            if isinstance(problem := self._failure(error), UserError):
+                raise problem
+            if error.code() != KafkaError.REBALANCE_IN_PROGRESS:
+                self._notices.warn("commit", f"A commit failed and will be tried again: {problem}.")
+            return False
+        return True
+
+    def start_over(self) -> None:
+        """Drop what is unsent, and with it the producer, which some errors leave unusable."""
+        self._producer.purge()
+        self._producer.poll(0)
+        self._failures.clear()
+        self._producer = new_producer(self._connection, self._properties, self._fixed)
+
+    def _on_delivery(self, error: KafkaError | None, message: Message) -> None:
+        if error:
+            self._failures.append((error, message.topic() or ""))
+
+    def _failure(self, error: KafkaError, topic: str = "") -> Exception:
+        said = redacted(self._connection, error)
+        if error.code() not in _FIXES:
+            return Undelivered(said)
+        what = f"a message for {quoted(topic)}" if topic else "the worker"
+        return UserError(f"Kafka refused {what} ({said}). {_FIXES[error.code()]}.")
+
+
+class TransactionalOutbox(Outbox):
+    """Exactly once: messages and offsets are committed together, or not at all."""
+
+    commit_seconds = 0.1  # a reader sees an alert only when it is committed
+
+    def __init__(self, connection: Connection, pulse: Pulse, properties: Properties, group: str) -> None:
+        timeout = connection.kafka.get("transaction.timeout.ms", 10_000)
+        timeouts = {"transaction.timeout.ms": timeout, "message.timeout.ms": timeout}
+        super().__init__(connection, pulse, {**properties, **timeouts})
+        # The group's generation fences a worker that was dropped, so the id need only be unique.
+        self._fixed["transactional.id"] = f"{group}-{secrets.token_hex(8)}"
+        self.start_over()
+
+    def commit(self, consumer: Consumer, offsets: list[TopicPartition]) -> bool:
+        self.flush()
+        membership = consumer.consumer_group_metadata()
+        if not consumer.memberid():  # the broker would not fence a commit that names no member
+            raise Undelivered("the group has dropped this worker")
+        self._insist(partial(self._producer.send_offsets_to_transaction, offsets, membership))
+        self._insist(self._producer.commit_transaction)
+        self._insist(lambda _: self._producer.begin_transaction())
+        return True
+
+    def start_over(self) -> None:
+        """A new producer under the same id aborts the open transaction."""
+        super().start_over()
+        self._insist(self._producer.init_transactions)
+        self._insist(lambda _: self._producer.begin_transaction())
+
+    def _insist(self, call: Callable[[float], None]) -> None:
+        while True:
+            try:
+                return call(5)
+            except KafkaException as error:
+                if not error.args[0].retriable():
+                    raise self._failure(error.args[0]) from None
+            self._pulse.waited_for("the transaction coordinator")

@@ -1,0 +1,1 @@
+"""How well scores and alerts foretell events. The measures need only numpy, so the demo uses them too."""

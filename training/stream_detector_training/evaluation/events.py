@@ -1,0 +1,81 @@
+"""Events, and the rows that should raise the alarm for each."""
+
+from dataclasses import dataclass
+from typing import Final, Self
+
+import numpy as np
+
+from stream_detector.arrays import Bool, Int32, Int64, UInt8
+from stream_detector.engine.status import Status
+
+NO_EVENT: Final = -1
+
+_OUT_OF_LINE = [
+    Status.MERGED, Status.LATE, Status.DUPLICATE, Status.NO_TIME, Status.NO_STREAM, Status.OTHER_TAG,
+]  # fmt: skip
+
+
+def on_timeline(status: UInt8) -> Bool:
+    """The rows that have a place in their stream. A skipped row does: the event is often a stopped machine."""
+    return ~np.isin(status, _OUT_OF_LINE)
+
+
+def spans(marked: Bool, begins: Bool) -> tuple[Int64, Int64]:
+    """The first row of each stretch of marked rows, and the row after its last. `begins` cuts a stretch."""
+    goes_on = np.zeros(len(marked) + 1, np.bool_)
+    goes_on[1:-1] = marked[1:] & marked[:-1] & ~begins[1:]
+    return np.flatnonzero(marked & ~goes_on[:-1]), np.flatnonzero(marked & ~goes_on[1:]) + 1
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Rows with each stream's together and in order, and the events among them."""
+
+    time: Int64  # (n,) ticks
+    begins: Bool  # (n,) a new stream, a clock that was set back, or a record: nothing reaches across it
+    events: Int64  # (events,) the first row of each
+    target: Int64  # (n,) the event that an alert on this row would be right about, or NO_EVENT
+    judged: Bool  # (n,) false on an event's own rows when there is a horizon: an alert there is no warning
+
+    @classmethod
+    def of(cls, stream: Int32 | Int64, time: Int64, label: Bool, horizon: int | None) -> Self:
+        """Consecutive labelled rows are one event.
+
+        With a horizon (ticks) this is the curve shift: the rows up to that long before an event become its
+        positives. Without one, the labelled rows are.
+
+        >>> label = np.array([0, 0, 0, 1, 1, 0], bool)
+        >>> Timeline.of(np.zeros(6, int), np.arange(6), label, horizon=2).positive.astype(int).tolist()
+        [0, 1, 1, 0, 0, 0]
+        """
+        begins = np.ones(len(time), np.bool_)
+        begins[1:] = (stream[1:] != stream[:-1]) | (time[1:] < time[:-1])
+        events, rows = spans(label, begins)[0], np.arange(len(time))
+        if horizon is None or not len(events):
+            target = np.where(label, events.searchsorted(rows, "right") - 1, NO_EVENT)
+            return cls(time, begins, events, target, np.ones(len(time), np.bool_))
+        coming = events.searchsorted(rows).clip(max=len(events) - 1)
+        run, event_row = begins.cumsum(), events[coming]
+        wait = time[event_row] - time
+        due = ~label & (rows < event_row) & (run[event_row] == run) & (wait <= horizon)
+        at_event = label | (due & (wait == 0))
+        return cls(time, begins, events, np.where(due & ~at_event, coming, NO_EVENT), ~at_event)
+
+    @classmethod
+    def of_records(cls, label: Bool) -> Self:
+        """Each labelled record is an event, and each alerting one an episode."""
+        return cls.of(np.arange(len(label)), np.zeros(len(label), np.int64), label, None)
+
+    @property
+    def positive(self) -> Bool:
+        return self.target > NO_EVENT
+
+    @property
+    def normal(self) -> Bool:
+        return self.judged & ~self.positive
+
+    def duration(self, gap: int) -> float:
+        """The ticks that the rows cover, summed over streams. Spacings over `gap` are stoppages and do not count."""
+        spacing = np.diff(self.time)[~self.begins[1:]]
+        running = spacing[spacing <= gap]
+        return float(running.mean()) * len(self.time) if len(running) else 0.0

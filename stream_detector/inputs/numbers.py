@@ -17,15 +17,17 @@ _WITH_POINT = _SPELLING % (_GROUPED % ("[, ']", "[, ']"), r"\.")
 _WITH_COMMA = _SPELLING % (_GROUPED.replace("2,3", "3") % ("[. ']", "[. ']"), ",")
 
 
-def to_numbers(cells: pl.Series, decimal: str | None = None) -> pl.Series:
-    """Float64, null for text such as `Bad`. Unless `decimal` says, 1.234 is a fraction and 1,234 is null."""
+def to_numbers(cells: pl.Series, decimal: str | None = None, *, local: bool = False) -> pl.Series:
+    """Float64, null for text such as `Bad`, and for 1,234 unless `decimal` says what it is.
+
+    1.234 is a fraction, except among decimal commas in a `local` text: one that a locale has spelled whole.
+    """
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return cells.cast(pl.Float64)
-    text = cells if cells.dtype == pl.String else to_text(cells)
+    text = plain = cells if cells.dtype == pl.String else to_text(cells)
     if decimal == "comma":
-        plain = text.set(text.str.contains(".", literal=True), None).str.replace(",", ".", literal=True)
-    else:
-        plain = text
+        plain = text.set(text.str.contains(".", literal=True), None) if local else text
+        plain = plain.str.replace(",", ".", literal=True)
     numbers = plain.cast(pl.Float64, strict=False)
     if numbers.null_count() == text.null_count():
         return numbers

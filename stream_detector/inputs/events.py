@@ -1,0 +1,127 @@
+"""Labels from a maintenance log: each entry has a time, or a start and an end, and perhaps a stream."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from stream_detector.arrays import Bool, Int64
+from stream_detector.errors import UserError, listed
+from stream_detector.inputs.batch import NO_TIME, Batch
+from stream_detector.inputs.clock import checked_ticks, find_time, settle_time, time_cells
+from stream_detector.inputs.names import fold, to_text
+from stream_detector.inputs.tables.sources import list_runs, open_again
+from stream_detector.inputs.tables.table import Table
+from stream_detector.model.schema import Schema
+from stream_detector.settings.files import FileFormat
+
+_log = logging.getLogger(__name__)
+_WHEN = r"(at|time|date|datetime|timestamp)?"
+_START = re.compile(rf"\w*(start(ed)?|begin){_WHEN}|from")
+_END = re.compile(rf"(event|failure|fault|downtime)?(end(ed)?|finish(ed)?|stop){_WHEN}|to|until")
+_STREAM = re.compile(r"(stream|machine|asset|equipment|device|unit|file|run)(id|name)?")
+_REACH = 10  # an entry up to this many intervals after a stream's last row still belongs to that row
+
+
+@dataclass(frozen=True)
+class Events:
+    name: str
+    start: Int64  # (entries,) ticks
+    end: Int64  # (entries,) ticks; the start again where there is no end
+    streams: list[str | None]  # None: every stream
+
+    def mark(self, rows: Batch) -> Bool:
+        """Which rows are events. Only their streams and times are used."""
+        marked = np.zeros(len(rows), bool)
+        order = np.lexsort((rows.time, rows.stream))
+        order = order[rows.time[order] != NO_TIME]
+        edges = np.searchsorted(rows.stream[order], np.arange(len(rows.names) + 1))
+        entries: dict[str | None, list[int]] = {}
+        for i, stream in enumerate(self.streams):
+            entries.setdefault(stream and fold(stream), []).append(i)
+        used = set()
+        for code, name in enumerate(rows.names):
+            own = order[edges[code] : edges[code + 1]]
+            times = rows.time[own]
+            steps = np.diff(np.unique(times))
+            interval = int(np.median(steps)) if len(steps) else 0
+            bare = re.sub(r"(\.(csv|tsv|txt|dat|xlsx|parquet|jsonl|gz))+$", "", name)
+            for i in (i for key in {None, fold(name), fold(bare)} for i in entries.get(key, ()) if len(own)):
+                span = _span(times, interval, self.start[i], self.end[i])
+                marked[own[span]] = True
+                used |= {i} if span.stop > span.start else set()
+        if not used:
+            raise UserError(
+                f"No entry of {self.name} falls within the data; check its times, --timezone, and that its "
+                f"streams are among {listed(rows.names)}."
+            )
+        if len(used) < len(self.start):
+            outside = len(self.start) - len(used)
+            _log.warning(
+                "%s: %d of %d entries match no stream or time in the data.",
+                self.name,
+                outside,
+                len(self.start),
+            )
+        return marked
+
+
+def _span(times: Int64, interval: int, start: int, end: int) -> slice:
+    """The rows from start to end. If there is none: the next row, or the last before a stoppage."""
+    first, stop = int(np.searchsorted(times, start)), int(np.searchsorted(times, end, "right"))
+    if first < stop or not first:
+        return slice(first, stop)
+    if first == len(times) and start - times[-1] > _REACH * interval:
+        return slice(0, 0)
+    running = first < len(times) and times[first] - times[first - 1] <= 2 * interval
+    time = times[first if running else first - 1]
+    return slice(int(np.searchsorted(times, time)), int(np.searchsorted(times, time, "right")))
+
+
+def read_events(path: Path, schema: Schema, given: FileFormat) -> Events:
+    """The log is a file of its own, so the history's format is only a fallback for it."""
+    if schema.time_kind == "none":
+        raise UserError("--events needs the time of each row; name its column with --time.")
+    known = schema.file_format.but(**given.model_dump(exclude_defaults=True))
+    known = known.ordered(given.order or schema.file_format.order).but(header_row=None, sheet=None)
+    own = FileFormat(timezone=known.timezone)
+    (_, source), *others = list_runs([path])
+    if others:
+        raise UserError(f"--events takes one file, and {path} is a folder of several.")
+    table = open_again(source, own, known, ())
+    stream = table.get(schema.columns.stream or "") or _named(table, _STREAM)
+    if not schema.columns.stream and stream and fold(stream) not in ("stream", "file", "run"):
+        stream = None  # the history is of one machine, whatever the log calls it
+    first, last = _named(table, _START), _named(table, _END)
+    alike = [table.find(name) for name in schema.columns.time if all(map(table.get, schema.columns.time))]
+    begins = [first] if first else alike or find_time(table, [c for c in (stream, last) if c])
+    if not begins:
+        raise UserError(
+            f'{path} needs a column "time", or "start" and "end". Columns: {listed(table.columns)}.'
+        )
+    cells = pl.concat(table.chunks(table.columns), how="vertical_relaxed")
+
+    def ticks(columns: Sequence[str]) -> Int64:
+        spelled = settle_time(table, columns, own, known)[1] if schema.time_kind == "date" else own
+        return checked_ticks(table.name, time_cells(cells, columns), schema.time_kind, spelled, 0)
+
+    start = ticks(begins)
+    end = ticks([last]) if last else start
+    end = np.where(end == NO_TIME, start, end)
+    for i in np.flatnonzero((start == NO_TIME) | (end < start))[:1]:
+        raise UserError(f"{path}: entry {i + 1} has no time, or ends before it starts; correct it.")
+    if schema.columns.stream and not stream:
+        _log.warning(
+            '%s has no column "%s" or "stream", so its entries apply to every stream.',
+            path,
+            schema.columns.stream,
+        )
+    return Events(str(path), start, end, to_text(cells[stream]).to_list() if stream else [None] * len(start))
+
+
+def _named(table: Table, pattern: re.Pattern[str]) -> str | None:
+    return next((c for c in table.columns if pattern.fullmatch(re.sub(r"\W", "", fold(c)))), None)

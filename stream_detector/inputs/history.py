@@ -1,0 +1,187 @@
+"""Reads a whole history for training, and settles the schema that the model will remember."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from stream_detector.arrays import Float64
+from stream_detector.errors import UserError, listed, no_column
+from stream_detector.inputs.batch import Batch
+from stream_detector.inputs.clock import settle_time
+from stream_detector.inputs.events import read_events
+from stream_detector.inputs.names import fold, to_text
+from stream_detector.inputs.reader import NO_OPTIONS, read_ahead
+from stream_detector.inputs.roles import is_text, named_columns, settle_columns, sort_columns
+from stream_detector.inputs.rows import Rows, joined
+from stream_detector.inputs.summary import History
+from stream_detector.inputs.tables.sources import Source, list_runs, open_table
+from stream_detector.inputs.tables.table import Table, no_rows
+from stream_detector.model.schema import MAX_SENSORS, Schema, TimeKind
+from stream_detector.settings.columns import Columns
+from stream_detector.settings.files import FileFormat
+
+__all__ = ["History", "read_history"]
+
+_STEP = 20_000  # rows worked on at once
+
+
+def read_history(
+    sources: Sequence[Source],
+    columns: Columns,
+    file_format: FileFormat = NO_OPTIONS,
+    events: Path | None = None,
+) -> History:
+    """All rows as one batch, each file's oldest first. The first file says which columns there are."""
+    runs = list_runs(sources, events)
+    wanted = [*named_columns(columns), *columns.ignore]
+    first = open_table(runs[0][1], file_format, wanted, whole=True)
+    if first.sample.is_empty():
+        raise no_rows(first.name)
+    columns = settle_columns(first, columns)
+    possible, left_out = sort_columns(first, columns)
+
+    def tables() -> Iterator[tuple[str, Table]]:
+        yield runs[0][0], first
+        for run, source in runs[1:]:
+            yield (
+                run,
+                open_table(
+                    source, file_format, [*named_columns(columns), *([] if columns.tag else possible)]
+                ),
+            )
+
+    if columns.tag:
+        possible = _tags(tables(), columns, left_out)
+    kind, settled = _settle_time(tables(), columns, file_format)
+    schema = _schema(
+        first, possible, left_out, Schema(sensors=("",), columns=columns, file_format=settled, time_kind=kind)
+    )
+    marks = []
+
+    def batches() -> Iterator[Batch]:
+        for run, table in tables():
+            rows = Rows(table, schema, file_format, run, columns.label)
+            yield from rows.batches()
+            marks.append(rows.readings.decimal)
+            if not columns.tag:
+                extra = [c for c in sort_columns(table, columns)[0] if not first.get(c)]
+                left_out.update(dict.fromkeys(extra, f"not in {first.name}"))
+
+    rows = joined(read_ahead(batches()))
+    unfit = _unfit(first, rows, schema)
+    left_out |= unfit
+    rows = _keep_sensors(rows, [sensor not in unfit for sensor in possible])
+    schema = schema.model_copy(update={"file_format": settled.but(decimal=next(filter(None, marks), None))})
+    schema = _schema(first, [sensor for sensor in possible if sensor not in unfit], left_out, schema)
+    if events:
+        logged = read_events(events, schema, file_format).mark(rows)
+        rows = replace(rows, label=logged if rows.label is None else logged | rows.label)
+    return History(schema, rows, left_out, first.name if len(runs) == 1 else f"{len(runs)} files")
+
+
+def _schema(table: Table, sensors: list[str], left_out: dict[str, str], base: Schema) -> Schema:
+    if not sensors:
+        reasons = "".join(f" {listed([name])}: {why}." for name, why in list(left_out.items())[:3])
+        raise UserError(
+            f"{table.name} has no column of numbers to use as a sensor; check --separator and --header-row.{reasons}"
+        )
+    if len(sensors) > MAX_SENSORS:
+        raise UserError(
+            f"{table.name} has {len(sensors):,} sensors, and the limit is {MAX_SENSORS:,}; "
+            "export fewer, or leave some out with --ignore."
+        )
+    spelled = {fold(name): name for name in (*table.columns, *sensors)}
+    where = []
+    for text, comparison in zip(base.columns.where, base.columns.comparisons, strict=True):
+        if fold(comparison.column) not in spelled:
+            raise no_column(table.name, comparison.column, list(spelled.values()))
+        where.append(text.replace(comparison.column, spelled[fold(comparison.column)], 1))
+    columns = base.columns.model_copy(update={"where": tuple(where)})
+    return base.model_copy(update={"sensors": tuple(sensors), "columns": columns})
+
+
+def _settle_time(
+    tables: Iterator[tuple[str, Table]], columns: Columns, given: FileFormat
+) -> tuple[TimeKind, FileFormat]:
+    """Any one file may show the order of day and month for all."""
+    if not columns.time:
+        return "none", given
+    refusals = []
+    for _, table in tables:
+        try:
+            return settle_time(table, [table.find(name) for name in columns.time], given, NO_OPTIONS)
+        except UserError as error:
+            refusals.append(error)
+    raise refusals[0]
+
+
+def _tags(tables: Iterator[tuple[str, Table]], columns: Columns, left_out: dict[str, str]) -> list[str]:
+    """The tags that may be sensors, in the order of their names."""
+    tags: dict[str, str] = {}
+    known = set()
+    for _, table in tables:
+        column = table.find(str(columns.tag))
+        known |= set(map(fold, table.columns))
+        for cells in table.chunks([column]):
+            for tag in to_text(cells[column]).drop_nulls().unique(maintain_order=True):
+                tags.setdefault(fold(tag), tag)
+            if len(tags) > 10 * MAX_SENSORS:
+                return list(tags.values())
+    for name in columns.ignore:
+        if fold(name) in tags:
+            left_out[tags.pop(fold(name))] = "named in --ignore"
+        elif fold(name) not in known:
+            raise no_column("The history", name, list(tags.values()))
+    markers = [tag for tag in tags.values() if tag.startswith("$") and tag.endswith("$")]
+    left_out.update(dict.fromkeys(markers, "a marker of the logging system"))
+    return [tag for _, tag in sorted(tags.items()) if tag not in markers]
+
+
+def _unfit(first: Table, rows: Batch, schema: Schema) -> dict[str, str]:
+    """The columns that turn out to be no sensors once all their rows are seen, with the reasons."""
+    if rows.tag is not None:
+        read = set(np.unique(rows.tag[~np.isnan(rows.values[:, 0])]))
+        return {tag: "it has no numbers" for i, tag in enumerate(schema.sensors) if i not in read}
+    counts = sum((~np.isnan(rows.values[i : i + _STEP])).sum(axis=0) for i in range(0, len(rows), _STEP))
+    top = np.argsort(rows.stream[:_STEP], kind="stable")
+    steps = np.diff(rows.values[top], axis=0)[np.diff(rows.stream[top]) == 0]
+    unfit = {}
+    for i, (sensor, count) in enumerate(zip(schema.sensors, np.asarray(counts), strict=True)):
+        if (
+            2 * count < len(rows)
+            and is_text(first.sample[sensor])
+            and (not count or _varied(first.sample[sensor]))
+        ):
+            unfit[sensor] = "it holds text"
+        elif not count:
+            unfit[sensor] = "it has no numbers"
+        elif len(steps) >= 10 and max((steps[:, i] == 1).mean(), (steps[:, i] == -1).mean()) > 0.99:
+            unfit[sensor] = "it counts rows"
+    return unfit
+
+
+def _varied(cells: pl.Series) -> bool:
+    """Ids and notes vary; a sensor that was out of service repeats a few words."""
+    return cells.n_unique() > 10
+
+
+def _keep_sensors(rows: Batch, keep: list[bool]) -> Batch:
+    if all(keep):
+        return rows
+    if rows.tag is not None:
+        renumbered = np.append(np.where(keep, np.cumsum(keep) - 1, -1), -1).astype(np.int32)
+        return replace(rows, tag=renumbered[rows.tag])
+    return replace(rows, values=_narrowed(rows.values, keep))
+
+
+def _narrowed(values: Float64, keep: list[bool]) -> Float64:
+    """In place, as a copy might not fit in memory."""
+    count, width = len(values), sum(keep)
+    for start in range(0, count, _STEP):
+        part = values[start : start + _STEP, keep].ravel()
+        values.reshape(-1)[start * width : start * width + len(part)] = part
+    values.resize((count, width), refcheck=False)
+    return values

@@ -1,0 +1,66 @@
+"""The one reader of files and frames, for every command that has a model."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from stream_detector.inputs.batch import DEFAULT_STREAM, Batch
+from stream_detector.inputs.events import read_events
+from stream_detector.inputs.rows import Rows, joined
+from stream_detector.inputs.tables.frames import open_frame
+from stream_detector.inputs.tables.sources import Source, list_runs, open_again
+from stream_detector.model.schema import Schema
+from stream_detector.settings.files import FileFormat
+
+NO_OPTIONS = FileFormat()
+
+
+def read_batches(
+    sources: Sequence[Source],
+    schema: Schema,
+    file_format: FileFormat = NO_OPTIONS,
+    label: str | None = None,
+    events: Path | None = None,
+) -> Iterator[Batch]:
+    """Every data row, each file's oldest first, in batches of bounded size.
+
+    `file_format` holds the options given now, which outrank what the model remembers. Rows get labels only
+    from a `label` column or an `events` log that is named here.
+    """
+    columns = schema.columns
+    wanted = [str(columns.tag), str(columns.value)] if columns.tag else list(schema.sensors)
+    wanted += [name for name in (columns.stream, label, *schema.extras) if name]
+    runs = list_runs(sources, events)
+
+    def batches(keys_only: bool = False) -> Iterator[Batch]:
+        for run, source in runs:
+            table = open_again(source, file_format, schema.file_format, wanted)
+            yield from Rows(table, schema, file_format, run, label).batches(keys_only)
+
+    marked = (
+        read_events(events, schema, file_format).mark(joined(batches(keys_only=True))) if events else None
+    )
+    done = 0
+    for batch in read_ahead(batches()):
+        if marked is None:
+            yield batch
+        else:
+            logged = marked[done : done + len(batch)]
+            yield replace(batch, label=logged if batch.label is None else logged | batch.label)
+        done += len(batch)
+
+
+def read_frame(frame: Source, schema: Schema) -> Batch:
+    """The rows of a pandas or polars frame, in the order given."""
+    table = open_frame(frame)
+    return Rows(table, schema, NO_OPTIONS, DEFAULT_STREAM, None).batch(table.cells)
+
+
+def read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Reads the next batch while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch

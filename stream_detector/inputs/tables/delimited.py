@@ -1,0 +1,187 @@
+"""CSV and its relatives. Polars parses regular blocks; the `csv` module evens out the others."""
+
+import csv
+import io
+import logging
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import polars as pl
+
+from stream_detector.errors import UserError
+from stream_detector.inputs.tables import text as lines
+from stream_detector.inputs.tables.header import HEAD_ROWS, Row, data_rows, find_header, is_value
+from stream_detector.inputs.tables.table import Table, check_width, no_rows
+from stream_detector.settings.files import FileFormat
+
+_log = logging.getLogger(__name__)
+_HEAD = 300_000  # characters
+_SKIPPED = "\0"  # keeps a skipped row from being taken for a blank one
+_FILLER = " \t,;\x1a"  # all that a stray cell holds
+
+
+class Delimited(Table):
+    local = True
+
+    def __init__(self, path: Path, file_format: FileFormat, wanted: Collection[str]) -> None:
+        self._path, self._format = path, file_format
+        with lines.opened(path, file_format.encoding) as text:
+            head = lines.read_block(path, text, _HEAD)
+            if head.count("\n") < 30:
+                head += lines.read_block(path, text, 20 * _HEAD)
+        if "\0" in head[:100]:
+            raise lines.not_text(path, file_format.encoding)
+        self.separator = file_format.separator or _separator(path, head)
+        self.semicolons = self.separator in ";\t"
+        grid = [
+            [cell.strip() for cell in row] for row in islice(_rows(path, head, self.separator), HEAD_ROWS)
+        ]
+        check_width(str(path), max(map(len, grid), default=0))
+        self._header = find_header(str(path), grid, file_format.header_row, wanted)
+        self._named = _width(self._header.row)
+        valued = [i for i in self._header.valued if i < self._named]
+        self._header = self._header._replace(valued=valued)
+        widths = Counter(len(row) for row in grid[self._header.start :] if any(row))
+        self._width = max(self._named, widths.most_common(1)[0][0])
+        names = self._header.names[: self._named]
+        super().__init__(str(path), names)
+        self._spare = [f"\0{i}" for i in range(self._width - self._named)]
+        self._warned = False
+        first = next(self.chunks(self.columns, size=_HEAD), None)
+        if first is None:
+            raise no_rows(self.name)
+        self.sample = first
+
+    def chunks(
+        self, columns: Sequence[str], numeric: Collection[str] = (), size: int | None = None
+    ) -> Iterator[pl.DataFrame]:
+        plain, done = set(numeric), 0
+        with lines.opened(self._path, self._format.encoding) as text:
+            skipped = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
+            for _ in range(self._header.start):
+                next(skipped)
+            while block := self._block(text, size or lines.BLOCK):
+                cells = self._regular(block, plain)
+                if cells is None and plain:  # some column holds text; from here on, read it as text
+                    cells = self._regular(block, ())
+                    plain = set() if cells is None else _plain_numbers(cells, plain)
+                if cells is None:
+                    cells = data_rows(self._evened(block, done), self._header)
+                    cells = cells.select(pl.all().replace(["", _SKIPPED], None))
+                else:
+                    cells = data_rows(cells.drop(self._spare), self._header)
+                done += len(cells)
+                if len(cells):
+                    yield cells
+
+    def _block(self, text: TextIO, size: int) -> str:
+        """Whole rows: a quoted cell may go on over several lines."""
+        block = lines.read_block(self._path, text, size)
+        if '"' in block and block.count('"') % 2:
+            more = [block]
+            for line in islice(iter(lambda: lines.read_block(self._path, text, 0), ""), 1000):
+                more.append(line)
+                if line.count('"') % 2:
+                    break
+            return "".join(more)
+        return block
+
+    def _regular(self, block: str, numeric: Collection[str]) -> pl.DataFrame | None:
+        """None unless every row has the same cells, every quote is in place and `numeric` holds numbers."""
+        data = block.encode()
+        schema = {c: pl.Float64 if c in numeric else pl.String for c in self.columns + self._spare}
+        separators = _count_separators(data, ord(self.separator))
+        if separators is None or self.separator == " ":
+            return None
+        try:
+            cells = pl.read_csv(data, has_header=False, separator=self.separator, schema=schema)
+        except pl.exceptions.PolarsError:
+            return None
+        spare = any((cells[c].str.strip_chars(_FILLER) != "").any() for c in self._spare)
+        return cells if separators == len(cells) * (self._width - 1) and not spare else None
+
+    def _evened(self, block: str, done: int) -> pl.DataFrame:
+        rows = [row for row in _rows(self._path, block, self.separator) if _width(row)]
+        for i, row in enumerate(rows):
+            if len(row) == self._named:
+                continue
+            fits = len(row) > self._named >= _width(row)
+            note = (_width(row) == 1 and not is_value(row[0].strip())) or row[0].startswith("# ")
+            if note and not fits:
+                rows[i] = []
+            elif fits or (len(row) < self._named and self._format.ragged_rows == "pad"):
+                rows[i] = (row + [""] * self._named)[: self._named]
+            elif self._format.ragged_rows == "skip" or (
+                row is rows[-1] and len(row) < self._named and not block.endswith("\n")
+            ):
+                rows[i] = [_SKIPPED] * self._named
+                if not self._warned:
+                    _log.warning(
+                        "%s: row %d is cut or ragged, so its cells are skipped.", self.name, done + i + 1
+                    )
+                    self._warned = True
+            else:
+                pad = ", or --ragged-rows pad if only its last cells are left off" * (len(row) < self._named)
+                raise UserError(
+                    f"{self.name}: row {done + i + 1} of the data has {len(row)} cells under {self._named} names. "
+                    f"Check --separator and --header-row, or give --ragged-rows skip to go on without it{pad}."
+                )
+        columns = zip(*filter(None, rows), strict=True) if any(rows) else [()] * self._named
+        return pl.DataFrame([pl.Series(n, c, pl.String) for n, c in zip(self.columns, columns, strict=True)])
+
+
+def _width(row: Row) -> int:
+    """The cells of a row, up to the last that holds anything."""
+    return next((i for i in range(len(row), 0, -1) if row[i - 1].strip(_FILLER)), 0)
+
+
+def _rows(path: Path, block: str, separator: str) -> Iterator[list[str]]:
+    try:
+        yield from csv.reader(io.StringIO(block), delimiter=separator, skipinitialspace=True)
+    except csv.Error:
+        raise UserError(
+            f"{path} has a cell of more than {csv.field_size_limit():,} characters; "
+            "look for a quote that is never closed."
+        ) from None
+
+
+def _separator(path: Path, head: str) -> str:
+    """The one that splits the last lines of the head into the largest share of numbers and times."""
+    tail = [line[:2000] for line in head.split("\n")[:HEAD_ROWS] if re.search(r"\w", line)][-20:]
+
+    def merit(separator: str) -> float:
+        rows = [next(_rows(path, line, separator)) for line in tail]
+        if 3 * sum(len(row) > 1 for row in rows) < 2 * len(rows):
+            return -1
+        cells = [cell.strip() for row in rows for cell in row if cell.strip(_FILLER)]
+        return sum(is_value(cell) and not re.search(r"[;\t|]|:.*,.*,", cell) for cell in cells) / max(
+            len(cells), 1
+        )
+
+    best = max("\t;|,", key=merit)
+    return best if merit(best) >= 0 else ","
+
+
+def _count_separators(data: bytes, separator: int) -> int | None:
+    """Those outside quotes. None if a quote opens in the middle of a cell, or never closes."""
+    codes = np.frombuffer(data, np.uint8)
+    marks = codes == separator
+    if b'"' not in data:
+        return int(np.count_nonzero(marks))
+    quotes = np.flatnonzero(codes == ord('"'))
+    opening = quotes[::2][quotes[::2] > 0]
+    if len(quotes) % 2 or not np.isin(codes[opening - 1], (separator, ord("\n"), ord('"'))).all():
+        return None
+    before = np.searchsorted(np.flatnonzero(marks), quotes)
+    return int(np.count_nonzero(marks) - (before[1::2] - before[::2]).sum())
+
+
+def _plain_numbers(cells: pl.DataFrame, columns: Collection[str]) -> set[str]:
+    return {
+        c for c in columns if cells[c].cast(pl.Float64, strict=False).null_count() == cells[c].null_count()
+    }

@@ -12,6 +12,7 @@ from stream_detector.demo.pump import DAY, life, pump_offsets
 
 PUMPS: Final = 6
 START: Final = datetime(2026, 3, 1, tzinfo=UTC)
+TRAINING_SEED, HISTORY_SEED, DEMO_SEED = range(3)
 
 
 def plant_days(seed: int, start: datetime = START) -> Iterator[pl.DataFrame]:

@@ -2,6 +2,7 @@
 
 The sensors follow the affinity laws, so load moves them together and far more than an early fault does.
 Some faults are faint, some failures come without any sign, and some disturbances are harmless.
+It restarts warm: the minutes of a start-up are left out.
 """
 
 from typing import Final, NamedTuple

@@ -1,0 +1,30 @@
+"""Sends the plant's readings to Kafka at the pace of its clock."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from stream_detector.demo.pump import SENSORS
+from stream_detector.engine.results import ISO_8601
+from stream_detector.kafka.outbox import Outbox
+from stream_detector.kafka.pulse import Pulse
+from stream_detector.settings.kafka import Connection
+
+_STEP_SECONDS = 0.1
+
+
+def feed(
+    connection: Connection, topic: str, days: Iterable[pl.DataFrame], speed: float
+) -> Iterator[pl.DataFrame]:
+    """Yields each lot of rows once it is delivered. The messages say nothing of failures."""
+    outbox, due = Outbox(connection, Pulse(), {}), time.monotonic()
+    minutes = max(1, round(min(speed * _STEP_SECONDS / 60, 60)))
+    message = pl.struct(pl.col("time").dt.to_string(ISO_8601), *SENSORS).struct.json_encode()
+    for day in days:
+        for _, rows in day.group_by((pl.col("time").rank("dense") - 1) // minutes, maintain_order=True):
+            time.sleep(max(0, due - time.monotonic()))
+            outbox.send_all(topic, rows.select(message).to_series().to_list(), rows["pump"].to_list())
+            outbox.flush()
+            due = max(due + 60 * minutes / speed, time.monotonic())  # an outage is not made up for
+            yield rows

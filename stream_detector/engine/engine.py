@@ -95,7 +95,7 @@ class Engine:
             score = np.full(len(chunk), np.nan, np.float32)
             score[windows.scored] = decided.score
             alerting, change = apply_policy(model.manifest.policy, chunk, score, streams["episode"])
-            results.fill(chunk, windows, found.lstm_error, decided, alerting)
+            results.fill(chunk, found, decided, alerting)
             yield from report(
                 self.episodes, model.schema, results.batch, chunk, values, windows, decided, score, change
             )

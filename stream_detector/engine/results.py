@@ -9,8 +9,8 @@ import polars as pl
 from stream_detector.arrays import Bool, Float32, Int32, Int64, UInt8
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.rows import Table
+from stream_detector.engine.scoring import Reconstructed
 from stream_detector.engine.status import STATUS_NAMES
-from stream_detector.engine.windows import Windows
 from stream_detector.inputs.batch import NO_TIME, Batch
 from stream_detector.model.decision import Decided
 from stream_detector.model.model import Model
@@ -32,12 +32,14 @@ class Results:
     time: Int64  # the batch's, or the interval that a reading completed, or the row's number in its stream
     label: Bool  # of that row or interval
     status: UInt8
+    flags: UInt8  # as in ROW
     score: Float32  # NaN where there is none, as are both errors
     lstm_error: Float32
     pca_error: Float32
     alerting: Bool
     missing: Int64  # (sensors,) how many values were missing
     expected: Float32 | None = None  # (n, sensors), scaled; only on request
+    actual: Float32 | None = None  # the same, of the row as it was scored
     alerts: list[Alert] = field(default_factory=list)  # in the order of the rows that caused them
     evicted: list[str] = field(default_factory=list)
 
@@ -52,26 +54,27 @@ class Results:
             time=np.empty(n, np.int64),
             label=np.empty(n, np.bool_),
             status=np.empty(n, np.uint8),
+            flags=np.empty(n, np.uint8),
             score=score,
             lstm_error=lstm_error,
             pca_error=pca_error,
             alerting=np.empty(n, np.bool_),
             missing=np.zeros(sensors, np.int64),
             expected=np.full((n, sensors), np.nan, np.float32) if explain else None,
+            actual=np.full((n, sensors), np.nan, np.float32) if explain else None,
         )
 
-    def fill(
-        self, rows: Table, windows: Windows, lstm_error: Float32, decided: Decided, alerting: Bool
-    ) -> None:
+    def fill(self, rows: Table, found: Reconstructed, decided: Decided, alerting: Bool) -> None:
         """Put a chunk's findings back in the batch's order."""
         at = rows["index"]
         self.slot[at], self.time[at], self.label[at] = rows["slot"], rows["time"], rows["label"]
-        self.status[at], self.alerting[at] = rows["status"], alerting
-        at = at[windows.scored]
-        self.score[at], self.lstm_error[at], self.pca_error[at] = decided.score, lstm_error, decided.pca_error
-        self.missing += windows.missing
-        if self.expected is not None:
-            self.expected[at] = decided.expected[:, : len(self.missing)]
+        self.status[at], self.flags[at], self.alerting[at] = rows["status"], rows["flags"], alerting
+        at = at[found.windows.scored]
+        self.score[at], self.pca_error[at] = decided.score, decided.pca_error
+        self.lstm_error[at] = found.lstm_error
+        self.missing += found.windows.missing
+        if self.expected is not None and self.actual is not None:
+            self.expected[at], self.actual[at] = decided.expected[:, : len(self.missing)], found.rows
 
     @property
     def above(self) -> Bool:

@@ -1,7 +1,7 @@
 """The streams of one partition: their ids, and their state in arrays with a line a stream."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress, repeat
+from itertools import repeat
 from typing import Any, Final
 
 import numpy as np
@@ -49,9 +49,9 @@ class Streams:
     def place(self, names: Sequence[str], stream: Int32) -> Int32:
         """The slots of the leading rows, as far as the first whose stream there is no room for."""
         if len(names) > len(stream):
-            used, stream = np.unique(stream, return_inverse=True)
+            used, codes = np.unique(stream, return_inverse=True)
             names = [names[code] for code in used[used != NO_STREAM]]
-            stream = (stream - (len(used) - len(names))).astype(np.int32)
+            stream = (codes - (len(used) - len(names))).astype(np.int32)
         known = np.fromiter(map(self.slots.get, names, repeat(_UNKNOWN)), np.int32, len(names))
         known = np.append(known, np.int32(NO_SLOT))  # NO_STREAM indexes the end
         new = np.flatnonzero(known[stream] == _UNKNOWN)
@@ -111,7 +111,7 @@ class Streams:
 
     def adopt(self, names: list[str | None], rows_seen: int) -> None:
         """Give an empty table these streams, in these slots."""
-        slots = dict(compress(zip(names, range(len(names)), strict=True), (n is not None for n in names)))
+        slots = {name: slot for slot, name in enumerate(names) if name is not None}
         free = [slot for slot, name in enumerate(names) if name is None]
         if free[:1] != [NO_SLOT] or len(slots) + len(free) != len(names):
             raise ValueError("its stream ids are not distinct")

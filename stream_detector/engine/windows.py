@@ -66,7 +66,9 @@ def _scale(
 
 
 @inlined
-def _is_faulty(still: int, absent: int, still_limit: int, absent_limit: int) -> bool:
+def _is_faulty(
+    still: np.uint16, absent: np.uint16, still_limit: np.uint16, absent_limit: np.uint16
+) -> np.bool_:
     return (still >= still_limit) | (absent >= absent_limit)
 
 
@@ -123,7 +125,7 @@ def _build(
                             faulty = _is_faulty(
                                 still[slot, s], absent[slot, s], still_limit[s], absent_limit[s]
                             )
-                            faults.extend([i, s, np.int64(faulty)])
+                            faults.extend([i, s, int(faulty)])
             if due:
                 scored[count], ends[count], full[count] = i, top, filled[slot] >= lookback - 1
                 if not full[count]:

@@ -40,7 +40,7 @@ def load_settings(
     in_file = _read_config(config) if config else {}
     loaded = []
     for group in groups:
-        values = {}
+        values: dict[str, Any] = {}
         for name, key in keys(group).items():
             sources = (in_file.get(key), os.environ.get(variable(key)) or None, flags.get(name))
             given = [value for value in sources if value is not None]

@@ -1,0 +1,89 @@
+"""What `score` does: reading, scoring and writing run side by side."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from stream_detector.engine.engine import Engine
+from stream_detector.engine.results import ISO_8601, Results
+from stream_detector.engine.status import STATUS_NAMES, Status
+from stream_detector.errors import listed
+from stream_detector.inputs.reader import read_batches
+from stream_detector.inputs.spreadsheets import as_inert_text
+from stream_detector.model.model import Model
+from stream_detector.parallel import cores, map_ahead
+from stream_detector.settings.files import FileFormat
+
+_ADVICE = {
+    Status.WRONG_RATE: "Rows at another rate than the history's were not scored. Train with --resample, "
+    "or on a history at this rate.",
+    Status.LATE: "Late rows are older than an earlier row of their stream. If the file holds several machines, "
+    "train with --stream.",
+}
+
+
+class Tally:
+    """Accounts for every row."""
+
+    def __init__(self, model: Model) -> None:
+        self._sensors = model.schema.sensors
+        self._rows = np.zeros(len(Status), np.int64)
+        self._missing = np.zeros(len(self._sensors), np.int64)
+        self._alerts: Counter[str] = Counter()
+
+    def add(self, results: Results) -> None:
+        self._rows += np.bincount(results.status, minlength=len(Status))
+        self._missing += results.missing
+        self._alerts.update(alert.kind for alert in results.alerts if alert.state == "firing")
+
+    def __str__(self) -> str:
+        rows = ", ".join(f"{n:,} {name}" for name, n in zip(STATUS_NAMES, self._rows, strict=True) if n)
+        alerts = ", ".join(f"{n:,} {kind}" for kind, n in self._alerts.items())
+        lines = [f"Rows: {rows or 'none'}.", f"Alerts fired: {alerts or 'none'}."]
+        if lacking := [
+            self._sensors[s] for s in np.argsort(-self._missing, kind="stable") if self._missing[s]
+        ]:
+            lines.append(f"Missing values: {self._missing.sum():,}, in {listed(lacking)}.")
+        lines += [advice for status, advice in _ADVICE.items() if self._rows[status] > self._rows.sum() / 100]
+        return "\n".join(lines)
+
+
+def backtest(
+    model: Model, paths: list[Path], file_format: FileFormat, scores: BinaryIO, alerts: BinaryIO | None
+) -> Tally:
+    tally, process = Tally(model), partial(Engine(model).process, threads=cores())
+
+    def scored() -> Iterator[Results]:
+        for results in map_ahead(process, read_batches(paths, model.schema, file_format), threads=1):
+            tally.add(results)
+            if alerts:
+                alerts.writelines(alert.model_dump_json().encode() + b"\n" for alert in results.alerts)
+            yield results
+
+    for number, frame in enumerate(_in_input_order(scored())):
+        if frame["time"].dtype == pl.Float64:
+            frame = frame.with_columns(pl.col("time").cast(pl.String).str.strip_suffix(".0"))
+        as_inert_text(frame).write_csv(scores, include_header=number == 0, datetime_format=ISO_8601)
+    return tally
+
+
+def _in_input_order(scored: Iterable[Results]) -> Iterator[pl.DataFrame]:
+    """A file that was read in another order, such as one that is newest first, is held until its end."""
+    for _, of_file in groupby(scored, lambda results: results.batch.origin):
+        written, held, positions = 0, [], []
+        for results in of_file:
+            position = results.batch.position
+            if not held and (position == np.arange(written + 1, written + 1 + len(position))).all():
+                written += len(position)
+                yield results.frame()
+            else:
+                held.append(results.frame())
+                positions.append(position)
+        if held:
+            yield pl.concat(held)[np.argsort(np.concatenate(positions), kind="stable")]

@@ -1,0 +1,129 @@
+"""Alerts as metrics: how many there were, and which streams have one now."""
+
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, product
+from typing import Final, get_args
+
+from prometheus_client.core import Metric
+
+from stream_detector.engine.alerts import Alert, Kind, State
+from stream_detector.engine.engine import Engine
+from stream_detector.engine.episodes import SCORE
+from stream_detector.inputs.batch import Partition
+from stream_detector.metrics.families import counter, gauge
+
+HOLD: Final = 120.0
+"""Seconds for which a stream stays listed after it fires, so that a scrape meets even the shortest episode."""
+
+_REMEMBERED = 10_001  # streams that fired lately; above any cap, so that an overflow always shows
+_SENSORS = 3  # listed for each alert
+
+Stream = tuple[Partition, str]
+Blame = dict[str, float]
+"""Sensors at fault, and their shares."""
+
+
+class _OfOneKind:
+    """Both tables have the newest last."""
+
+    def __init__(self) -> None:
+        self.open: dict[Stream, dict[str, Blame]] = {}  # by episode; a stream may have several sensor faults
+        self.fired: OrderedDict[Stream, tuple[float, Blame]] = OrderedDict()
+        self.episodes = 0
+
+    def start(self, stream: Stream, episode: str, blame: Blame) -> None:
+        episodes = self.open[stream] = self.open.pop(stream, {})
+        self.episodes += episode not in episodes
+        episodes[episode] = blame
+
+    def end(self, stream: Stream, episode: str) -> None:
+        episodes = self.open.get(stream, {})
+        self.episodes -= episodes.pop(episode, None) is not None
+        if not episodes:
+            self.open.pop(stream, None)
+
+    def hold(self, stream: Stream, blame: Blame, now: float) -> None:
+        self.fired[stream] = now, blame
+        self.fired.move_to_end(stream)
+        if len(self.fired) > _REMEMBERED:
+            self.fired.popitem(last=False)
+
+    def listed(self, cap: int, now: float) -> tuple[dict[Stream, tuple[int, Blame]], int]:
+        """The newest streams, with their open episodes and sensors; and how many streams are left out."""
+        while self.fired and next(iter(self.fired.values()))[0] < now - HOLD:
+            self.fired.popitem(last=False)
+        earlier = (stream for stream in reversed(self.open) if stream not in self.fired)
+        listed = {}
+        for stream in islice(chain(reversed(self.fired), earlier), cap):
+            episodes = self.open.get(stream, {})
+            blames = episodes.values() or [self.fired[stream][1]]
+            listed[stream] = len(episodes), dict(islice(chain(*map(dict.items, blames)), _SENSORS))
+        ended = len(self.fired) - sum(map(self.open.__contains__, self.fired))
+        return listed, len(self.open) + ended - len(listed)
+
+
+class AlertBook:
+    """Each kind has a cap of its own, so that a plant gone silent cannot crowd out an early warning."""
+
+    def __init__(self) -> None:
+        self._kinds = {kind: _OfOneKind() for kind in get_args(Kind)}
+        self._counts = Counter[tuple[str, ...]](dict.fromkeys(product(self._kinds, get_args(State)), 0))
+        self._lock = threading.Lock()
+
+    def add(self, partition: Partition, alerts: Sequence[Alert], records: bool, now: float) -> None:
+        with self._lock:
+            for alert in alerts:
+                self._counts[alert.kind, alert.state] += 1
+                kind, stream = self._kinds[alert.kind], (partition, alert.stream or "")
+                episode = "" if alert.kind == "silent" else alert.episode
+                if alert.state == "resolved":
+                    kind.end(stream, episode)
+                    continue
+                blame = {sensor.name: sensor.share for sensor in alert.sensors[:_SENSORS]}
+                kind.hold(stream, blame, now)
+                if not records:  # nothing resolves a record
+                    kind.start(stream, episode, blame)
+
+    def adopt(self, partition: Partition, engine: Engine, silent: Iterable[str]) -> None:
+        """Take over the episodes of a restored partition. Its state does not say what a score was blamed on."""
+        model = engine.model
+        by_score = self._kinds["early_warning" if model.manifest.horizon else "anomaly"]
+        with self._lock:
+            for slot, episodes in engine.episodes.open.items():
+                stream = partition, str(engine.streams.names[slot])
+                for about, episode in episodes.items():
+                    if about == SCORE:
+                        by_score.start(stream, episode, {})
+                    else:
+                        self._kinds["sensor_fault"].start(stream, episode, {model.schema.sensors[about]: 1.0})
+            for name in silent:
+                self._kinds["silent"].start((partition, name), "", {})
+
+    def forget(self, partition: Partition) -> None:
+        with self._lock:
+            for kind in self._kinds.values():
+                for stream in [stream for stream in kind.open if stream[0] == partition]:
+                    kind.episodes -= len(kind.open.pop(stream))
+
+    def families(self, cap: int, now: float) -> Iterator[Metric]:
+        with self._lock:
+            found = {name: kind.listed(cap, now) for name, kind in self._kinds.items()}
+        streams, shares = Counter[tuple[str, ...]](), dict[tuple[str, ...], float]()
+        for kind, (listed, _) in found.items():
+            for (partition, name), (episodes, blame) in listed.items():
+                streams[kind, partition.topic, name] += episodes
+                shares |= {(kind, partition.topic, name, sensor): share for sensor, share in blame.items()}
+        labels = "kind", "topic", "stream"
+        yield counter("alerts", "Alerts sent.", self._counts, "kind", "state")
+        episodes_open = {name: kind.episodes for name, kind in self._kinds.items()}
+        yield gauge("open_episodes", "Episodes that have fired and not resolved.", episodes_open, "kind")
+        yield gauge(
+            "stream_alert", "A stream's open episodes; 0 if one fired lately and ended.", streams, *labels
+        )
+        yield gauge(
+            "stream_alert_share", "A sensor's share of the blame when it fired.", shares, *labels, "sensor"
+        )
+        unlisted = {kind: count for kind, (_, count) in found.items()}
+        yield gauge("unlisted_alerts", "Streams that stream_alert has no room for.", unlisted, "kind")

@@ -1,0 +1,55 @@
+"""How each sensor's live values compare with its range in training."""
+
+import random
+from collections.abc import Iterator
+
+import numpy as np
+from prometheus_client.core import Metric
+
+from stream_detector.engine.results import Results
+from stream_detector.engine.streams import Streams
+from stream_detector.metrics.families import counter
+from stream_detector.model.model import Model
+
+_PAUSE = 0.1  # seconds between samples, so that their cost does not grow with the load
+_ROWS = 64  # in a sample
+_MARGIN = 1e-3  # of a sensor's scale: rounding is not drift
+
+
+class Drift:
+    """Counts for the sensors of one model."""
+
+    def __init__(self, model: Model) -> None:
+        self._names, self._sensors = model.schema.sensors, model.sensors
+        self._low = model.sensors.low - _MARGIN * model.sensors.scale
+        self._high = model.sensors.high + _MARGIN * model.sensors.scale
+        self._counts = np.zeros((3, len(self._names)), np.int64)  # below, within and above
+        self._missing = np.zeros(len(self._names), np.int64)
+        self._due = -np.inf
+
+    def add(self, results: Results, streams: Streams, now: float) -> None:
+        self._missing += results.missing
+        if now < self._due:
+            return
+        scored = np.flatnonzero(~np.isnan(results.score))
+        if not len(scored):
+            return
+        self._due, step = now + _PAUSE, -(-len(scored) // _ROWS)
+        rows = scored[random.randrange(step) :: step]  # a fixed start could always meet the same streams
+        if results.batch.tag is None:
+            values = results.batch.values[rows]
+        else:  # the batch holds single readings; the stream holds the row that they were assembled into
+            values = self._sensors.unscale(streams["buffer"][results.slot[rows], -1])
+        within = (values >= self._low) & (values <= self._high)
+        self._counts += np.sum([values < self._low, within, values > self._high], axis=1)
+
+    def collect(self) -> Iterator[Metric]:
+        samples: dict[tuple[str, ...], float] = {
+            (name, side): count
+            for side, counts in zip(("below", "within", "above"), self._counts.tolist(), strict=True)
+            for name, count in zip(self._names, counts, strict=True)
+        }
+        meaning = "Sampled values, by where they lie against the sensor's training range."
+        yield counter("sensor_samples", meaning, samples, "sensor", "range")
+        missing = dict(zip(self._names, self._missing.tolist(), strict=True))
+        yield counter("sensor_missing_values", "Values that were absent or unreadable.", missing, "sensor")

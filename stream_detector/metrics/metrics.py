@@ -1,0 +1,154 @@
+"""What a worker reports. It calls these methods from its poll loop; a scrape reads from another thread."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.metadata import version
+from typing import Literal, get_args
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import Metric
+
+from stream_detector.engine.alerts import Alert
+from stream_detector.engine.engine import Engine
+from stream_detector.engine.results import Results
+from stream_detector.inputs.batch import Partition
+from stream_detector.metrics.alerts import AlertBook
+from stream_detector.metrics.drift import Drift
+from stream_detector.metrics.families import Distribution, Tally, gauge
+from stream_detector.metrics.rows import RowCounts
+from stream_detector.metrics.server import Health, health_families
+from stream_detector.metrics.streams import Latest, stream_families
+from stream_detector.model.model import Model
+from stream_detector.settings.base import TICKS, ticks
+from stream_detector.settings.metrics import Monitoring
+
+Restore = Literal["restored", "new", "cold"]
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+
+
+class Metrics:
+    """One worker's metrics and health, in a registry of its own."""
+
+    def __init__(self, settings: Monitoring, clock: Callable[[], float] = time.monotonic) -> None:
+        self._cap, self._patience = settings.metrics_streams, ticks(settings.stalled_after) / TICKS
+        self._clock, self._polled, self._ready = clock, clock(), False
+        self._version = version("stream-detector")
+        self._model: _InUse | None = None
+        self._partitions: dict[Partition, Latest] = {}
+        self._lag: dict[tuple[str, ...], float] = {}
+        self._rows, self._alerts = RowCounts(), AlertBook()
+        self._dead_letters = Tally("dead_letters", "Messages sent to the dead-letter topic.", "reason", ())
+        self._tombstones = Tally("tombstones", "Messages without a value.")
+        self._evicted = Tally("evicted_streams", "Streams dropped at the stream limit.")
+        self._split = Tally("split_streams", "Streams seen in more than one partition.")
+        self._skipped = Tally("skipped_offsets", "Offsets that retention deleted before they were read.")
+        self._commits = Tally("commits", "Offset commits.", "outcome", ("ok", "failed"))
+        self._written = Tally("checkpoint_bytes", "Bytes of state written.")
+        self._restores = Tally("restores", "Partitions taken over.", "outcome", get_args(Restore))
+        self._loads = Tally("model_loads", "Model files read.", "outcome", ("loaded", "refused"))
+        self._latency = Distribution("latency_seconds", "From a message's timestamp to its score.", _SECONDS)
+        self._writing = Distribution("checkpoint_seconds", "Time to write a partition's state.", _SECONDS)
+        self._restoring = Distribution("restore_seconds", "Time to restore and replay a partition.", _SECONDS)
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.registry.register(self)
+        for part in vars(self).values():
+            if isinstance(part, RowCounts | Tally | Distribution):
+                self.registry.register(part)
+
+    def alive(self) -> None:
+        self._polled = self._clock()
+
+    def ready(self, ready: bool) -> None:
+        self._ready = ready
+
+    def health(self) -> Health:
+        live = self._clock() - self._polled <= self._patience
+        return Health(live, live and self._ready)
+
+    def model(self, model: Model) -> None:
+        self._model = _InUse(model)
+        self._loads.add(1, "loaded")
+
+    def model_refused(self) -> None:
+        self._loads.add(1, "refused")
+
+    def assigned(self, partition: Partition, engine: Engine, silent: Iterable[str] = ()) -> None:
+        """A partition is restored. `silent` names its streams that have an open `silent` episode."""
+        self._partitions[partition] = Latest(engine)
+        self._alerts.adopt(partition, engine, silent)
+
+    def forget(self, partition: Partition) -> None:
+        self._partitions.pop(partition, None)
+        self._lag.pop((partition.topic, str(partition.partition)), None)
+        self._alerts.forget(partition)
+
+    def rows(self, partition: Partition, results: Results) -> None:
+        """A batch of an assigned partition was scored. This counts its alerts too."""
+        latest = self._partitions[partition]
+        latest.add(results)
+        self._rows.add(results)
+        if self._model and self._model.model.id == results.model.id:
+            self._model.drift.add(results, latest.engine.streams, self._clock())
+        if results.evicted:
+            self._evicted.add(len(results.evicted))
+        if results.alerts:
+            self._alerts.add(partition, results.alerts, results.model.schema.columns.records, self._clock())
+
+    def alerts(self, partition: Partition, alerts: Sequence[Alert]) -> None:
+        """Alerts that no row caused: silence, a reset or a new model."""
+        self._alerts.add(partition, alerts, False, self._clock())
+
+    def dead_letters(self, reason: str, count: int) -> None:
+        self._dead_letters.add(count, str(reason))
+
+    def tombstones(self, count: int) -> None:
+        self._tombstones.add(count)
+
+    def split_streams(self, count: int) -> None:
+        self._split.add(count)
+
+    def skipped_offsets(self, count: int) -> None:
+        self._skipped.add(count)
+
+    def checkpoint(self, size: int, seconds: float) -> None:
+        self._written.add(size)
+        self._writing.observe(seconds)
+
+    def commit(self, ok: bool) -> None:
+        self._commits.add(1, "ok" if ok else "failed")
+
+    def restore(self, outcome: Restore, seconds: float) -> None:
+        self._restores.add(1, outcome)
+        self._restoring.observe(seconds)
+
+    def lag(self, partition: Partition, messages: int) -> None:
+        self._lag[partition.topic, str(partition.partition)] = messages
+
+    def latency(self, seconds: float, count: int) -> None:
+        self._latency.observe(max(seconds, 0.0), count)  # a producer's clock may run ahead
+
+    def collect(self) -> Iterator[Metric]:
+        yield gauge("build_info", "The release that is running.", {self._version: 1}, "version")
+        yield from health_families(self.health())
+        yield gauge("consumer_lag_messages", "Messages not yet read.", self._lag, "topic", "partition")
+        yield from stream_families(self._partitions.copy(), self._cap)
+        yield from self._alerts.families(self._cap, self._clock())
+        if self._model:
+            yield from self._model.collect()
+
+
+class _InUse:
+    """The metrics that a new model replaces."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.drift, self._loaded = model, Drift(model), time.time()
+
+    def collect(self) -> Iterator[Metric]:
+        yield gauge("model_info", "The model in use.", {self.model.id: 1}, "model")
+        yield gauge("model_loaded_timestamp_seconds", "When this worker began to use it.", self._loaded)
+        yield gauge(
+            "threshold", "A score is above when it exceeds this.", self.model.manifest.policy.threshold
+        )
+        yield from self.drift.collect()

@@ -1,0 +1,95 @@
+"""The streams that a worker holds: how many are in each state, and the highest of their scores."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from itertools import repeat
+
+import numpy as np
+from prometheus_client.core import Metric
+
+from stream_detector.arrays import Float32, Int32, UInt8
+from stream_detector.engine.engine import Engine
+from stream_detector.engine.results import Results
+from stream_detector.engine.status import Status
+from stream_detector.engine.streams import NO_SLOT
+from stream_detector.inputs.batch import Partition
+from stream_detector.metrics.families import gauge
+from stream_detector.model.jit import compiled
+
+_STATES = ("normal", "alerting", "warming", "skipped", "wrong_rate")
+
+
+class Latest:
+    """The latest score and status of each stream in one partition, by slot.
+
+    A scrape reads this from another thread without a lock: it may be a batch out of date, but stops nothing.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._streams = engine.streams
+        self._score = np.full(0, np.nan, np.float32)
+        self._status = np.zeros(0, np.uint8)
+
+    def add(self, results: Results) -> None:
+        streams, slots = self.engine.streams, results.slot
+        if streams is not self._streams:  # the model was swapped, and its scores mean something else
+            self._streams, self._score, self._status = streams, self._score[:0], self._status[:0]
+        if len(streams.names) > len(self._score):
+            more = (0, 2 * len(streams.names) - len(self._score))
+            self._status = np.pad(self._status, more)
+            self._score = np.pad(self._score, more, constant_values=np.nan)
+        if results.evicted:
+            slots = self._without_evicted(results)
+        _keep_latest(slots, results.score, results.status, self._score, self._status)
+
+    def _without_evicted(self, results: Results) -> Int32:
+        """Clear the slots that may have changed hands, and give NO_SLOT to rows of the streams that left."""
+        streams, batch = self._streams, results.batch
+        free = np.flatnonzero(streams["last_seen"][: len(streams.names)] == 0)
+        for slots in (free, results.slot):
+            self._score[slots], self._status[slots] = np.nan, Status.SCORED
+        now = np.array([*map(streams.slots.get, batch.names, repeat(NO_SLOT)), NO_SLOT], np.int32)
+        return np.where(now[batch.stream] == results.slot, results.slot, np.int32(NO_SLOT))
+
+    def highest(self, count: int) -> list[tuple[float, str]]:
+        if self._streams is not self.engine.streams:
+            return []
+        score, names = self._score.copy(), self._streams.names
+        slots = np.flatnonzero(~np.isnan(score))
+        if len(slots) > count:
+            slots = slots[np.argpartition(-score[slots], count)[:count]]
+        return [(float(score[slot]), name) for slot in slots.tolist() if (name := names[slot]) is not None]
+
+    def states(self) -> dict[str, int]:
+        streams, status = self.engine.streams, self._status
+        alerting = streams["episode"]["alerting"][: len(streams.names)].copy()
+        known = min(len(status), len(alerting))
+        quiet = status[:known][~alerting[:known]]
+        counts = {state: int(np.count_nonzero(quiet == Status[state.upper()])) for state in _STATES[2:]}
+        counts["alerting"] = int(np.count_nonzero(alerting))
+        return counts | {"normal": max(len(streams.slots) - sum(counts.values()), 0)}
+
+
+def stream_families(partitions: dict[Partition, Latest], cap: int) -> Iterator[Metric]:
+    states = Counter(dict.fromkeys(_STATES, 0))
+    scores: list[tuple[float, str, str]] = []
+    for partition, latest in partitions.items():
+        states.update(latest.states())
+        scores += [(score, partition.topic, name) for score, name in latest.highest(cap)]
+    yield gauge("streams", "Streams held, by state.", states, "state")
+    highest: dict[tuple[str, ...], float] = {}
+    for score, topic, name in heapq.nlargest(cap, scores):
+        highest.setdefault((topic, name), score)  # a split stream is in two partitions
+    yield gauge("stream_score", "The latest score of the highest streams.", highest, "topic", "stream")
+
+
+@compiled
+def _keep_latest(slots: Int32, score: Float32, status: UInt8, scores: Float32, statuses: UInt8) -> None:
+    """A late, repeated or merged row says nothing new of its stream. A skipped one takes its score away."""
+    for i in range(len(slots)):
+        if slots[i] != NO_SLOT and (
+            status[i] <= Status.SKIPPED.value or status[i] == Status.WRONG_RATE.value
+        ):
+            scores[slots[i]], statuses[slots[i]] = score[i], status[i]

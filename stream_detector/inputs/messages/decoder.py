@@ -1,0 +1,213 @@
+"""Turns the messages of one partition into a batch."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from msgspec import UNSET
+
+from stream_detector.arrays import Int32, Int64
+from stream_detector.errors import quoted
+from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch, Partition
+from stream_detector.inputs.messages.cells import to_texts, to_times
+from stream_detector.inputs.messages.documents import Cell
+from stream_detector.inputs.messages.keys import stream_ids
+from stream_detector.inputs.messages.missing import MissingFields
+from stream_detector.inputs.messages.results import (
+    MAX_MESSAGE_BYTES,
+    MAX_STREAM_LENGTH,
+    Decoded,
+    Message,
+    Reason,
+    Refused,
+    Reject,
+)
+from stream_detector.inputs.messages.rows import Observer, RowReader, Rows
+from stream_detector.inputs.messages.wanted import Plan, make_plan
+from stream_detector.inputs.names import tag_indexes
+from stream_detector.inputs.numbers import mask_missing
+from stream_detector.inputs.times import join_time
+from stream_detector.model.schema import Schema
+from stream_detector.settings.base import TICKS
+from stream_detector.settings.messages import MessageFormat
+
+if TYPE_CHECKING:
+    from stream_detector.inputs.messages.avro import AvroReader
+
+_KNOWN_TAGS = 100_000
+_NO_EXTRAS = pl.DataFrame()
+
+Column = Sequence[Cell]
+
+
+class Decoder:
+    """What a message gives depends on that message alone, so reading it again after a crash gives the same.
+
+    `observe` makes, for each topic, something to be shown rows with new fields.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        settings: MessageFormat,
+        observe: Callable[[str, Plan], Observer] = MissingFields,
+    ) -> None:
+        self.plan = make_plan(schema, settings)
+        self._schema, self._settings, self._observe = schema, settings, observe
+        self._extras = schema.extras
+        self._readers: dict[str, RowReader] = {}
+        self._tags: dict[Cell, int] = {}
+        self._avro: AvroReader | None = None
+        if settings.schema_registry:
+            from stream_detector.inputs.messages import avro
+
+            self._avro = avro.AvroReader(settings.schema_registry, settings.registry)
+
+    def decode(self, partition: Partition, messages: Sequence[Message]) -> Decoded:
+        """Raises `RegistryUnavailable` if a schema is needed and cannot be fetched."""
+        refusals: dict[int, Refused] = {}
+        rows, tombstones = self._read(partition.topic, messages, refusals)
+        one_each = len(rows.message) == len(messages) and not rows.batched
+        sources = messages if one_each else [messages[index] for index in rows.message.tolist()]
+        columns: list[Column] = list(zip(*rows.labels, strict=True)) or [()] * len(self.plan.matcher.labels)
+
+        bad_rows: dict[int, Refused] = {}
+        names, stream = self._streams(partition, sources, rows, columns[self.plan.stream], bad_rows)
+        extras = zip(self._extras, map(to_texts, columns[self.plan.extras]), strict=True)
+        mask_missing(rows.values, self._schema.file_format)
+        batch = Batch(
+            origin=partition,
+            position=np.array([message.offset() for message in sources], np.int64),
+            names=names,
+            stream=stream,
+            time=self._times(sources, columns[self.plan.time], bad_rows),
+            values=rows.values,
+            extras=pl.DataFrame(dict(extras)) if self._extras else _NO_EXTRAS,
+            tag=self._tag_indexes(*tags) if (tags := columns[self.plan.tag]) else None,
+        )
+        if bad_rows:
+            batch = batch[np.delete(np.arange(len(batch)), list(bad_rows))]
+            for row in sorted(bad_rows):
+                refusals.setdefault(int(rows.message[row]), bad_rows[row])
+        rejects = [
+            Reject(index, refusals[index].reason, refusals[index].detail) for index in sorted(refusals)
+        ]
+        return Decoded(batch, rejects, tombstones)
+
+    def _read(
+        self, topic: str, messages: Sequence[Message], refusals: dict[int, Refused]
+    ) -> tuple[Rows, int]:
+        """The rows, and the count of tombstones."""
+        if topic not in self._readers:
+            observer = self._observe(topic, self.plan)
+            self._readers[topic] = RowReader(self.plan.matcher, self._settings.rows_from, observer)
+        reader = self._readers[topic]
+        values = [message.value() for message in messages]
+        if not self._avro and all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES:  # type: ignore[arg-type]
+            return reader.read(values, refusals), 0  # type: ignore[arg-type]
+
+        documents, indexes = [], []
+        for index, value in enumerate(values):
+            if value is None:
+                continue
+            try:
+                if len(value) > MAX_MESSAGE_BYTES:
+                    raise Refused(Reason.TOO_LARGE, f"It is larger than {MAX_MESSAGE_BYTES >> 20} MiB.")
+                documents.append(self._avro.as_json(messages[index], value) if self._avro else value)
+                indexes.append(index)
+            except Refused as refusal:
+                refusals[index] = refusal
+        unread: dict[int, Refused] = {}
+        rows = reader.read(documents, unread)
+        refusals.update((indexes[document], refusal) for document, refusal in unread.items())
+        batched = frozenset(indexes[document] for document in rows.batched)
+        return rows._replace(
+            message=np.array(indexes, np.int64)[rows.message], batched=batched
+        ), values.count(None)
+
+    def _streams(
+        self,
+        partition: Partition,
+        sources: Sequence[Message],
+        rows: Rows,
+        fields: list[Column],
+        bad_rows: dict[int, Refused],
+    ) -> tuple[list[str], Int32]:
+        source = self.plan.stream_source
+        if source == "topic":
+            return [partition.topic], np.zeros(len(sources), np.int32)
+        if source == "field":
+            ids = _joined_ids(fields)
+        else:
+            avro = partial(self._avro.key_content, sources) if self._avro else None
+            ids = stream_ids([message.key() for message in sources], avro)
+        if source == "key or field" and (rows.batched or not all(ids)):
+            for row, own in enumerate(_joined_ids(fields)):
+                if own and (not ids[row] or rows.message[row] in rows.batched):
+                    ids[row] = own  # one key cannot stand for the several machines of a batch
+        stream = np.arange(len(ids), dtype=np.int32)
+        if max(map(len, ids), default=0) > MAX_STREAM_LENGTH:
+            detail = f"Its stream id is longer than {MAX_STREAM_LENGTH} characters. Check --stream-from."
+            for row in [row for row, name in enumerate(ids) if len(name) > MAX_STREAM_LENGTH]:
+                bad_rows[row], ids[row] = Refused(Reason.KEY_TOO_LONG, detail), ""
+        if not all(ids):
+            stream[[not name for name in ids]] = NO_STREAM
+        return ids, stream
+
+    def _times(self, sources: Sequence[Message], fields: list[Column], bad_rows: dict[int, Refused]) -> Int64:
+        kind = self._schema.time_kind
+        if kind == "none":
+            return np.full(len(sources), NO_TIME)
+        cells = _joined_times(*fields) if len(fields) > 1 else fields[0] if fields else [UNSET] * len(sources)
+        ticks = to_times(cells, kind, self._schema.file_format)
+        for row in np.flatnonzero(ticks == NO_TIME).tolist():
+            cell = cells[row]
+            if cell is UNSET:
+                has_one, milliseconds = sources[row].timestamp()
+                if self.plan.kafka_time and has_one and 0 <= milliseconds < 2**47:
+                    ticks[row] = milliseconds * (TICKS // 1000)
+            elif cell not in (None, "") and not self._schema.columns.records:
+                expected = (
+                    "a number" if kind == "counter" else "ISO 8601, an epoch number or as in the history"
+                )
+                detail = f"Its time, {quoted(cell, limit=60)}, is not {expected}. Check --time-from."
+                bad_rows.setdefault(row, Refused(Reason.BAD_TIME, detail))
+        return ticks
+
+    def _tag_indexes(self, tags: Column) -> Int32:
+        if set(map(type, tags)) - {str}:  # as keys, 1 and true would be one
+            tags = to_texts(tags).to_list()
+        if len(self._tags) > _KNOWN_TAGS:
+            self._tags.clear()
+        known = self._tags
+        if new := list(set(tags) - known.keys()):
+            found = dict(zip(new, tag_indexes(to_texts(new), self.plan.tags).tolist(), strict=True))
+            known = known | found
+            self._tags.update((tag, index) for tag, index in found.items() if len(str(tag)) < 500)
+        return np.array([known[tag] for tag in tags], np.int32)
+
+
+def _joined_ids(fields: list[Column]) -> list[str]:
+    """Empty unless every field has a value."""
+    parts = [
+        [cell.strip() if type(cell) is str else "" for cell in column]
+        if set(map(type, column)) <= {str, type(UNSET)}
+        else to_texts(column).fill_null("").to_list()
+        for column in fields
+    ]
+    return (
+        parts[0]
+        if len(parts) == 1
+        else ["/".join(row) if all(row) else "" for row in zip(*parts, strict=True)]
+    )
+
+
+def _joined_times(dates: Column, clocks: Column) -> Column:
+    """A row with only one of the two fields has its whole time there."""
+    both = join_time(to_texts(dates), to_texts(clocks))
+    return [
+        clock if date is UNSET else date if clock is UNSET else joined
+        for date, clock, joined in zip(dates, clocks, both, strict=True)
+    ]

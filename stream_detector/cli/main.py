@@ -14,7 +14,7 @@ from stream_detector.errors import UserError
 
 COMMANDS = (
     "demo", "train", "inspect", "score", "evaluate", "calibrate",
-    "replay", "run", "watch", "capture", "reset",
+    "replay", "run", "watch", "capture", "reset", "simulate",
 )  # fmt: skip
 """Each is a function in the module of its name."""
 

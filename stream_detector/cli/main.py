@@ -23,6 +23,7 @@ _EXTRAS = {
     "keras": "train",
     "sklearn": "train",
     "matplotlib": "train",
+    "jinja2": "train",
     "fastavro": "avro",
 }
 

@@ -51,11 +51,11 @@ def holds_times(cells: pl.Series) -> bool:
     return 2 * sum(is_time(cell.strip()) for cell in some) > len(some)
 
 
-def _holds_clock(cells: pl.Series) -> bool:
+def holds_clock(cells: pl.Series) -> bool:
     """Whether these are times of day. 10.03.24 is taken for one only if its neighbours are no dates."""
     text = filled(cells)
     shapes = shapes_of(text.head(9))
-    if not all(map(clock_spelling, shapes)):
+    if not (shapes and all(map(clock_spelling, shapes))):
         return False
     if not any(spelling_of(shape, "day_first") for shape in shapes):
         return True
@@ -66,9 +66,9 @@ def find_time(table: Table, taken: Collection[str] = ()) -> tuple[str, ...]:
     """The obvious time column, or date and time of day; none if there is none."""
     free = [column for column in table.columns if column not in taken]
     timed = [column for column in free if holds_times(table.sample[column])]
-    clocks = [column for column in timed if _holds_clock(table.sample[column])]
+    clocks = [column for column in timed if holds_clock(table.sample[column])]
     dates = [column for column in timed if column not in clocks]
-    named = [c for c in free if names_time(c) and c not in timed and _mostly_numbers(table.sample[c])]
+    named = [c for c in free if c not in timed and _is_timeline(c, table.sample[c])]
     if len(dates) > 1:
         dates = [column for column in dates if names_time(column) and column not in table.repeats] or dates
     if len(dates) > 1 and not all(table.sample[c].equals(table.sample[dates[0]]) for c in dates):
@@ -79,21 +79,24 @@ def find_time(table: Table, taken: Collection[str] = ()) -> tuple[str, ...]:
         and not filled(table.sample[dates[0]]).str.contains(r"[1-9]\d?:\d\d|:[1-9]|:0[1-9]").any()
     ):
         return dates[0], min(clocks, key=lambda column: not names_time(column))
-    # Ts is as often a temperature, and a column named Time may be a duration: the time keeps one direction.
-    steady = [column for column in named if _steady(table.sample[column], column)]
-    return tuple((dates or steady or [c for c in clocks if names_time(c)])[:1])
+    return tuple((dates or named or [column for column in clocks if names_time(column)])[:1])
 
 
 def _mostly_numbers(cells: pl.Series) -> bool:
-    return 2 * to_numbers(cells).count() > len(filled(cells)) > 0
+    return 2 * to_numbers(cells, "comma").count() > len(filled(cells)) > 0
 
 
-def _steady(cells: pl.Series, name: str) -> bool:
-    numbers = to_numbers(cells).drop_nulls().to_numpy()
-    steps = np.diff(numbers)
-    if _is_epoch(numbers) or len(name) > 2:
-        return True
-    return bool(min((steps > 0).sum(), (steps < 0).sum()) == 0 and steps.any())
+def _is_timeline(name: str, cells: pl.Series) -> bool:
+    """Whether a column's name, and where that leaves doubt its numbers too, say that it is the time."""
+    if not (names_time(name) or name == "t" or re.search(r"(?i)time|date|stamp|epoch|_ts$|_at$", name)):
+        return False
+    numbers = to_numbers(cells, "comma").drop_nulls().to_numpy()
+    if names_time(name) and len(name) > 2:
+        return not filled(cells).is_empty()
+    if len(numbers) < 2 or _is_epoch(numbers):
+        return len(numbers) > 0 and _is_epoch(numbers)
+    steps = np.diff(numbers)  # Ts is as often a temperature
+    return len(name) <= 2 and name.islower() and bool((steps >= 0).all() and steps.any())
 
 
 def _is_epoch(numbers: np.ndarray) -> bool:
@@ -118,7 +121,7 @@ def settle_time(
             return "date", same
     if _mostly_numbers(cells):
         return _settle_numbers(table.name, text, given, remembered)
-    if cells.dtype == pl.Duration or _holds_clock(cells):
+    if cells.dtype == pl.Duration or holds_clock(cells):
         return "counter", given
     shapes = shapes_of(text)
     if given.order or not any(_needs_order(shape) for shape in shapes):
@@ -144,8 +147,8 @@ def _settle_numbers(
         dated = given.but(time_format=packed)
         if (to_ticks(text, "date", dated) != NO_TIME).all():
             return "date", dated
-    numbers = np.unique(to_numbers(text, "comma").drop_nulls().to_numpy())
-    if _is_epoch(to_numbers(text, "comma").drop_nulls().to_numpy()):
+    numbers = np.sort(to_numbers(text, "comma").drop_nulls().to_numpy())
+    if _is_epoch(numbers):
         return "date", given
     if numbers[0] > EXCEL_EPOCH + 7305 and numbers[-1] < EXCEL_EPOCH + 29220 and (numbers % 1).any():
         raise UserError(
@@ -200,7 +203,7 @@ def checked_ticks(name: str, cells: pl.Series, kind: TimeKind, file_format: File
     if len(unread):
         text = to_text(cells.gather(unread))
         for i in (~text.str.contains(NOTHING)).arg_true()[:1]:
-            what = "a date" if kind == "date" else "a counter, as the history's time was"
+            what = "a date" if kind == "date" else "a counter, as other times are"
             order = re.sub("(.+)_", r" with the \1 ", file_format.order or "")
             raise UserError(
                 f"{name}: the time {quoted(text[i])} in row {done + unread[i] + 1} of the data is not "

@@ -12,8 +12,9 @@ import polars as pl
 from stream_detector.arrays import Bool, Int64
 from stream_detector.errors import UserError, listed
 from stream_detector.inputs.batch import NO_TIME, Batch
-from stream_detector.inputs.clock import checked_ticks, find_time, settle_time, time_cells
+from stream_detector.inputs.clock import checked_ticks, find_time, holds_clock, settle_time, time_cells
 from stream_detector.inputs.names import fold, to_text
+from stream_detector.inputs.tables.frames import InMemory
 from stream_detector.inputs.tables.sources import list_runs, open_again
 from stream_detector.inputs.tables.table import Table
 from stream_detector.model.schema import Schema
@@ -93,24 +94,18 @@ def read_events(path: Path, schema: Schema, given: FileFormat) -> Events:
     if others:
         raise UserError(f"--events takes one file, and {path} is a folder of several.")
     table = open_again(source, own, known, ())
-    stream = table.get(schema.columns.stream or "") or _named(table, _STREAM)
+    stream = table.get(schema.columns.stream or "") or next(iter(_named(table, _STREAM)), None)
     if not schema.columns.stream and stream and fold(stream) not in ("stream", "file", "run"):
         stream = None  # the history is of one machine, whatever the log calls it
-    first, last = _named(table, _START), _named(table, _END)
-    alike = [table.find(name) for name in schema.columns.time if all(map(table.get, schema.columns.time))]
-    begins = [first] if first else alike or find_time(table, [c for c in (stream, last) if c])
-    if not begins:
-        raise UserError(
-            f'{path} needs a column "time", or "start" and "end". Columns: {listed(table.columns)}.'
-        )
     cells = pl.concat(table.chunks(table.columns), how="vertical_relaxed")
-
-    def ticks(columns: Sequence[str]) -> Int64:
-        spelled = settle_time(table, columns, own, known)[1] if schema.time_kind == "date" else own
-        return checked_ticks(table.name, time_cells(cells, columns), schema.time_kind, spelled, 0)
-
-    start = ticks(begins)
-    end = ticks([last]) if last else start
+    begins, ends = _time_columns(table, schema, stream)
+    times = pl.concat([to_text(time_cells(cells, columns)) for columns in (begins, ends)]).alias("time")
+    if schema.time_kind == "date":
+        own = settle_time(InMemory(table.name, ["time"], times.to_frame()), ["time"], own, known)[1]
+    halves = times[: len(cells)], times[len(cells) :]
+    start, end = (checked_ticks(table.name, half, schema.time_kind, own, 0) for half in halves)
+    if schema.time_kind == "date" and not times.str.contains(r"\d[:T]\d|\d \d|\d{9}|\.\d+$").any():
+        _log.warning("%s gives no times of day, so each event counts from the midnight before it.", path)
     end = np.where(end == NO_TIME, start, end)
     for i in np.flatnonzero((start == NO_TIME) | (end < start))[:1]:
         raise UserError(f"{path}: entry {i + 1} has no time, or ends before it starts; correct it.")
@@ -123,5 +118,26 @@ def read_events(path: Path, schema: Schema, given: FileFormat) -> Events:
     return Events(str(path), start, end, to_text(cells[stream]).to_list() if stream else [None] * len(start))
 
 
-def _named(table: Table, pattern: re.Pattern[str]) -> str | None:
-    return next((c for c in table.columns if pattern.fullmatch(re.sub(r"\W", "", fold(c)))), None)
+def _time_columns(table: Table, schema: Schema, stream: str | None) -> tuple[Sequence[str], Sequence[str]]:
+    """Those of the start and of the end. Either may be a date and a time of day, or share its date."""
+    starts, ends = _named(table, _START), _named(table, _END)
+    alike = [column for column in map(table.get, schema.columns.time) if column]
+    others = alike if len(alike) == len(schema.columns.time) else []
+    if not others and (not starts or holds_clock(table.sample[starts[0]])):
+        others = list(find_time(table, [*starts, *ends, stream or ""]))
+
+    def whole(columns: list[str]) -> list[str]:
+        clocks = [c for c in columns if schema.time_kind == "date" and holds_clock(table.sample[c])]
+        dates = [c for c in columns if c not in clocks] or others or starts
+        return [*dates[:1], *clocks[:1]]
+
+    begins = whole(starts) if starts else others
+    if not begins:
+        raise UserError(
+            f'{table.name} needs a column "time", or "start" and "end". Columns: {listed(table.columns)}.'
+        )
+    return begins, whole(ends) if ends else begins
+
+
+def _named(table: Table, pattern: re.Pattern[str]) -> list[str]:
+    return [column for column in table.columns if pattern.fullmatch(re.sub(r"\W", "", fold(column)))]

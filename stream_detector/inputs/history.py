@@ -1,5 +1,6 @@
 """Reads a whole history for training, and settles the schema that the model will remember."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,11 +14,12 @@ from stream_detector.inputs.batch import Batch
 from stream_detector.inputs.clock import settle_time
 from stream_detector.inputs.events import read_events
 from stream_detector.inputs.names import fold, to_text
-from stream_detector.inputs.reader import NO_OPTIONS, read_ahead
+from stream_detector.inputs.numbers import to_numbers
+from stream_detector.inputs.reader import NO_OPTIONS, in_time_order, read_ahead
 from stream_detector.inputs.roles import is_text, named_columns, settle_columns, sort_columns
 from stream_detector.inputs.rows import Rows, joined
 from stream_detector.inputs.summary import History
-from stream_detector.inputs.tables.sources import Source, list_runs, open_table
+from stream_detector.inputs.tables.sources import Run, Source, list_runs, open_table
 from stream_detector.inputs.tables.table import Table, no_rows
 from stream_detector.model.schema import MAX_SENSORS, Schema, TimeKind
 from stream_detector.settings.columns import Columns
@@ -25,6 +27,9 @@ from stream_detector.settings.files import FileFormat
 
 __all__ = ["History", "read_history"]
 
+_COUNTER = re.compile(
+    r"(record|rec|row|index|idx|id|seq|sequence|sample|cycle|step|#)?(n[or]\.?|num|number|id)?"
+)
 _STEP = 20_000  # rows worked on at once
 
 
@@ -43,34 +48,29 @@ def read_history(
     columns = settle_columns(first, columns)
     possible, left_out = sort_columns(first, columns)
 
-    def tables() -> Iterator[tuple[str, Table]]:
-        yield runs[0][0], first
-        for run, source in runs[1:]:
-            yield (
-                run,
-                open_table(
-                    source, file_format, [*named_columns(columns), *([] if columns.tag else possible)]
-                ),
-            )
+    def opened(run: Run) -> Table:
+        names = [*named_columns(columns), *([] if columns.tag else possible)]
+        return first if run[0] == runs[0][0] else open_table(run[1], file_format, names)
 
     if columns.tag:
-        possible = _tags(tables(), columns, left_out)
-    kind, settled = _settle_time(tables(), columns, file_format)
-    schema = _schema(
-        first, possible, left_out, Schema(sensors=("",), columns=columns, file_format=settled, time_kind=kind)
-    )
+        possible = _tags(map(opened, runs), columns, left_out)
+    else:
+        left_out |= _not_in_all(first, possible, map(opened, runs[1:]))
+        possible = [column for column in possible if column not in left_out]
+    kind, settled = _settle_time(map(opened, runs), columns, file_format)
+    base = Schema(sensors=("",), columns=columns, file_format=settled, time_kind=kind)
+    schema = _schema(first, possible, left_out, base)
     marks = []
 
-    def batches() -> Iterator[Batch]:
-        for run, table in tables():
-            rows = Rows(table, schema, file_format, run, columns.label)
-            yield from rows.batches()
-            marks.append(rows.readings.decimal)
-            if not columns.tag:
-                extra = [c for c in sort_columns(table, columns)[0] if not first.get(c)]
-                left_out.update(dict.fromkeys(extra, f"not in {first.name}"))
+    def matched(run: Run) -> Rows:
+        rows = Rows(opened(run), schema, run[0], columns.label).settle(file_format)
+        marks.append(rows.format.decimal)
+        extra = [column for column in sort_columns(rows.table, columns)[0] if not first.get(column)]
+        left_out.update(dict.fromkeys(extra, f"not in {first.name}"))
+        return rows
 
-    rows = joined(read_ahead(batches()))
+    ordered = in_time_order(runs, schema, matched)
+    rows = joined(read_ahead(batch for run in ordered for batch in matched(run).batches()))
     unfit = _unfit(first, rows, schema)
     left_out |= unfit
     rows = _keep_sensors(rows, [sensor not in unfit for sensor in possible])
@@ -103,14 +103,20 @@ def _schema(table: Table, sensors: list[str], left_out: dict[str, str], base: Sc
     return base.model_copy(update={"sensors": tuple(sensors), "columns": columns})
 
 
-def _settle_time(
-    tables: Iterator[tuple[str, Table]], columns: Columns, given: FileFormat
-) -> tuple[TimeKind, FileFormat]:
+def _not_in_all(first: Table, possible: list[str], others: Iterator[Table]) -> dict[str, str]:
+    """A column of notes may be absent from some files; a sensor may not."""
+    wordy = [column for column in possible if not to_numbers(first.sample[column], "point").count()]
+    return {
+        c: f"not in {table.name}" for table in (others if wordy else ()) for c in wordy if not table.get(c)
+    }
+
+
+def _settle_time(tables: Iterator[Table], columns: Columns, given: FileFormat) -> tuple[TimeKind, FileFormat]:
     """Any one file may show the order of day and month for all."""
     if not columns.time:
         return "none", given
     refusals = []
-    for _, table in tables:
+    for table in tables:
         try:
             return settle_time(table, [table.find(name) for name in columns.time], given, NO_OPTIONS)
         except UserError as error:
@@ -118,11 +124,11 @@ def _settle_time(
     raise refusals[0]
 
 
-def _tags(tables: Iterator[tuple[str, Table]], columns: Columns, left_out: dict[str, str]) -> list[str]:
+def _tags(tables: Iterator[Table], columns: Columns, left_out: dict[str, str]) -> list[str]:
     """The tags that may be sensors, in the order of their names."""
     tags: dict[str, str] = {}
     known = set()
-    for _, table in tables:
+    for table in tables:
         column = table.find(str(columns.tag))
         known |= set(map(fold, table.columns))
         for cells in table.chunks([column]):
@@ -158,9 +164,16 @@ def _unfit(first: Table, rows: Batch, schema: Schema) -> dict[str, str]:
             unfit[sensor] = "it holds text"
         elif not count:
             unfit[sensor] = "it has no numbers"
-        elif len(steps) >= 10 and max((steps[:, i] == 1).mean(), (steps[:, i] == -1).mean()) > 0.99:
+        elif _counts_rows(sensor, steps[:, i]):
             unfit[sensor] = "it counts rows"
     return unfit
+
+
+def _counts_rows(name: str, steps: Float64) -> bool:
+    """A column that always steps by one. If it is named like a counter, it is enough that it mostly rises."""
+    if _COUNTER.fullmatch(fold(name)) and len(steps) > 1:
+        return bool(max((steps > 0).mean(), (steps < 0).mean()) > 0.9)
+    return len(steps) >= 100 and bool(max((steps == 1).mean(), (steps == -1).mean()) > 0.99)
 
 
 def _varied(cells: pl.Series) -> bool:

@@ -14,12 +14,19 @@ _TIME_NAME = re.compile(
     r"(unix|epoch|event|sample|local|utc|elapsed)?(time|timestamp|datetime|date|epoch|ts|zeit|datum)"
     r"(utc|local|unix|epoch|string|[mun]?s|secs?|seconds|millis|min|h)?"
 )
+_GUARDED = r"^'([=+@-])"  # the apostrophe that keeps a spreadsheet from running text as a formula
 
 
 @lru_cache(maxsize=16384)
 def fold(name: str) -> str:
     """What is left of a name without its case, spaces and underscores. Equal folds are one name."""
     return re.sub(r"[\s_\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def tidy(name: str) -> str:
+    """A column's name as it is shown and stored."""
+    plain = " ".join(name.replace("\ufeff", "").split())
+    return re.sub(_GUARDED, r"\1", plain) if plain.startswith("'") else plain
 
 
 def names_time(name: str) -> bool:
@@ -33,13 +40,17 @@ def to_text(cells: pl.Series) -> pl.Series:
         return pl.Series(cells.name, [None if cell is None else str(cell) for cell in cells], pl.String)
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = cells.cast(pl.String).str.strip_chars()
-    empty = text == ""
-    return text.set(empty, None) if empty.any() else text
+    text = cells if cells.dtype == pl.String else cells.cast(pl.String)
+    if cells.dtype.is_integer() or not text.str.contains(r"^[\s']|\s$|^$").any():
+        return text
+    text = text.str.strip_chars().str.replace(_GUARDED, "$1")
+    return text.set(text == "", None)
 
 
 def distinct(text: pl.Series) -> tuple[list[str], Int32]:
     """The distinct texts in order of appearance, and each cell's index among them, or -1 for null."""
+    if len(text) == 1:
+        return ([], np.array([-1], np.int32)) if text[0] is None else ([text[0]], np.zeros(1, np.int32))
     names = text.drop_nulls().unique(maintain_order=True)
     codes = text.cast(pl.Enum(names)).to_physical().cast(pl.Int32).fill_null(-1)
     return names.to_list(), codes.to_numpy(writable=True)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from stream_detector.arrays import Float64
-from stream_detector.inputs.names import to_text
+from stream_detector.inputs.names import distinct, to_text
 from stream_detector.settings.files import FileFormat
 
 NOTHING = r"(?i)^(nan?|nat|#?n/a|null|none|<na>|-+|\?)$"
@@ -32,7 +32,8 @@ def to_numbers(cells: pl.Series, decimal: str | None = None, *, local: bool = Fa
     if numbers.null_count() == text.null_count():
         return numbers
     rest = (numbers.is_null() & text.is_not_null()).arg_true()
-    return numbers.scatter(rest, _spelled(_tidy(text.gather(rest)), decimal))
+    spellings, codes = distinct(text.gather(rest))
+    return numbers.scatter(rest, _spelled(_tidy(pl.Series(spellings)), decimal).gather(codes))
 
 
 def _tidy(text: pl.Series) -> pl.Series:
@@ -56,6 +57,12 @@ def _spelled(text: pl.Series, decimal: str | None) -> pl.Series:
     return text.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()
 
 
+def plain_numbers(text: pl.DataFrame) -> list[str]:
+    """The columns in which every cell is empty or a number as programs write it."""
+    unread = text.cast(pl.Float64, strict=False).null_count().row(0)
+    return [cells.name for cells, count in zip(text, unread, strict=True) if cells.null_count() == count]
+
+
 def decimal_marks(text: pl.Series) -> set[str]:
     """The decimal marks shown by cells that can be read in only one way, such as 0,5 or 1,234.5."""
     tidy = _tidy(text.filter(text.str.contains(r"[.,]\d")))
@@ -64,8 +71,9 @@ def decimal_marks(text: pl.Series) -> set[str]:
 
 
 def reads_either_way(text: pl.Series, mark: str) -> pl.Series:
-    """Whether each cell is like 1,234 or 1.234, with this mark."""
-    return _tidy(text).str.contains(_EITHER % f"[{mark}]").fill_null(False)
+    """The cells that are like 1,234 or 1.234, with this mark."""
+    marked = text.filter(text.str.contains(mark, literal=True))
+    return marked.filter(_tidy(marked).str.contains(_EITHER % f"[{mark}]"))
 
 
 def mask_missing(values: Float64, file_format: FileFormat) -> None:

@@ -1,6 +1,6 @@
 """The one reader of files and frames, for every command that has a model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from stream_detector.inputs.batch import DEFAULT_STREAM, Batch
 from stream_detector.inputs.events import read_events
 from stream_detector.inputs.rows import Rows, joined
 from stream_detector.inputs.tables.frames import open_frame
-from stream_detector.inputs.tables.sources import Source, list_runs, open_again
+from stream_detector.inputs.tables.sources import Run, Source, list_runs, open_again
 from stream_detector.model.schema import Schema
 from stream_detector.settings.files import FileFormat
 
@@ -31,12 +31,16 @@ def read_batches(
     columns = schema.columns
     wanted = [str(columns.tag), str(columns.value)] if columns.tag else list(schema.sensors)
     wanted += [name for name in (columns.stream, label, *schema.extras) if name]
-    runs = list_runs(sources, events)
+
+    def matched(run: Run) -> Rows:
+        table = open_again(run[1], file_format, schema.file_format, wanted)
+        return Rows(table, schema, run[0], label).settle(file_format)
+
+    runs = in_time_order(list_runs(sources, events), schema, matched)
 
     def batches(keys_only: bool = False) -> Iterator[Batch]:
-        for run, source in runs:
-            table = open_again(source, file_format, schema.file_format, wanted)
-            yield from Rows(table, schema, file_format, run, label).batches(keys_only)
+        for run in runs:
+            yield from matched(run).batches(keys_only)
 
     marked = (
         read_events(events, schema, file_format).mark(joined(batches(keys_only=True))) if events else None
@@ -54,7 +58,22 @@ def read_batches(
 def read_frame(frame: Source, schema: Schema) -> Batch:
     """The rows of a pandas or polars frame, in the order given."""
     table = open_frame(frame)
-    return Rows(table, schema, NO_OPTIONS, DEFAULT_STREAM, None).batch(table.cells)
+    return Rows(table, schema, DEFAULT_STREAM).batch(table.cells)
+
+
+def in_time_order(runs: list[Run], schema: Schema, matched: Callable[[Run], Rows]) -> list[Run]:
+    """As given, unless a stream goes on from one file to an earlier one, as from apr.csv to feb.csv."""
+    columns = schema.columns
+    if len(runs) == 1 or not (columns.stream and columns.time) or columns.records:
+        return runs
+    starts = [matched(run).first_times() for run in runs]
+    latest: dict[str | None, int] = {}
+    for start in starts:
+        if any(time < latest.get(stream, time) for stream, time in start.items()):
+            earliest = [min(times.values(), default=0) for times in starts]
+            return [runs[i] for i in sorted(range(len(runs)), key=earliest.__getitem__)]
+        latest |= start
+    return runs
 
 
 def read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

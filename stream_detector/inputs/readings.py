@@ -1,89 +1,130 @@
 """Reads a file's sensor columns as numbers, settling its decimal mark from what its cells show."""
 
+import logging
 from collections.abc import Sequence
 
 import polars as pl
 
 from stream_detector.arrays import Float64
 from stream_detector.errors import UserError, quoted
-from stream_detector.inputs.numbers import decimal_marks, mask_missing, reads_either_way, to_numbers
+from stream_detector.inputs.numbers import (
+    decimal_marks,
+    mask_missing,
+    plain_numbers,
+    reads_either_way,
+    to_numbers,
+)
 from stream_detector.inputs.tables.table import Table
 from stream_detector.settings.files import FileFormat
 
+_log = logging.getLogger(__name__)
+_WITH_UNIT = r"^\s*[-+]?\d[\d.,]*(\s*[%\p{So}]\S*|\s+[^\d\s]\S*)\s*$"  # 12 kW or 45%, but not the id 12A
+_LOOKED_AT = 20_000  # cells
+
+
+def as_values(cells: pl.DataFrame, file_format: FileFormat) -> Float64:
+    """(rows, columns) in C order, NaN where missing."""
+    if set(cells.dtypes) != {pl.Float64}:
+        cells = pl.DataFrame(
+            [c if c.dtype == pl.Float64 else to_numbers(c, file_format.decimal) for c in cells]
+        )
+    values: Float64 = cells.to_numpy(order="c", writable=True)
+    mask_missing(values, file_format)
+    return values
+
 
 class Readings:
+    """Options come first, then what the file itself shows, then what was settled for the history."""
+
     def __init__(
         self, table: Table, columns: Sequence[str], given: FileFormat, remembered: FileFormat
     ) -> None:
         self._table, self._columns, self._format = table, list(columns), given
         self._remembered = remembered.decimal
-        self._shown: dict[str, set[str]] = {}  # the marks that each column, and "" for the file, has shown
+        self._shown: dict[str, set[str]] = {}  # the marks that each column with a comma has shown
+        self._units: dict[str, str] = {}
+        self._warned: set[str] = set()
         self.decimal: str | None = given.decimal
         self.plain: list[str] = []  # the columns that the parser may read as numbers by itself
-        text = [column for column in columns if table.sample.schema[column] == pl.String]
-        if not text:
+        schema = table.sample.schema
+        names = [column for column in columns if schema[column] == pl.String]
+        if not names:
             return
-        cells = table.sample.select(text)
+        text = table.sample[names]
+        self.plain = plain_numbers(text)
+        for column in set(text.columns) - set(self.plain):
+            units = text[column].str.extract(_WITH_UNIT).str.strip_chars().drop_nulls()
+            if 2 * len(units) > text[column].count():
+                self._units[column] = units.mode().sort()[0]
         if not given.decimal:
-            self._settle(cells)
-        if self.decimal != "comma":
-            numbers = cells.cast(pl.Float64, strict=False)
-            self.plain = [c.name for c in numbers if c.null_count() == cells[c.name].null_count()]
+            self._settle(self._bare(text))
+        if self.decimal == "comma":
+            self.plain = []
 
     def read(self, cells: pl.DataFrame) -> Float64:
-        """(rows, columns), in C order."""
         chosen = cells[self._columns]
-        if any(dtype != pl.Float64 for dtype in chosen.dtypes):
-            chosen = pl.DataFrame([c if c.dtype == pl.Float64 else self._numbers(c) for c in chosen])
-        values: Float64 = chosen.to_numpy(order="c", writable=True)
-        mask_missing(values, self._format)
-        return values
+        if pl.String in chosen.dtypes:
+            chosen = pl.DataFrame(
+                [self._numbers(c) if c.dtype == pl.String else c for c in self._bare(chosen)]
+            )
+        return as_values(chosen, self._format)
+
+    def _bare(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """Without the unit that most cells of a column carry. A cell in another unit stays text."""
+        units = {name: unit for name, unit in self._units.items() if cells.schema[name] == pl.String}
+        return cells.with_columns(cells[n].str.strip_chars().str.strip_suffix(u) for n, u in units.items())
 
     def _numbers(self, cells: pl.Series) -> pl.Series:
-        if cells.dtype != pl.String:
-            return to_numbers(cells)
         mark = self._format.decimal or self._mark(cells)
-        return to_numbers(cells, mark, local=self._table.local)
+        numbers = to_numbers(cells, mark, local=self._table.local and self.decimal != "point")
+        if numbers.null_count() > cells.null_count() and cells.name not in self._warned:
+            unread = cells.filter(numbers.is_null())
+            for cell in unread.filter(unread.str.contains(r"^\W*\d"))[:1] if numbers.count() else ():
+                self._warned.add(cells.name)
+                place = self._table.name, quoted(cells.name), quoted(cell, 40)
+                _log.warning("%s: in %s, cells such as %s are no numbers, and count as missing.", *place)
+        return numbers
 
     def _settle(self, cells: pl.DataFrame) -> None:
         """Looks through the file for a cell that shows the mark, if the first rows need one and show none."""
         shown = _marks(cells)
         doubt = None if shown else self._doubtful(cells)
-        if doubt:
-            for chunk in self._table.chunks(self._columns):
-                if shown := _marks(chunk.select(cells.columns)):
-                    break
-        self._shown[""] = shown
+        for chunk in self._table.chunks(self._columns) if doubt else ():
+            if shown := _marks(self._bare(chunk).select(cells.columns)):
+                break
         self.decimal = next(iter(shown)) if len(shown) == 1 else None
         if doubt and not shown:
-            self.decimal = self._remembered or self._refuse(*doubt)
+            self.decimal = self._unshown(*doubt)
 
     def _doubtful(self, cells: pl.DataFrame) -> tuple[str, str] | None:
         """A cell such as 1,234; or such as 1.234 where it stands as thousands would, beside 987."""
         for column in cells:
             either = reads_either_way(column, ",")
             if (
-                not either.any()
+                either.is_empty()
                 and self._table.semicolons
                 and column.str.contains(r"^\s*-?[1-9]\d\d\s*$").any()
             ):
                 either = reads_either_way(column, ".")
-            if either.any():
-                return column.name, column.filter(either)[0]
+            if len(either):
+                return column.name, either[0]
         return None
 
     def _mark(self, cells: pl.Series) -> str | None:
-        if self.decimal or not cells.str.contains(",", literal=True).any():
-            return self.decimal
+        """A column's own mark outranks its file's."""
         shown = self._shown.setdefault(cells.name, set())
-        shown |= decimal_marks(cells)
-        if len(shown) == 1:
-            return next(iter(shown))
-        for cell in cells.filter(reads_either_way(cells, ","))[:1]:
-            return self._remembered or self._refuse(cells.name, cell)
-        return None
+        if not shown:
+            if not cells.str.contains(",", literal=True).any():
+                return self.decimal
+            shown |= decimal_marks(cells)
+        if len(shown) == 1 or self.decimal:
+            return next(iter(shown)) if len(shown) == 1 else self.decimal
+        either = reads_either_way(cells, ",")
+        return self._unshown(cells.name, either[0]) if len(either) else None
 
-    def _refuse(self, column: str, cell: str) -> str:
+    def _unshown(self, column: str, cell: str) -> str:
+        if self._remembered:
+            return self._remembered
         raise UserError(
             f"{self._table.name}: {quoted(cell)} in {quoted(column)} may be a fraction or thousands. "
             "Name the decimal mark with --decimal comma or --decimal point."
@@ -91,5 +132,5 @@ class Readings:
 
 
 def _marks(cells: pl.DataFrame) -> set[str]:
-    text = [column.cast(pl.String) for column in cells]
-    return decimal_marks(pl.concat(text))
+    spread = cells.gather_every(cells.height * cells.width // _LOOKED_AT + 1)
+    return decimal_marks(pl.concat(column.cast(pl.String) for column in spread))

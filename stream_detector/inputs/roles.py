@@ -108,9 +108,10 @@ def _check_one_row_a_time(table: Table, columns: Columns) -> None:
         if 10 * keys.with_columns(name=names).n_unique() > 9 * len(keys) > 18 * names.n_unique():
             numbers = [c for c in possible if c not in text] or ["COLUMN"]
             value = next((c for c in numbers if "val" in fold(c)), numbers[0])
+            some = listed(names.drop_nulls().unique(maintain_order=True).head(3).to_list())
             raise UserError(
                 f"{table.name} has several rows for each time, told apart by {quoted(column)} "
-                f"({listed(names.drop_nulls().unique(maintain_order=True).head(3).to_list())}). If those are sensors, give "
+                f"({some}). If those are sensors, give "
                 f"--tag {quoted(column)} --value {quoted(value)}; if machines, --stream {quoted(column)}; "
                 "otherwise --ignore it."
             )

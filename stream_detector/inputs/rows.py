@@ -4,6 +4,7 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from stream_detector.inputs.batch import NO_TIME, Batch, File
 from stream_detector.inputs.clock import checked_ticks, find_time, settle_time, time_cells
 from stream_detector.inputs.names import distinct, tag_indexes, to_text
 from stream_detector.inputs.numbers import to_labels
-from stream_detector.inputs.readings import Readings
+from stream_detector.inputs.readings import Readings, as_values
 from stream_detector.inputs.tables.table import Table
 from stream_detector.model.schema import Schema, TimeKind
 from stream_detector.settings.files import FileFormat
@@ -23,26 +24,23 @@ from stream_detector.settings.files import FileFormat
 class Rows:
     """A table matched to a schema. `run` names its stream if the schema has no stream column."""
 
-    def __init__(self, table: Table, schema: Schema, given: FileFormat, run: str, label: str | None) -> None:
-        columns, remembered = schema.columns, schema.file_format
+    def __init__(self, table: Table, schema: Schema, run: str, label: str | None = None) -> None:
+        """Until `settle` is called, each cell is read alone and as the model remembers, like a message's."""
+        columns = schema.columns
         self.table, self._schema, self._run = table, schema, run
-        self.format = given.but(
-            timezone=given.timezone or remembered.timezone, missing=given.missing or remembered.missing
-        )
+        self.format = schema.file_format
+        self.readings: Readings | None = None
         wide = not columns.tag or (not table.get(columns.tag) and all(map(table.get, schema.sensors)))
         self.tag = None if wide else table.find(str(columns.tag))
-        self._sensors = [table.find(name) for name in (schema.sensors if wide else [str(columns.value)])]
+        self._sensors = table.find_each(schema.sensors if wide else [str(columns.value)])
         self._stream = table.find(columns.stream) if columns.stream else None
         self._label = table.find(label) if label else None
         self._extras = {name: table.find(name) for name in schema.extras}
         self._time = self._find_time()
         self._kind: TimeKind = schema.time_kind if self._time else "none"
-        if self._time:
-            self._settle_time(remembered)
         self._keys = [column for column in (*self._time, self._stream) if column]
         self._text = [c for c in (*self._keys, self.tag, self._label, *self._extras.values()) if c]
         table.check_repeats({*self._sensors, *self._text} - {*self._time}, (*columns.ignore, *columns.keep))
-        self.readings = Readings(table, self._sensors, self.format, remembered)
 
     def _find_time(self) -> Sequence[str]:
         """A later file may name its dates otherwise, and records need no time."""
@@ -52,7 +50,13 @@ class Rows:
         obvious = find_time(self.table, self._sensors) if self._schema.time_kind == "date" else ()
         return obvious if obvious or self._schema.columns.records else [self.table.find(n) for n in named]
 
-    def _settle_time(self, remembered: FileFormat) -> None:
+    def settle(self, given: FileFormat) -> Self:
+        """Settle how the table is spelled, from the options given now and from the table as a whole."""
+        remembered = self._schema.file_format
+        zone, missing = given.timezone or remembered.timezone, given.missing or remembered.missing
+        self.format = given.but(timezone=zone, missing=missing)
+        self.readings = Readings(self.table, self._sensors, self.format, remembered)
+        self.format = self.format.but(decimal=self.readings.decimal)
         if self._kind == "date":
             kind, self.format = settle_time(self.table, self._time, self.format, remembered)
             if kind != "date":
@@ -60,13 +64,16 @@ class Rows:
                     f"{self.table.name}: {quoted(self._time[0])} holds no dates, as the history's time did. "
                     "Give --time-format excel for a spreadsheet's day numbers, or else strptime codes."
                 )
+        return self
 
     def batch(self, cells: pl.DataFrame, done: int = 0) -> Batch:
         """`done` rows of the table came before these."""
         keys = self._keyed(cells, done)
         return replace(
             keys,
-            values=self.readings.read(cells),
+            values=self.readings.read(cells)
+            if self.readings
+            else as_values(cells[self._sensors], self.format),
             extras=pl.DataFrame({name: to_text(cells[column]) for name, column in self._extras.items()}),
             tag=tag_indexes(cells[self.tag], self._schema.sensors) if self.tag else None,
             label=self._labels(cells[self._label], done) if self._label else None,
@@ -83,10 +90,16 @@ class Rows:
             return batches
         return _by_time(batches) if self.tag else batches
 
+    def first_times(self) -> dict[str | None, int]:
+        """A time of each stream that the top of the table shows."""
+        keys = self._keyed(self.table.sample, 0)
+        return {s: int(t) for s, t in zip(keys.stream_column(), keys.time, strict=True) if t != NO_TIME}
+
     def _as_stored(self, keys_only: bool) -> Iterator[Batch]:
         done = 0
         wanted = self._keys if keys_only else list(dict.fromkeys(self._sensors + self._text))
-        for cells in self.table.chunks(wanted, set(self.readings.plain) - set(self._text)):
+        numeric = set(self.readings.plain if self.readings else ()) - set(self._text)
+        for cells in self.table.chunks(wanted, numeric):
             yield self._keyed(cells, done) if keys_only else self.batch(cells, done)
             done += len(cells)
 
@@ -179,7 +192,7 @@ def joined(batches: Iterable[Batch]) -> Batch:
         values[done:] = batch.values
         recoded = np.array([*(codes.setdefault(name, len(codes)) for name in batch.names), -1], np.int32)
         parts.append(replace(batch, stream=recoded[batch.stream], values=np.empty((0, 0)), names=()))
-    arrays = {
+    arrays: dict[str, Any] = {
         field: np.concatenate([getattr(part, field) for part in parts])
         for field in ("position", "stream", "time", "tag", "label")
         if getattr(parts[0], field) is not None

@@ -29,6 +29,7 @@ _CLOCK = re.compile(
     r"([T_ ,:-]*)00?([:.-])00((?:\2)00)?(?:([.,:])(0+))?( ?[ap]m)?(?:( ?(?:utc|gmt)?)(z|[-+]00(?::?00)?)?)",
     re.IGNORECASE,
 )
+_ZEROS = str.maketrans("123456789", "000000000")
 _BASIC = {"00000000T000000": "%Y%m%dT%H%M%S", "00000000T000000Z": "%Y%m%dT%H%M%S%#z"}
 
 
@@ -37,23 +38,23 @@ def to_ticks(cells: pl.Series, kind: TimeKind, file_format: FileFormat) -> Int64
     if kind == "none":
         return np.full(len(cells), NO_TIME)
     if kind == "counter":
-        return _counted(cells)
+        return _counted(cells, file_format)
     if cells.dtype in (pl.Datetime, pl.Date):
         return _instants(cells, file_format.timezone)
     codes = file_format.time_format if "%" in (file_format.time_format or "") else None
     if cells.dtype.is_numeric() and not codes:
         return _numbered(cells, file_format)
     text = to_text(cells)
-    ticks = _parsed(text, codes, file_format.timezone) if codes else np.full(len(text), NO_TIME)
-    order = None if codes else file_format.order
-    for shapes_tried in (1, None):  # nearly always, the first cell's spelling is that of all
-        rest = np.flatnonzero(ticks == NO_TIME)
-        pending = text.gather(rest)
-        shapes = shapes_of(pending.drop_nulls()[:shapes_tried])
-        for spelling in {spelling_of(shape, order) for shape in shapes} - {None}:
-            ticks[rest] = np.maximum(ticks[rest], _parsed(pending, str(spelling), file_format.timezone))
-        if pending.null_count() == len(pending):
-            return ticks
+    order, zone = None if codes else file_format.order, file_format.timezone
+    # Nearly always, the first cell's spelling is that of all.
+    likely = codes or (spelling_of((text[0] or "").translate(_ZEROS), order) if len(text) else None)
+    ticks = _parsed(text, likely, zone) if likely else np.full(len(text), NO_TIME)
+    rest = np.flatnonzero(ticks == NO_TIME)
+    if len(rest) == text.null_count():
+        return ticks
+    pending = text.gather(rest)
+    for spelling in filter(None, {spelling_of(shape, order) for shape in shapes_of(pending)}):
+        ticks[rest] = np.maximum(ticks[rest], _parsed(pending, spelling, zone))
     rest = np.flatnonzero(ticks == NO_TIME)
     if len(rest) and not (codes and re.fullmatch(r"(%\w)+", codes)):  # 20241301 is no epoch
         ticks[rest] = _numbered(text.gather(rest), file_format)
@@ -161,11 +162,11 @@ def _numbered(cells: pl.Series, file_format: FileFormat) -> Int64:
     return _within(ticks, _EARLIEST, _LATEST)
 
 
-def _counted(cells: pl.Series) -> Int64:
+def _counted(cells: pl.Series, file_format: FileFormat) -> Int64:
     """A plain number; or a time of day or a duration, in seconds."""
     if isinstance(cells.dtype, pl.Duration):
         return cells.dt.total_microseconds().fill_null(NO_TIME).to_numpy(writable=True)
-    numbers = to_numbers(cells)
+    numbers = to_numbers(cells, file_format.decimal)
     if numbers.null_count() > cells.null_count():
         parts = to_text(cells).str.extract_groups(r"^(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?$")
         hours, minutes, seconds = parts.struct.unnest().cast(pl.Float64, strict=False)

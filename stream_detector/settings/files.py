@@ -80,7 +80,7 @@ class FileFormat(Settings):
         try:
             _ = self.sentinels
         except ValueError:
-            raise ValueError("--missing: expected one number; text is always a missing value") from None
+            raise ValueError("--missing: expected one number, such as -99.9; repeat it for more") from None
         return self
 
     @property
@@ -89,7 +89,7 @@ class FileFormat(Settings):
 
     @property
     def sentinels(self) -> list[float]:
-        return [float(text) for text in self.missing]
+        return [float(text) for text in self.missing if any(map(str.isdigit, text))]  # text is always missing
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)

@@ -13,14 +13,14 @@ from typing import TextIO
 import numpy as np
 import polars as pl
 
-from stream_detector.errors import UserError
+from stream_detector.errors import UserError, quoted
+from stream_detector.inputs.numbers import plain_numbers
 from stream_detector.inputs.tables import text as lines
 from stream_detector.inputs.tables.header import HEAD_ROWS, Row, data_rows, find_header, is_value
 from stream_detector.inputs.tables.table import Table, check_width, no_rows
 from stream_detector.settings.files import FileFormat
 
 _log = logging.getLogger(__name__)
-_HEAD = 300_000  # characters
 _SKIPPED = "\0"  # keeps a skipped row from being taken for a blank one
 _FILLER = " \t,;\x1a"  # all that a stray cell holds
 
@@ -31,10 +31,10 @@ class Delimited(Table):
     def __init__(self, path: Path, file_format: FileFormat, wanted: Collection[str]) -> None:
         self._path, self._format = path, file_format
         with lines.opened(path, file_format.encoding) as text:
-            head = lines.read_block(path, text, _HEAD)
+            head = lines.read_block(path, text, lines.HEAD)
             if head.count("\n") < 30:
-                head += lines.read_block(path, text, 20 * _HEAD)
-        if "\0" in head[:100]:
+                head += lines.read_block(path, text, 20 * lines.HEAD)
+        if lines.is_binary(head):
             raise lines.not_text(path, file_format.encoding)
         self.separator = file_format.separator or _separator(path, head)
         self.semicolons = self.separator in ";\t"
@@ -51,8 +51,8 @@ class Delimited(Table):
         names = self._header.names[: self._named]
         super().__init__(str(path), names)
         self._spare = [f"\0{i}" for i in range(self._width - self._named)]
-        self._warned = False
-        first = next(self.chunks(self.columns, size=_HEAD), None)
+        self._warned: set[str] = set()
+        first = next(self.chunks(self.columns, size=lines.HEAD), None)
         if first is None:
             raise no_rows(self.name)
         self.sample = first
@@ -69,7 +69,7 @@ class Delimited(Table):
                 cells = self._regular(block, plain)
                 if cells is None and plain:  # some column holds text; from here on, read it as text
                     cells = self._regular(block, ())
-                    plain = set() if cells is None else _plain_numbers(cells, plain)
+                    plain = plain if cells is None else set(plain_numbers(cells[list(plain)]))
                 if cells is None:
                     cells = data_rows(self._evened(block, done), self._header)
                     cells = cells.select(pl.all().replace(["", _SKIPPED], None))
@@ -106,33 +106,41 @@ class Delimited(Table):
         return cells if separators == len(cells) * (self._width - 1) and not spare else None
 
     def _evened(self, block: str, done: int) -> pl.DataFrame:
-        rows = [row for row in _rows(self._path, block, self.separator) if _width(row)]
-        for i, row in enumerate(rows):
-            if len(row) == self._named:
-                continue
-            fits = len(row) > self._named >= _width(row)
-            note = (_width(row) == 1 and not is_value(row[0].strip())) or row[0].startswith("# ")
-            if note and not fits:
-                rows[i] = []
-            elif fits or (len(row) < self._named and self._format.ragged_rows == "pad"):
-                rows[i] = (row + [""] * self._named)[: self._named]
-            elif self._format.ragged_rows == "skip" or (
-                row is rows[-1] and len(row) < self._named and not block.endswith("\n")
-            ):
-                rows[i] = [_SKIPPED] * self._named
-                if not self._warned:
-                    _log.warning(
-                        "%s: row %d is cut or ragged, so its cells are skipped.", self.name, done + i + 1
-                    )
-                    self._warned = True
-            else:
-                pad = ", or --ragged-rows pad if only its last cells are left off" * (len(row) < self._named)
-                raise UserError(
-                    f"{self.name}: row {done + i + 1} of the data has {len(row)} cells under {self._named} names. "
-                    f"Check --separator and --header-row, or give --ragged-rows skip to go on without it{pad}."
-                )
-        columns = zip(*filter(None, rows), strict=True) if any(rows) else [()] * self._named
+        """Each row with one cell for each name."""
+        rows = []
+        for row in _rows(self._path, block, self.separator):
+            if len(row) >= self._named >= _width(row):
+                rows.append(row[: self._named])
+            elif _width(row):
+                rows += self._ragged(row, done + len(rows) + 1, block)
+        columns = zip(*rows, strict=True) if rows else [()] * self._named
         return pl.DataFrame([pl.Series(n, c, pl.String) for n, c in zip(self.columns, columns, strict=True)])
+
+    def _ragged(self, row: list[str], number: int, block: str) -> list[list[str]]:
+        """Which of its cells belongs to which name cannot be known, so none is used unless the user says."""
+        short, choice = len(row) < self._named, self._format.ragged_rows
+        if row[0].startswith("# ") or (_width(row) == 1 and not re.match(r"\s*[-+]?\d", row[0])):
+            self._warn("%s: skipped the line %s, which is no row of data.", quoted(row[0], 40))
+            return []
+        if short and choice == "pad":
+            return [row + [""] * (self._named - len(row))]
+        unfinished = short and not block.endswith("\n") and self._last_row(block) == row
+        if choice == "skip" or unfinished:
+            self._warn("%s: row %s of the data is cut or ragged, so its cells are skipped.", number)
+            return [[_SKIPPED] * self._named]
+        raise UserError(
+            f"{self.name}: row {number} of the data has {len(row)} cells under {self._named} names. "
+            "Check --separator and --header-row, or give --ragged-rows skip to go on without it"
+            + (", or --ragged-rows pad if only its last cells are left off." if short else ".")
+        )
+
+    def _last_row(self, block: str) -> list[str]:
+        return next(_rows(self._path, block.rpartition("\n")[2], self.separator))
+
+    def _warn(self, text: str, detail: object) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            _log.warning(text, self.name, detail)
 
 
 def _width(row: Row) -> int:
@@ -179,9 +187,3 @@ def _count_separators(data: bytes, separator: int) -> int | None:
         return None
     before = np.searchsorted(np.flatnonzero(marks), quotes)
     return int(np.count_nonzero(marks) - (before[1::2] - before[::2]).sum())
-
-
-def _plain_numbers(cells: pl.DataFrame, columns: Collection[str]) -> set[str]:
-    return {
-        c for c in columns if cells[c].cast(pl.Float64, strict=False).null_count() == cells[c].null_count()
-    }

@@ -18,7 +18,7 @@ class InMemory(Table):
         super().__init__(name, header)
         self.cells = cells.clone()
         self.cells.columns = self.columns
-        self.sample = self.cells.head(SAMPLE_ROWS)
+        self.sample = self.cells if len(cells) <= SAMPLE_ROWS else self.cells.head(SAMPLE_ROWS)
 
     def chunks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
         return self.cells.iter_slices(CHUNK_CELLS // max(len(columns), 8))

@@ -1,8 +1,8 @@
 """Finds the names and the data in a grid of text, among titles, notes and units."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import polars as pl
@@ -101,8 +101,8 @@ def _names(rows: Sequence[Row], at: int) -> list[str]:
     """The row above tells apart columns that share a name, as in a header of two rows."""
     names = [cell.removeprefix("#").strip() or cell if i == 0 else cell for i, cell in enumerate(rows[at])]
     above = rows[at - 1] if at else [""] * len(names)
-    groups = list(accumulate(above, lambda left, cell: cell or left))
-    shared = {name for name in names if name and names.count(name) > 1 and not names_time(name)}
+    groups = pl.Series([cell or None for cell in above], dtype=pl.String).forward_fill().fill_null("")
+    shared = {name for name, count in Counter(names).items() if name and count > 1 and not names_time(name)}
     return [f"{group} {name}" if name in shared else name for group, name in zip(groups, names, strict=True)]
 
 
@@ -123,4 +123,7 @@ def data_rows(cells: pl.DataFrame, header: Header) -> pl.DataFrame:
         other |= pl.all_horizontal(names or [False])
         if header.valued[0] == 0:
             other |= pl.first().str.contains(_NOTE)
+            if len(header.valued) > 2:  # a footer, which a spreadsheet pads with empty cells
+                alone = pl.all_horizontal(pl.exclude(first.name) == "")
+                other |= alone & pl.first().str.contains(r"^\D{20}")
     return cells.filter(~odd.scatter(odd.arg_true(), rows.select(other).to_series()))

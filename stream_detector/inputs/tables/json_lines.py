@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from stream_detector.errors import UserError
-from stream_detector.inputs.names import fold
+from stream_detector.inputs.names import fold, to_text
 from stream_detector.inputs.tables import text as lines
-from stream_detector.inputs.tables.table import SAMPLE_ROWS, Table, check_width, flattened, no_rows
+from stream_detector.inputs.tables.table import Table, check_width, flattened, no_rows
 from stream_detector.settings.files import FileFormat
 
 
@@ -18,31 +18,33 @@ class JsonLines(Table):
     def __init__(self, path: Path, file_format: FileFormat, wanted: Collection[str], whole: bool) -> None:
         """A key may first appear on any line: read on until all of `wanted` are seen, or the `whole` file."""
         self._path, self._encoding = path, file_format.encoding
-        keys: dict[str, str] = {}
-        for part in self._parts():
-            keys |= {fold(key): key for key in part.columns if fold(key) not in keys}
+        keys: dict[str, None] = {}
+        for part in self._parts(None if whole else lines.HEAD):
+            folds = set(map(fold, keys))
+            keys |= dict.fromkeys(key for key in _merged(part) if fold(key) not in folds)
             check_width(str(path), len(keys))
-            if not whole and all(fold(name) in keys for name in wanted):
+            if not whole and set(map(fold, wanted)) <= set(map(fold, keys)):
                 break
         if not keys:
             raise no_rows(str(path))
-        super().__init__(str(path), list(keys.values()))
-        self._folds = dict(zip(self.columns, keys, strict=True))
-        self.sample = next(self.chunks(self.columns)).head(SAMPLE_ROWS)
+        super().__init__(str(path), list(keys))
+        self._keys = dict(zip(self.columns, keys, strict=True))
+        self.sample = next(self.chunks(self.columns, size=lines.HEAD))
 
-    def chunks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
-        for part in self._parts():
-            found: dict[str, pl.Series] = {}
-            for cells in part:
-                other = found.get(fold(cells.name))  # the same key in another case
-                found[fold(cells.name)] = cells if other is None else other.fill_null(cells)
+    def chunks(
+        self, columns: Sequence[str], numeric: Collection[str] = (), size: int | None = None
+    ) -> Iterator[pl.DataFrame]:
+        for part in self._parts(size):
+            found = _merged(part)
+            found = {fold(key): cells for key, cells in found.items()} | found
             absent = pl.repeat(None, len(part), dtype=pl.String, eager=True)
-            yield pl.DataFrame({column: found.get(self._folds[column], absent) for column in columns})
+            keys = {column: self._keys[column] for column in columns}
+            yield pl.DataFrame({c: found.get(key, found.get(fold(key), absent)) for c, key in keys.items()})
 
-    def _parts(self) -> Iterator[pl.DataFrame]:
+    def _parts(self, size: int | None = None) -> Iterator[pl.DataFrame]:
         done = 0
         with lines.opened(self._path, self._encoding) as text:
-            while block := lines.read_block(self._path, text, lines.BLOCK):
+            while block := lines.read_block(self._path, text, size or lines.BLOCK):
                 if not block.isspace():
                     yield flattened(self._parsed(block, done))
                 done += block.count("\n")
@@ -66,8 +68,21 @@ class JsonLines(Table):
         return pl.DataFrame({key: pl.Series([row.get(key) for row in rows], dtype=pl.String) for key in keys})
 
 
+def _merged(part: pl.DataFrame) -> dict[str, pl.Series]:
+    """Keys that differ only in case or spaces are one column, unless a line has both."""
+    columns: dict[str, pl.Series] = {}
+    spelled: dict[str, str] = {}
+    for cells in part:
+        key = spelled.setdefault(fold(cells.name), cells.name)
+        if key in columns and not (columns[key].is_not_null() & cells.is_not_null()).any():
+            columns[key] = to_text(columns[key]).fill_null(to_text(cells))
+        else:
+            columns[cells.name] = cells
+    return columns
+
+
 def _leaves(fields: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    leaves = {}
+    leaves: dict[str, str] = {}
     for key, value in fields.items():
         if isinstance(value, dict):
             leaves |= _leaves(value, f"{prefix}{key}.")

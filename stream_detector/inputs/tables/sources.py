@@ -19,6 +19,9 @@ from stream_detector.settings.files import FileFormat
 Source = Any
 """The path of a file or folder, or a pandas or polars frame."""
 
+Run = tuple[str, Source]
+"""A file or frame, after the name of its stream should it have no stream column."""
+
 _PARQUET, _WORKBOOK, _JSON = (".parquet", ".pq"), (".xlsx", ".xlsm"), (".jsonl", ".ndjson", ".json")
 _IN_FOLDERS = (
     (".csv", ".tsv", ".jsonl", ".ndjson", *_PARQUET, *_WORKBOOK),
@@ -40,8 +43,8 @@ _UNREAD = (
 )
 
 
-def list_runs(sources: Sequence[Source], without: Path | None = None) -> list[tuple[str, Source]]:
-    """Each file or frame, with the name of its stream should it have no stream column."""
+def list_runs(sources: Sequence[Source], without: Path | None = None) -> list[Run]:
+    """Each file or frame, with a folder's files in the order of their names and `without` that one."""
     found: list[Source] = []
     for source in sources if isinstance(sources, list | tuple) else [sources]:
         found += _files(Path(source), without) if isinstance(source, str | os.PathLike) else [source]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 import polars as pl
 
 from stream_detector.errors import UserError, no_column, quoted
-from stream_detector.inputs.names import fold
+from stream_detector.inputs.names import fold, tidy
 
 MAX_COLUMNS = 5000
 SAMPLE_ROWS = 1000
@@ -28,19 +28,20 @@ class Table(ABC):
         self.columns: list[str] = []  # unique: a second "Date" is "Date (2)"
         self.unnamed: set[str] = set()
         self.repeats: dict[str, str] = {}  # "Date (2)" -> "Date"
+        self._exact: set[str] = set()
         self._by_fold: dict[str, str] = {}
         seen = Counter[str]()
         for number, cell in enumerate(header, 1):
-            column = first = " ".join((cell or "").replace("\ufeff", "").split())
+            column = first = tidy(cell or "")
             if not column or column.startswith(("Unnamed: ", "__index_level_")):
                 column = first = f"column {number}"
                 self.unnamed.add(column)
-            while fold(column) in self._by_fold:
-                seen[fold(first)] += 1
-                column = f"{first} ({seen[fold(first)] + 1})"
-            if column != first:
-                self.repeats[column] = self._by_fold[fold(first)]
-            self._by_fold[fold(column)] = column
+            while column in self._exact:
+                seen[first] += 1
+                column = f"{first} ({seen[first] + 1})"
+                self.repeats[column] = first
+            self._exact.add(column)
+            self._by_fold.setdefault(fold(column), column)
             self.columns.append(column)
 
     @abstractmethod
@@ -48,14 +49,22 @@ class Table(ABC):
         """The data rows, with at least these columns. Those in `numeric` may come parsed already."""
 
     def get(self, name: str) -> str | None:
-        """The column of this name, whatever its case and spaces."""
-        return self._by_fold.get(fold(name))
+        """The column of this name, or else the first that differs from it only in case and spaces."""
+        return name if name in self._exact else self._by_fold.get(fold(name))
 
     def find(self, name: str) -> str:
         column = self.get(name)
         if column is None:
             raise no_column(self.name, name, [c for c in self.columns if c not in self.unnamed])
         return column
+
+    def find_each(self, names: Sequence[str]) -> list[str]:
+        """A column of its own for each name: `t` does not stand in for `T` as well."""
+        columns = [self.find(name) for name in names]
+        if len(set(columns)) < len(columns):
+            lost = next(n for n, c in zip(names, columns, strict=True) if n != c and columns.count(c) > 1)
+            raise no_column(self.name, lost, self.columns)
+        return columns
 
     def check_repeats(self, used: Collection[str], settled: Collection[str]) -> None:
         """Refuse to choose between two columns of one name, unless the user has named the second."""

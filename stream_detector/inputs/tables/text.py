@@ -14,6 +14,7 @@ from typing import IO, Any, TextIO
 from stream_detector.errors import UserError
 
 MAX_LINE = 1_000_000
+HEAD = 200_000  # characters that are read to learn the layout
 BLOCK = 8_000_000
 
 
@@ -66,11 +67,16 @@ def read_block(path: Path, text: TextIO, size: int) -> str:
     return block + rest
 
 
+def is_binary(block: str) -> bool:
+    """UTF-16 without a byte-order mark, for one, passes as UTF-8 that is full of zeros."""
+    return block[:100].count("\0") > 5
+
+
 def is_utf8(path: Path) -> bool:
     try:
         with opened(path, None) as text:
             while block := text.read(BLOCK):
-                if "\0" in block[:100]:
+                if is_binary(block):
                     return False
     except UserError:
         return False

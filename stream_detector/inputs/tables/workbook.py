@@ -57,14 +57,26 @@ def _choose_sheet(
 
 def _cells(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
     """As text. The library rounds numbers when it writes them as text, so those are read again."""
-    text = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
-    numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    return text.select(
+
+    def load(dtype: fastexcel.DType) -> pl.DataFrame:
+        return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+    text = load("string")
+    cells = text.select(
         pl.when(pl.col(exact.name).cast(pl.Float64, strict=False) != exact)
         .then(exact.cast(pl.String))
         .otherwise(pl.col(exact.name).str.replace(r"^1899-12-3[01] ", ""))
-        for exact in numbers
+        for exact in load("float")
     )
+    if any(column.str.contains(r"\d,\d").any() for column in text):
+        # Among decimal commas the text 1.234 is thousands, so a true number is written as 1.2340.
+        cells = cells.select(
+            pl.when(typed.is_not_null())
+            .then(pl.col(typed.name).str.replace(r"\.\d{3}$", "${0}0"))
+            .otherwise(pl.col(typed.name))
+            for typed in load("boolean")
+        )
+    return cells
 
 
 def _table(name: str, cells: pl.DataFrame, header_row: int | None, wanted: Collection[str]) -> Table:
@@ -74,4 +86,6 @@ def _table(name: str, cells: pl.DataFrame, header_row: int | None, wanted: Colle
     rows = data_rows(cells[header.start :], header)
     if rows.is_empty() or not header.valued:
         raise no_rows(name)
-    return InMemory(name, header.names, rows)
+    table = InMemory(name, header.names, rows)
+    table.local = True
+    return table

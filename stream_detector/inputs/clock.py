@@ -53,6 +53,10 @@ def holds_times(cells: pl.Series) -> bool:
 
 def holds_clock(cells: pl.Series) -> bool:
     """Whether these are times of day. 10.03.24 is taken for one only if its neighbours are no dates."""
+    if cells.dtype != pl.String:
+        return cells.dtype == pl.Time
+    if cells.is_empty() or re.search(r"\d{4}-", cells[0] or ""):
+        return False
     text = filled(cells)
     shapes = shapes_of(text.head(9))
     if not (shapes and all(map(clock_spelling, shapes))):

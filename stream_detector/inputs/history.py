@@ -60,10 +60,13 @@ def read_history(
     kind, settled = _settle_time(map(opened, runs), columns, file_format)
     base = Schema(sensors=("",), columns=columns, file_format=settled, time_kind=kind)
     schema = _schema(first, possible, left_out, base)
+    compared = [c.column for c in schema.columns.comparisons if first.get(c.column)]  # may prove no sensors
+    kept = schema.columns.model_copy(update={"keep": (*columns.keep, *compared)})
+    reading = schema.model_copy(update={"columns": kept})
     marks = []
 
     def matched(run: Run) -> Rows:
-        rows = Rows(opened(run), schema, run[0], columns.label).settle(file_format)
+        rows = Rows(opened(run), reading, run[0], columns.label).settle(file_format)
         marks.append(rows.format.decimal)
         extra = [column for column in sort_columns(rows.table, columns)[0] if not first.get(column)]
         left_out.update(dict.fromkeys(extra, f"not in {first.name}"))
@@ -76,6 +79,7 @@ def read_history(
     rows = _keep_sensors(rows, [sensor not in unfit for sensor in possible])
     schema = schema.model_copy(update={"file_format": settled.but(decimal=next(filter(None, marks), None))})
     schema = _schema(first, [sensor for sensor in possible if sensor not in unfit], left_out, schema)
+    rows = replace(rows, extras=pl.DataFrame([rows.extras[name] for name in schema.extras]))
     if events:
         logged = read_events(events, schema, file_format).mark(rows)
         rows = replace(rows, label=logged if rows.label is None else logged | rows.label)
@@ -98,7 +102,11 @@ def _schema(table: Table, sensors: list[str], left_out: dict[str, str], base: Sc
     for text, comparison in zip(base.columns.where, base.columns.comparisons, strict=True):
         if fold(comparison.column) not in spelled:
             raise no_column(table.name, comparison.column, list(spelled.values()))
-        where.append(text.replace(comparison.column, spelled[fold(comparison.column)], 1))
+        where.append(
+            text.replace(
+                comparison.column, table.get(comparison.column) or spelled[fold(comparison.column)], 1
+            )
+        )
     columns = base.columns.model_copy(update={"where": tuple(where)})
     return base.model_copy(update={"sensors": tuple(sensors), "columns": columns})
 

@@ -88,12 +88,13 @@ class Readings:
     def _settle(self, cells: pl.DataFrame) -> None:
         """Looks through the file for a cell that shows the mark, if the first rows need one and show none."""
         shown = _marks(cells)
-        doubt = None if shown else self._doubtful(cells)
-        for chunk in self._table.chunks(self._columns) if doubt else ():
+        doubt = None if len(shown) == 1 else self._doubtful(cells)
+        for chunk in self._table.chunks(self._columns) if doubt and not shown else ():
             if shown := _marks(self._bare(chunk).select(cells.columns)):
                 break
-        self.decimal = next(iter(shown)) if len(shown) == 1 else None
-        if doubt and not shown:
+        if len(shown) == 1:
+            self.decimal = shown.pop()
+        elif doubt:
             self.decimal = self._unshown(*doubt)
 
     def _doubtful(self, cells: pl.DataFrame) -> tuple[str, str] | None:
@@ -106,7 +107,7 @@ class Readings:
                 and column.str.contains(r"^\s*-?[1-9]\d\d\s*$").any()
             ):
                 either = reads_either_way(column, ".")
-            if len(either):
+            if len(either) and not decimal_marks(column):
                 return column.name, either[0]
         return None
 

@@ -12,7 +12,7 @@ import polars as pl
 from stream_detector.arrays import Bool, Int32, Int64
 from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.batch import NO_TIME, Batch, File
-from stream_detector.inputs.clock import checked_ticks, find_time, settle_time, time_cells
+from stream_detector.inputs.clock import checked_ticks, find_time, holds_clock, settle_time, time_cells
 from stream_detector.inputs.names import distinct, tag_indexes, to_text
 from stream_detector.inputs.numbers import to_labels
 from stream_detector.inputs.readings import Readings, as_values
@@ -45,9 +45,12 @@ class Rows:
     def _find_time(self) -> Sequence[str]:
         """A later file may name its dates otherwise, and records need no time."""
         named = self._schema.columns.time
+        dated = self._schema.time_kind == "date"
         if all(map(self.table.get, named)):
-            return [self.table.find(name) for name in named]
-        obvious = find_time(self.table, self._sensors) if self._schema.time_kind == "date" else ()
+            found = [self.table.find(name) for name in named]
+            if not (dated and len(found) == 1 and holds_clock(self.table.sample[found[0]])):
+                return found
+        obvious = find_time(self.table, self._sensors) if dated else ()
         return obvious if obvious or self._schema.columns.records else [self.table.find(n) for n in named]
 
     def settle(self, given: FileFormat) -> Self:

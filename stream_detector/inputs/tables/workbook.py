@@ -9,6 +9,7 @@ import polars as pl
 
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.names import fold
+from stream_detector.inputs.numbers import decimal_marks
 from stream_detector.inputs.tables.frames import InMemory
 from stream_detector.inputs.tables.header import HEAD_ROWS, data_rows, find_header
 from stream_detector.inputs.tables.table import Table, check_width, no_rows
@@ -68,15 +69,18 @@ def _cells(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
         .otherwise(pl.col(exact.name).str.replace(r"^1899-12-3[01] ", ""))
         for exact in load("float")
     )
-    if any(column.str.contains(r"\d,\d").any() for column in text):
-        # Among decimal commas the text 1.234 is thousands, so a true number is written as 1.2340.
-        cells = cells.select(
-            pl.when(typed.is_not_null())
-            .then(pl.col(typed.name).str.replace(r"\.\d{3}$", "${0}0"))
-            .otherwise(pl.col(typed.name))
-            for typed in load("boolean")
-        )
-    return cells
+    if not any(column.str.contains(r"\d,\d").any() for column in text):
+        return cells
+    typed = load("boolean")  # null where a cell is text
+    if decimal_marks(pl.concat(text[c.name].filter(c.is_null()) for c in typed)) != {"comma"}:
+        return cells
+    # Among decimal commas the text 1.234 is thousands, so true numbers are given commas too.
+    return cells.select(
+        pl.when(column.is_not_null())
+        .then(pl.col(column.name).str.replace(".", ",", literal=True))
+        .otherwise(pl.col(column.name))
+        for column in typed
+    )
 
 
 def _table(name: str, cells: pl.DataFrame, header_row: int | None, wanted: Collection[str]) -> Table:

@@ -11,6 +11,8 @@ from stream_detector.settings.kafka import Connection, Membership
 
 CATALOGUE = 0
 
+_KINDS = ("owner", "blob", "reset", "reset-done")
+
 
 class Entry(NamedTuple):
     offset: int
@@ -33,7 +35,8 @@ class Catalogue:
         self.topic = membership.state_topic
         self.end = 0  # every entry before this offset has been read
         self.complete = False  # whether it has been read to its end once
-        self._kinds: dict[str, dict[str, Entry]] = {"blob": {}, "reset": {}, "reset-done": {}}
+        self._kinds: dict[str, dict[str, Entry]] = {kind: {} for kind in _KINDS}
+        self.last = dict.fromkeys(self._kinds, -1)  # the offset of each kind's newest entry
         self._reader = new_reader(connection, membership.group, wait_ms=100)
         self._reader.assign([TopicPartition(self.topic, CATALOGUE, OFFSET_BEGINNING)])
 
@@ -57,7 +60,7 @@ class Catalogue:
             if (entries := self._kinds.get(kind)) is not None:
                 entries.pop(name, None)
                 if value is not None:
-                    entries[name] = Entry(offset, value)
+                    entries[name], self.last[kind] = Entry(offset, value), offset
 
     def load(self, timeout: float) -> bool:
         """Read to the end, and say whether that was done in time."""

@@ -29,7 +29,7 @@ _FIXES = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "Allow this user to write to the topic",
     KafkaError.GROUP_AUTHORIZATION_FAILED: "Allow this user to read the group",
     KafkaError.CLUSTER_AUTHORIZATION_FAILED: "Allow this user idempotent writes",
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: "Allow transactional ids that start with the group's name",
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: "Allow the transactional ids GROUP-*",
     KafkaError.MSG_SIZE_TOO_LARGE: "Raise the topic's max.message.bytes to 1 MB",
     KafkaError.OFFSET_METADATA_TOO_LARGE: "Raise the broker's offset.metadata.max.bytes to 4096",
     KafkaError.INVALID_TRANSACTION_TIMEOUT: "Lower transaction.timeout.ms with --kafka",
@@ -48,16 +48,20 @@ class Undelivered(Exception):
 class Outbox:
     """At least once: a crash between a delivery and its commit repeats the message."""
 
-    commit_seconds = 1.0
-
     def __init__(self, connection: Connection, pulse: Pulse, properties: Properties) -> None:
         self._connection = connection
         self._pulse = pulse
         self._notices = Notices(log)
         self._failures: list[tuple[KafkaError, str]] = []
         self._properties = {**_DEFAULTS, **properties, "on_delivery": self._on_delivery}
+        self._sent = False  # since the last commit
         self._fixed: dict[str, Any] = {"acks": "all"}
         self._producer = new_producer(connection, self._properties, self._fixed)
+
+    @property
+    def urgent(self) -> bool:
+        """Whether readers are kept waiting until the next commit."""
+        return False
 
     def send(self, topic: str, value: bytes | str | None, key: bytes | str | None, **options: Any) -> None:
         self.send_all(topic, [value], [key], **options)
@@ -67,6 +71,7 @@ class Outbox:
         produce = partial(self._producer.produce, topic, **options)
         queued: list[None] = []
         while len(queued) < len(values):
+            self._sent = True
             try:
                 queued.extend(map(produce, values[len(queued) :], keys[len(queued) :]))
             except BufferError:
@@ -133,8 +138,6 @@ class Outbox:
 class TransactionalOutbox(Outbox):
     """Exactly once: messages and offsets are committed together, or not at all."""
 
-    commit_seconds = 0.1  # a reader sees an alert only when it is committed
-
     def __init__(self, connection: Connection, pulse: Pulse, properties: Properties, group: str) -> None:
         timeout = connection.kafka.get("transaction.timeout.ms", 10_000)
         timeouts = {"transaction.timeout.ms": timeout, "message.timeout.ms": timeout}
@@ -143,6 +146,10 @@ class TransactionalOutbox(Outbox):
         self._fixed["transactional.id"] = f"{group}-{secrets.token_hex(8)}"
         self.start_over()
 
+    @property
+    def urgent(self) -> bool:
+        return self._sent
+
     def commit(self, consumer: Consumer, offsets: list[TopicPartition]) -> bool:
         self.flush()
         membership = consumer.consumer_group_metadata()
@@ -150,14 +157,19 @@ class TransactionalOutbox(Outbox):
             raise Undelivered("the group has dropped this worker")
         self._insist(partial(self._producer.send_offsets_to_transaction, offsets, membership))
         self._insist(self._producer.commit_transaction)
-        self._insist(lambda _: self._producer.begin_transaction())
+        self._begin()
         return True
 
     def start_over(self) -> None:
         """A new producer under the same id aborts the open transaction."""
         super().start_over()
         self._insist(self._producer.init_transactions)
+        self._begin()
+
+    def _begin(self) -> None:
+        """The broker hears of it, and starts its timeout, only with the first message."""
         self._insist(lambda _: self._producer.begin_transaction())
+        self._sent = False
 
     def _insist(self, call: Callable[[float], None]) -> None:
         while True:

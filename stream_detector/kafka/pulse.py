@@ -30,9 +30,9 @@ class Pulse:
         """Safe in a signal handler, and from another thread."""
         self._give_up_at = min(self._give_up_at, time.monotonic() + GRACE_SECONDS)
 
-    def waited_for(self, what: str) -> None:
+    def waited_for(self, what: str, cause: str = "") -> None:
         """Call it after each second or so of waiting in vain."""
         if time.monotonic() > self._give_up_at:
             raise UserError(f"Stopped while waiting for {what}. The next start goes on from the last commit.")
         self._on_wait()
-        self._notices.warn(what, f"Paused: waiting for {what}. Nothing is dropped.")
+        self._notices.warn(what, f"Paused: waiting for {what}. Nothing is dropped. {cause}".rstrip())

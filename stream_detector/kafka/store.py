@@ -100,12 +100,20 @@ class Store:
         listed, prefix = self.catalogue["blob"], _prefix(owner)
         kept = {prefix + blob.id for blob in keep}
         for name in [name for name in listed if name.startswith(prefix) and name not in kept]:
-            blob = listed_blob(listed.pop(name).value)
+            blob = _listed_blob(listed.pop(name).value)
             if blob and blob.partition < self._partitions:
                 keys = [blob.key(chunk) for chunk in range(blob.chunks)]
                 self.outbox.send_all(self._topic, [None] * len(keys), keys, partition=blob.partition)
                 self.outbox.flush()
             self.note(f"blob/{name}", None)
+
+    def owners(self) -> set[Partition]:
+        """The input partitions for which the group has ever committed."""
+        places = (name.partition("/") for name in self.catalogue["owner"])
+        return {Partition(topic, int(number)) for topic, _, number in places if number.isdecimal()}
+
+    def add_owner(self, owner: Partition) -> None:
+        self.note(f"owner/{owner.topic}/{owner.partition}", b"")
 
     def watermarks(self, partition: Partition) -> tuple[int, int]:
         """Any partition's oldest offset and its end. This reader's connection is not held up by a fetch."""
@@ -138,7 +146,7 @@ class Store:
         raise Unanswered
 
 
-def listed_blob(entry: bytes) -> Blob | None:
+def _listed_blob(entry: bytes) -> Blob | None:
     try:
         return msgspec.json.decode(entry, type=Blob)
     except msgspec.DecodeError:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from stream_detector.settings.base import Duration, Names, Settings
+from stream_detector.settings.base import Duration, Names, Repeated, Settings
 
 _LEGAL = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")
 
@@ -58,9 +58,11 @@ class Membership(Settings):
     def state_topic(self) -> str:
         return f"{self.group}.state"
 
-    @property
-    def reset_topic(self) -> str:
-        return f"{self.group}.resets"
+
+class Resetting(Membership):
+    """Reset"""
+
+    stream: Repeated = Field(min_length=1, description="Id of the stream to reset. Repeatable.")
 
 
 class Running(Membership):
@@ -84,7 +86,10 @@ class Running(Membership):
         "Default: from the model's interval.",
     )
     max_streams: int = Field(
-        1_000_000, ge=1, description="Streams kept in each partition; past it the least recently seen go."
+        1_000_000,
+        ge=1,
+        description="Streams to hold, shared evenly among the input partitions. "
+        "Past it the least recently seen are evicted.",
     )
     workers: int = Field(1, ge=1, le=256, description="Processes to start and supervise, one a core.")
 
@@ -97,7 +102,6 @@ class Running(Membership):
         uses = dict.fromkeys(self.topic, "an input")
         for use, name in (
             ("the state topic", self.state_topic),
-            ("the reset topic", self.reset_topic),
             ("the alert topic", self.alert_topic),
             ("the dead-letter topic", self.dead_letters),
             ("the score topic", self.score_topic),

@@ -1,0 +1,28 @@
+"""`stream-detector run`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_detector.settings.kafka import Connection, Running
+from stream_detector.settings.messages import MessageFormat
+from stream_detector.settings.metrics import Monitoring
+
+
+def run(
+    model: Annotated[Path, typer.Argument(help="Model file. Replace it to deploy a new model.")],
+    connection: Connection,
+    running: Running,
+    messages: MessageFormat,
+    monitoring: Monitoring,
+) -> None:
+    """Score Kafka topics and publish alerts, until SIGTERM or Ctrl-C."""
+    from stream_detector.kafka.processes import run_alone, supervise
+    from stream_detector.kafka.start import Job
+
+    job = Job(model, connection, running, messages)
+    if running.workers > 1:
+        supervise(job, monitoring)
+    else:
+        run_alone(job, monitoring)

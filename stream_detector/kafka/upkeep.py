@@ -1,0 +1,62 @@
+"""What a worker does by the clock: commits, snapshots, a look at the model file, and silence."""
+
+import time
+
+from confluent_kafka import TopicPartition
+
+from stream_detector.engine.alerts import Alert
+from stream_detector.kafka.checkpoints import Checkpoints
+from stream_detector.kafka.claim import Claim
+from stream_detector.kafka.silence import silent_seconds
+from stream_detector.kafka.store import Unanswered
+
+_ROUND_SECONDS = 1.0
+_URGENT_SECONDS = 0.1
+
+
+class Upkeep:
+    def __init__(self, checkpoints: Checkpoints, silent_after: str | None) -> None:
+        self._checkpoints = checkpoints
+        self._silent_after = silent_after
+        self._last_round = self._last_commit = time.monotonic()
+
+    def tend(self) -> None:
+        """Call it between batches. It returns at once unless something is due."""
+        now = time.monotonic()
+        if now > self._last_round + _ROUND_SECONDS:
+            try:
+                self._round(now)
+            finally:
+                self._last_round = self._last_commit = time.monotonic()
+        elif self._checkpoints.outbox.urgent and now > self._last_commit + _URGENT_SECONDS:
+            self._checkpoints.commit()
+            self._last_commit = time.monotonic()
+
+    def _round(self, began: float) -> None:
+        checkpoints = self._checkpoints
+        for claim in checkpoints.claims.values():
+            _, high = checkpoints.consumer.get_watermark_offsets(
+                TopicPartition(*claim.partition), cached=True
+            )
+            checkpoints.metrics.lag(claim.partition, max(high - claim.position, 0))
+        if not checkpoints.commit():
+            return
+        checkpoints.model_file.refresh()
+        for claim in sorted(checkpoints.claims.values(), key=lambda claim: claim.snapshot_time):
+            if claim.replaying:
+                continue
+            silent, stop = self._silent(claim), checkpoints.next_stop(claim)
+            snapshot = claim.snapshot_due() and time.monotonic() < began + _ROUND_SECONDS
+            if silent or snapshot or (stop is not None and stop <= claim.position):
+                checkpoints.settle(claim, silent, snapshot=snapshot)
+
+    def _silent(self, claim: Claim) -> list[Alert]:
+        now, patience = time.monotonic(), silent_seconds(claim.engine.model, self._silent_after)
+        if claim.silence.needs_end(now, patience):
+            try:
+                claim.silence.set_end(now, self._checkpoints.store.watermarks(claim.partition)[1])
+            except Unanswered:
+                for each in self._checkpoints.claims.values():
+                    each.silence.blind = True
+                raise
+        return claim.silence.fire(claim.position, patience)

@@ -1,6 +1,7 @@
 """A worker's place in its consumer group: which partitions it owns, and the state that comes with them."""
 
 import logging
+import random
 import time
 from collections.abc import Iterable
 
@@ -16,6 +17,8 @@ from stream_detector.kafka.store import ANSWER_SECONDS, Unanswered
 from stream_detector.settings.kafka import Connection
 
 log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.5
 
 
 def group_consumer(connection: Connection, group: str) -> Consumer:
@@ -43,6 +46,7 @@ class Member:
         self._claims = checkpoints.claims
         self._assigned: set[Partition] = set()
         self._joined = False
+        self._retry_at = 0.0
 
     @property
     def ready(self) -> bool:
@@ -53,11 +57,20 @@ class Member:
         self._consumer.subscribe(list(topics), self._on_assign, self._on_revoke, self._on_lost)
 
     def restore_one(self) -> bool:
-        """False if there is none to restore, or the group is not ready for it."""
+        """False if there is none to restore. One that fails is put off, so that the others go on."""
         waiting = self._assigned - self._claims.keys()
-        if not waiting or not self._checkpoints.commit():  # no transaction stays open meanwhile
+        if not waiting or time.monotonic() < self._retry_at:
             return False
-        began, partition, checkpoints = time.monotonic(), min(waiting), self._checkpoints
+        restored = False
+        try:
+            # The commit leaves no transaction open meanwhile.
+            restored = self._checkpoints.commit() and self._restore(random.choice(sorted(waiting)))
+        finally:
+            self._retry_at = 0 if restored else time.monotonic() + _RETRY_SECONDS
+        return restored
+
+    def _restore(self, partition: Partition) -> bool:
+        began, checkpoints = time.monotonic(), self._checkpoints
         claim, outcome, unsent = self._restorer.restore(self._committed(partition))
         try:
             self._consumer.seek(TopicPartition(*partition, claim.position))

@@ -129,6 +129,8 @@ class Outbox:
 
     def _failure(self, error: KafkaError, topic: str = "") -> Exception:
         said = redacted(self._connection, error)
+        if error.code() in (KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID):
+            return Undelivered("the group's members changed")
         if error.code() not in _FIXES:
             return Undelivered(said)
         what = f"a message for {quoted(topic)}" if topic else "the worker"
@@ -141,7 +143,8 @@ class TransactionalOutbox(Outbox):
     def __init__(self, connection: Connection, pulse: Pulse, properties: Properties, group: str) -> None:
         timeout = connection.kafka.get("transaction.timeout.ms", 10_000)
         timeouts = {"transaction.timeout.ms": timeout, "message.timeout.ms": timeout}
-        super().__init__(connection, pulse, {**properties, **timeouts})
+        # A transaction's first request is often turned away while the last one ends, so retry soon.
+        super().__init__(connection, pulse, {**properties, **timeouts, "retry.backoff.ms": 10})
         # The group's generation fences a worker that was dropped, so the id need only be unique.
         self._fixed["transactional.id"] = f"{group}-{secrets.token_hex(8)}"
         self.start_over()

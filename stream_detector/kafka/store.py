@@ -8,6 +8,7 @@ import secrets
 import time
 import zlib
 from collections.abc import Collection
+from contextlib import suppress
 
 import msgspec
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
@@ -117,13 +118,14 @@ class Store:
 
     def watermarks(self, partition: Partition) -> tuple[int, int]:
         """Any partition's oldest offset and its end. This reader's connection is not held up by a fetch."""
-        try:
-            marks = self._reader.get_watermark_offsets(TopicPartition(*partition), timeout=ANSWER_SECONDS)
-        except KafkaException as error:
-            raise Unanswered from error
-        if not marks or min(marks) < 0:
-            raise Unanswered
-        return marks
+        deadline = time.monotonic() + ANSWER_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            with suppress(KafkaException):  # as while a leader is elected
+                marks = self._reader.get_watermark_offsets(TopicPartition(*partition), timeout=left)
+                if marks and min(marks) >= 0:
+                    return marks
+            time.sleep(0.1)
+        raise Unanswered
 
     def close(self) -> None:
         self._reader.close()

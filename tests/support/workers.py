@@ -4,11 +4,12 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from urllib.error import URLError
 from urllib.request import urlopen
 
 import numpy as np
-from confluent_kafka import TopicPartition
+from confluent_kafka import KafkaException, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_detector.engine.engine import Engine
@@ -115,10 +116,15 @@ class Plant:
 
     def commits(self):
         """Each partition's commit, and its end."""
+        partitions = [TopicPartition(self.topic, number) for number in range(self.partitions)]
+
+        def ask():
+            with suppress(KafkaException):  # as while a leader is elected
+                ends = [consumer.get_watermark_offsets(each, timeout=60)[1] for each in partitions]
+                return list(zip(consumer.committed(partitions, timeout=60), ends, strict=True))
+
         with new_consumer(self.connection, {"group.id": self.group}) as consumer:
-            partitions = [TopicPartition(self.topic, number) for number in range(self.partitions)]
-            ends = [consumer.get_watermark_offsets(each, timeout=60)[1] for each in partitions]
-            return list(zip(consumer.committed(partitions, timeout=60), ends, strict=True))
+            return wait_for(ask)
 
     def catch_up(self, timeout=120):
         """Wait until all input is committed, and so all that it caused is published."""

@@ -108,6 +108,16 @@ def test_chance_is_rarely_beaten_by_random_alerts_and_always_by_right_ones():
     assert by_chance(line, judge(line, line.positive)).p_value < 0.01
 
 
+def test_right_alerts_beat_chance_although_the_events_come_at_a_steady_rate():
+    line = timeline("|".join(["." * 30 + "E"] * 8), horizon=5)
+    assert by_chance(line, judge(line, line.positive)).p_value < 0.01
+
+
+def test_alarm_that_never_stops_does_not_beat_chance():
+    line = timeline("." * 30 + "E", horizon=5)
+    assert by_chance(line, judge(line, np.ones(31, bool))) == (1, 0, 1)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_ranking_agrees_with_scikit_learn_with_ties_and_unscored_rows(seed):
     rng = np.random.default_rng(seed)

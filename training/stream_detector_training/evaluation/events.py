@@ -1,6 +1,6 @@
 """Events, and the rows that should raise the alarm for each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final, Self
 
 import numpy as np
@@ -66,6 +66,10 @@ class Timeline:
         """Each labelled record is an event, and each alerting one an episode."""
         return cls.of(np.arange(len(label)), np.zeros(len(label), np.int64), label, None)
 
+    def without(self, rows: Bool) -> Self:
+        """The same events, with these rows no longer judged."""
+        return replace(self, target=np.where(rows, NO_EVENT, self.target), judged=self.judged & ~rows)
+
     @property
     def positive(self) -> Bool:
         return self.target > NO_EVENT
@@ -75,7 +79,7 @@ class Timeline:
         return self.judged & ~self.positive
 
     def duration(self, gap: int) -> float:
-        """The ticks that the rows cover, summed over streams. Spacings over `gap` are stoppages and do not count."""
+        """The ticks that the judged rows cover, summed over streams. A spacing over `gap` is a stoppage."""
         spacing = np.diff(self.time)[~self.begins[1:]]
         running = spacing[spacing <= gap]
-        return float(running.mean()) * len(self.time) if len(running) else 0.0
+        return float(running.mean()) * int(self.judged.sum()) if len(running) else 0.0

@@ -74,5 +74,10 @@ def ranking_intervals(timeline: Timeline, score: Float32 | Float64, threshold: f
 
 
 def _middle(draws: Float64) -> Interval:
+    """Draws that are all alike, as when nothing was caught, say nothing of the spread."""
     known = draws[~np.isnan(draws)]
-    return Interval(*np.quantile(known, [0.025, 0.975]).tolist()) if len(known) else Interval(np.nan, np.nan)
+    return (
+        Interval(*np.quantile(known, [0.025, 0.975]).tolist())
+        if len(np.unique(known)) > 1
+        else Interval(np.nan, np.nan)
+    )

@@ -7,8 +7,7 @@ import numpy as np
 from stream_detector.arrays import Bool, Int64
 from stream_detector_training.evaluation.events import NO_EVENT, Timeline, spans
 
-_SHIFTS = 999
-_SHIFTED_AT_ONCE = 2**20
+_EPISODES_DRAWN = 2**21
 
 
 class Outcome(NamedTuple):
@@ -50,23 +49,24 @@ def judge(timeline: Timeline, alerting: Bool) -> Outcome:
 
 
 def by_chance(timeline: Timeline, outcome: Outcome) -> Chance:
-    """Rotate the episodes along the judged rows, which keeps their number, lengths and share of time."""
+    """Scatter the episodes over the judged rows without overlap, which keeps their number, lengths and share of time.
+
+    Shifting them all by one amount would not do: it lines them up again with events that come at a steady rate.
+    """
     target, before = timeline.target[timeline.judged], np.append(0, timeline.judged.cumsum())
-    start, length = before[outcome.start], before[outcome.stop] - before[outcome.start]
-    start, length, n = start[length > 0], length[length > 0], len(target)
-    if not len(start):
+    lengths = before[outcome.stop] - before[outcome.start]
+    lengths, upcoming, rng = lengths[lengths > 0], _next(target != NO_EVENT), np.random.default_rng(0)
+    if not len(lengths):
         return Chance(0.0, 0.0, 1.0)
-    twice = np.tile(target, 2)  # an episode that runs off the end goes on at the beginning
-    upcoming = _next(twice != NO_EVENT)
-    shifts = np.random.default_rng(0).integers(n, size=(_SHIFTS, 1))
-    warned, false = [], []
-    for some in np.array_split(shifts, min(1 + _SHIFTS * len(start) // _SHIFTED_AT_ONCE, _SHIFTS)):
-        moved = (start + some) % n
-        earned = np.sort(_earned(twice, upcoming, moved, moved + length))
-        warned += np.count_nonzero(np.diff(earned, prepend=NO_EVENT), axis=1).tolist()
-        false += np.count_nonzero(earned == NO_EVENT, axis=1).tolist()
-    as_good = int((np.array(warned) >= outcome.warned.sum()).sum())
-    return Chance(float(np.mean(warned)), float(np.mean(false)), (1 + as_good) / (1 + _SHIFTS))
+    draws = int(np.clip(_EPISODES_DRAWN // len(lengths), 39, 999))
+    length = rng.permuted(np.tile(lengths, (draws, 1)), axis=1)
+    stop = np.sort(rng.integers(len(target) - lengths.sum() + 1, size=length.shape)) + length.cumsum(axis=1)
+    earned = np.sort(_earned(target, upcoming, stop - length, stop))
+    warned = np.count_nonzero(np.diff(earned, prepend=NO_EVENT), axis=1)
+    as_good = int((warned >= outcome.warned.sum()).sum())
+    return Chance(
+        float(warned.mean()), float((earned == NO_EVENT).sum() / draws), (1 + as_good) / (1 + draws)
+    )
 
 
 def _next(marked: Bool) -> Int64:

@@ -1,0 +1,26 @@
+"""What `evaluate` judges, and where its findings go."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from stream_detector.settings.base import Settings
+
+
+class Judging(Settings):
+    """Evaluation"""
+
+    label: str | None = Field(
+        None,
+        description="Column that marks events. Default: the model's, if the data has it and there is no --events.",
+    )
+    horizon: str | None = Field(
+        None,
+        description="How long before an event an alert counts: rows, or a duration. Default: the model's.",
+    )
+    since: Annotated[str, BeforeValidator(str)] | None = Field(
+        None, description="Judge only rows from this time on. Earlier rows warm the state."
+    )
+    as_json: bool = Field(False, alias="json", description="Print the figures as JSON.")
+    report: Path | None = Field(None, description="HTML file to write the report to.")

@@ -1,0 +1,147 @@
+"""Runs history through the engine, and lines up the rows that may be judged."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+
+from stream_detector.arrays import Bool, Int64
+from stream_detector.engine.alerts import Alert, FileSource
+from stream_detector.engine.engine import Engine
+from stream_detector.engine.results import Results
+from stream_detector.engine.rows import Table
+from stream_detector.engine.status import STATUS_NAMES, Status
+from stream_detector.errors import UserError
+from stream_detector.inputs.batch import Batch
+from stream_detector.model.model import Model
+from stream_detector_training.evaluation.events import Timeline, on_timeline
+from stream_detector_training.evaluation.seen import fingerprints, recognise
+
+Batches = Callable[[], Iterable[Batch]]
+"""Reads the data from its beginning."""
+
+_FROM_ENGINE: Final = [
+    ("time", "i8"), ("score", "f4"), ("lstm_error", "f4"), ("pca_error", "f4"),
+    ("status", "u1"), ("flags", "u1"), ("label", "?"), ("alerting", "?"),
+]  # fmt: skip
+
+SCORED_ROW = np.dtype(
+    [
+        ("number", "i8"),  # among all the rows read, from 0
+        ("print", "u8"),
+        ("stream", "i4"),  # index into `Backtest.names`; -1 without one
+        *_FROM_ENGINE,
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True)
+class Backtest:
+    model: Model
+    horizon: int | None  # ticks; the one to judge by, which need not be the model's
+    labelled: bool
+    names: list[str]
+    rows: Table  # SCORED_ROW, one for each row of the timeline
+    timeline: Timeline
+    firing: dict[int, Alert]  # by the `number` of the row that caused it
+    sensor_faults: int
+    rows_read: int
+    left_out: dict[str, int]  # by reason: trained_on, before_since, or a status
+    labels_lost: int  # on late and repeated rows
+
+    @property
+    def above(self) -> Bool:
+        above: Bool = self.rows["score"] > np.float32(self.model.manifest.policy.threshold)
+        return above
+
+    def alert_at(self, row: int) -> Alert | None:
+        """None where an episode was already open when the judged rows began."""
+        return self.firing.get(int(self.rows["number"][row]))
+
+
+def backtest(
+    model: Model, batches: Iterable[Batch], horizon: int | None, since: int | None = None
+) -> Backtest:
+    """Rows that the model was trained on, and those before `since` (ticks), only warm the state."""
+    engine, codes, parts, labelled = Engine(model), dict[str, int](), [], False
+    firing, faults, done = dict[int, Alert](), list[int](), 0
+    for batch in batches:
+        results = engine.process(batch)
+        parts.append(_scored_rows(results, codes, done))
+        for index, alert in _firing(results):
+            if alert.kind == "sensor_fault":
+                faults.append(done + index)
+            else:
+                firing[done + index] = alert
+        labelled, done = labelled or batch.label is not None, done + len(batch)
+    rows = np.concatenate(parts or [np.empty(0, SCORED_ROW)])
+    parts.clear()
+
+    trained = recognise(model.arrays, rows["print"], rows["stream"])
+    early = ~trained & (rows["time"] < since) if since is not None else np.zeros(done, np.bool_)
+    wanted = ~trained & ~early
+    placed = wanted & on_timeline(rows["status"]) & _in_scope(rows, model.schema.columns.records)
+    left_out = Counter(trained_on=int(trained.sum()), before_since=int(early.sum()))
+    unjudged = wanted & (~placed | (rows["status"] == Status.SKIPPED))
+    left_out.update(dict(zip(STATUS_NAMES, np.bincount(rows["status"][unjudged]).tolist(), strict=False)))
+    lost = int((rows["label"] & wanted & np.isin(rows["status"], [Status.LATE, Status.DUPLICATE])).sum())
+    if not (placed & ~np.isnan(rows["score"])).any():
+        raise _nothing_to_judge(+left_out)
+    rows = rows[np.flatnonzero(placed)[np.argsort(rows["stream"][placed], kind="stable")]]
+    return Backtest(
+        model, horizon, labelled, list(codes), rows, _timeline(model, rows, horizon),
+        firing, int(wanted[faults].sum()), done, dict(+left_out), lost,
+    )  # fmt: skip
+
+
+def _scored_rows(results: Results, codes: dict[str, int], done: int) -> Table:
+    batch = results.batch
+    rows = np.empty(len(batch), SCORED_ROW)
+    rows["number"], rows["print"] = np.arange(done, done + len(batch)), fingerprints(batch)
+    rows["stream"] = np.array([*(codes.setdefault(name, len(codes)) for name in batch.names), -1])[
+        batch.stream
+    ]
+    for name, _ in _FROM_ENGINE:
+        rows[name] = getattr(results, name)
+    return rows
+
+
+def _firing(results: Results) -> Iterable[tuple[int, Alert]]:
+    """Each firing alert, with the index of its row in the batch."""
+    alerts = [alert for alert in results.alerts if alert.state == "firing"]
+    positions = [alert.source.row for alert in alerts if isinstance(alert.source, FileSource)]
+    order: Int64 = results.batch.position.argsort(kind="stable")
+    indexes = order[results.batch.position.searchsorted(np.array(positions, np.int64), sorter=order)]
+    return zip(indexes.tolist(), alerts, strict=True)
+
+
+def _in_scope(rows: Table, records: bool) -> Bool:
+    """--where may leave out whole machines or records, and their events are none of the model's business."""
+    covered: Bool = rows["status"] != Status.SKIPPED
+    if records:
+        return covered
+    return np.isin(rows["stream"], rows["stream"][covered & on_timeline(rows["status"])])
+
+
+def _timeline(model: Model, rows: Table, horizon: int | None) -> Timeline:
+    if model.schema.columns.records:
+        return Timeline.of_records(rows["label"])
+    timeline = Timeline.of(rows["stream"], rows["time"], rows["label"], horizon)
+    return timeline.without(rows["status"] == Status.SKIPPED)
+
+
+def _nothing_to_judge(left_out: Counter[str]) -> UserError:
+    match max(left_out, key=left_out.__getitem__, default=None):
+        case "trained_on" if "before_since" not in left_out:
+            return UserError(
+                "The model was trained on these rows, so they cannot judge it. Give rows that it has not seen; "
+                "`stream-detector inspect` shows how it did on held-out history."
+            )
+        case "trained_on" | "before_since":
+            return UserError(
+                "No row that the model has not seen is at or after --since. Give an earlier time."
+            )
+    return UserError("No row got a score. The status column of `stream-detector score` says why.")

@@ -1,0 +1,37 @@
+"""A summary in the terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from stream_detector.errors import quoted
+from stream_detector_training.evaluation import findings
+from stream_detector_training.evaluation.summary import Summary
+from stream_detector_training.evaluation.wording import NOTHING
+
+_COLOURS = {"good": "green", "bad": "red", "plain": ""}
+_LISTED = 12
+
+
+def show(summary: Summary) -> None:
+    console, verdict = Console(markup=False, emoji=False, highlight=False), findings.verdict(summary)
+    console.print(verdict.headline, style="bold", soft_wrap=True)
+    console.print(verdict.detail, style=_COLOURS[verdict.tone], soft_wrap=True)
+    if leads := findings.lead_times(summary):
+        console.print(leads, soft_wrap=True)
+    table = Table(
+        "", "Measured", "95% interval", *(["Chance"] if summary.curves else []), box=box.SIMPLE_HEAD
+    )
+    for line in findings.measures(summary):
+        table.add_row(*line[: len(table.columns)])
+    console.print(table)
+    events = summary.events(_LISTED + 1)
+    if 0 < len(events) <= _LISTED and not summary.test.model.schema.columns.records:
+        table = Table("Stream", "Event", "", box=box.SIMPLE_HEAD)
+        for event in events:
+            fate = Text(findings.fate(summary, event), "red" if event.lead is None else "")
+            table.add_row(quoted(event.stream or NOTHING, 40)[1:-1], str(event.time), fate)
+        console.print(table)
+    for note in (f"Judged: {findings.scope(summary)}.", *findings.notes(summary)):
+        console.print(note, soft_wrap=True)

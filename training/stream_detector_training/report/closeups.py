@@ -1,0 +1,180 @@
+"""The chief alerts, each with what its sensors read and what the model expected."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_detector.arrays import Float64, Int64
+from stream_detector.engine.alerts import Alert
+from stream_detector.engine.engine import Engine
+from stream_detector_training.evaluation.backtest import Backtest, Batches
+from stream_detector_training.evaluation.summary import Summary
+from stream_detector_training.evaluation.wording import duration, number, percent
+from stream_detector_training.report.canvas import (
+    AMBER,
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    THIRD,
+    Chart,
+    above,
+    canvas,
+    image,
+    time_axis,
+)  # fmt: skip
+
+_RIGHT, _FALSE = 3, 2
+_SENSORS = 3
+_ROWS = 60, 400  # the least and the most on either side of the alert
+
+
+class Closeup(NamedTuple):
+    alert: Alert
+    tone: str
+    fate: str
+    charts: list[Chart]
+
+
+def closeups(summary: Summary, batches: Batches) -> list[Closeup]:
+    test, episodes = summary.test, _chief(summary)
+    if test.model.schema.columns.records:
+        return [Closeup(alert, *_fate(summary, episode), _record(test, alert)) for episode, alert in episodes]
+    around = [_around(summary, episode) for episode, _ in episodes]
+    wanted = np.unique(np.concatenate([np.empty(0, np.int64), *around]))
+    actual, expected = explain(test, wanted, batches)
+    found = []
+    for (episode, alert), rows in zip(episodes, around, strict=True):
+        (tone, fate), lines, charts = _fate(summary, episode), wanted.searchsorted(rows), []
+        for sensor in alert.sensors[:_SENSORS]:
+            column = test.model.schema.sensors.index(sensor.name)
+            drawn = _sensor(
+                test,
+                rows,
+                actual[lines, column],
+                expected[lines, column],
+                summary.outcome.start[episode],
+                tone,
+            )
+            charts.append(Chart(sensor.name, _reading(sensor.value, sensor.expected, sensor.share), drawn))
+        found.append(Closeup(alert, tone, fate, charts))
+    return found
+
+
+def _chief(summary: Summary) -> list[tuple[int, Alert]]:
+    """The highest-scoring episodes that were right, then the highest that were false."""
+    test, outcome = summary.test, summary.outcome
+    if not len(outcome.start):
+        return []
+    peaks = np.fmax.reduceat(np.where(test.rows["alerting"], test.rows["score"], np.nan), outcome.start)
+    known = np.isin(test.rows["number"][outcome.start], list(test.firing))
+    ranked = np.flatnonzero(known)[np.argsort(-peaks[known], kind="stable")]
+    right = ranked[np.isin(ranked, outcome.warned_by)][:_RIGHT]
+    chosen = [*right, *ranked[outcome.false[ranked]][: _FALSE if len(right) else _RIGHT + _FALSE]]
+    return [(int(i), test.firing[int(test.rows["number"][outcome.start[i]])]) for i in chosen]
+
+
+def _fate(summary: Summary, episode: int) -> tuple[str, str]:
+    test, outcome = summary.test, summary.outcome
+    if outcome.false[episode]:
+        return "false", "False alarm" if test.labelled else "Alert"
+    lead = duration(outcome.lead[outcome.warned_by == episode][0], test.model.schema.time_kind)
+    return "right", f"Warned {lead} ahead" if test.horizon else "Detected an event"
+
+
+def _around(summary: Summary, episode: int) -> Int64:
+    test, start, stop = summary.test, summary.outcome.start[episode], summary.outcome.stop[episode]
+    reach = int(np.clip(2 * (stop - start), *_ROWS))
+    rows = np.arange(max(start - reach, 0), min(min(stop, start + reach) + reach // 6, len(test.rows)))
+    run = test.timeline.begins[rows].cumsum()
+    near = (
+        np.abs(test.rows["time"][rows] - test.rows["time"][start])
+        <= 3 * reach * test.model.manifest.timing.gap
+    )
+    close: Int64 = rows[(run == run[start - rows[0]]) & near]
+    return close
+
+
+def explain(test: Backtest, rows: Int64, batches: Batches) -> tuple[Float64, Float64]:
+    """Actual and expected values, (rows, sensors) in the user's units.
+
+    Keeping them for every row would double the memory, so the few streams in question are scored again.
+    """
+    model, numbers = test.model, test.rows["number"][rows]
+    names = {test.names[stream] for stream in np.unique(test.rows["stream"][rows])}
+    found, engine, done = (
+        np.full((2, len(rows), len(model.schema.sensors)), np.nan, np.float32),
+        Engine(model),
+        0,
+    )
+    logging.disable(logging.WARNING)  # the reader has already had its say on these files
+    try:
+        for batch in batches() if len(rows) else ():
+            own = np.flatnonzero(np.array([*(name in names for name in batch.names), False])[batch.stream])
+            results, here = (
+                engine.process(batch[own], explain=True),
+                (numbers >= done) & (numbers < done + len(batch)),
+            )
+            for side, values in enumerate((results.actual, results.expected)):
+                found[side, here] = np.asarray(values)[own.searchsorted(numbers[here] - done)]
+            done += len(batch)
+            if done > numbers.max():
+                break
+    finally:
+        logging.disable(logging.NOTSET)
+    return model.sensors.unscale(found[0]), model.sensors.unscale(found[1])
+
+
+def _reading(value: float | None, expected: float | None, share: float) -> str:
+    read, due = (number(None) if v is None else f"{v:,.5g}" for v in (value, expected))
+    return f"Read {read}, expected {due}; blame {percent(share)}"
+
+
+def _sensor(test: Backtest, rows: Int64, actual: Float64, expected: Float64, start: int, tone: str) -> str:
+    axes, own = canvas(THIRD, 150, top=14, bottom=22), test.rows[rows]
+    x = time_axis(axes, own["time"], test.model.schema.time_kind, 6)
+    colour = GREEN if tone == "right" else AMBER
+    episode = (rows >= start) & np.logical_and.accumulate(own["alerting"] | (rows < start))
+    first, last = np.flatnonzero(episode)[[0, -1]]
+    axes.axvspan(x[first], x[min(last + 1, len(x) - 1)], color=colour, alpha=0.22, linewidth=0)
+    axes.axvline(x[first], color=colour, linewidth=1)
+    axes.plot(x, expected, color=GREY, linewidth=1.2, linestyle=(0, (3, 2)))
+    axes.plot(x, actual, color=BLUE, linewidth=1.3)
+    events = x[np.isin(rows, test.timeline.events)]
+    axes.plot(
+        events,
+        np.ones(len(events)),
+        "v",
+        color=INK,
+        markersize=5.5,
+        transform=above(axes),
+        clip_on=False,
+    )
+    axes.locator_params("y", nbins=4)
+    axes.yaxis.set_major_formatter("{x:,.6g}")
+    return image(axes)
+
+
+def _record(test: Backtest, alert: Alert) -> list[Chart]:
+    """Each value and its expected one, over the column's range in training."""
+    charts, sensors = [], test.model.sensors
+    for sensor in alert.sensors[:_SENSORS]:
+        axes, column = canvas(THIRD, 56, top=4, bottom=22), test.model.schema.sensors.index(sensor.name)
+        axes.set_position((0.05, 0.4, 0.88, 0.55))
+        axes.plot(
+            [sensors.low[column], sensors.high[column]],
+            [0, 0],
+            color="#d5dbe2",
+            linewidth=9,
+            solid_capstyle="butt",
+        )
+        value, expected = np.array([sensor.value, sensor.expected], float).clip(-1e30, 1e30)
+        axes.plot(expected, 0, "o", markersize=8, color=GREY, fillstyle="none")
+        axes.plot(value, 0, "o", markersize=8, color=BLUE)
+        axes.locator_params("x", nbins=5)
+        axes.xaxis.set_major_formatter("{x:,.6g}")
+        axes.yaxis.set_visible(False)
+        axes.spines["left"].set_visible(False)
+        charts.append(Chart(sensor.name, _reading(sensor.value, sensor.expected, sensor.share), image(axes)))
+    return charts

@@ -1,0 +1,45 @@
+"""What other thresholds would have done, through the same alert policy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_detector.engine.policy import EPISODE, apply_policy
+from stream_detector.engine.rows import ROW
+from stream_detector_training.evaluation.summary import Summary
+from stream_detector_training.evaluation.warned import Outcome, judge
+
+_THRESHOLDS = 20
+_MOST_ABOVE = 0.3
+
+
+class Setting(NamedTuple):
+    threshold: float
+    warned: int
+    false_alarms: int
+
+
+def sweep(summary: Summary) -> list[Setting]:
+    """From the highest threshold down, as far as false alarms go on rising: after that, episodes only merge."""
+    test, policy = summary.test, summary.test.model.manifest.policy
+    rows, score = np.zeros(len(test.rows), ROW), np.ascontiguousarray(test.rows["score"])
+    rows["status"], rows["flags"] = test.rows["status"], test.rows["flags"]
+    if not test.model.schema.columns.records:
+        rows["slot"] = test.rows["stream"] + 1
+    ranked = np.sort(score[~np.isnan(score)])[::-1]
+    now_above = max(int((ranked > policy.threshold).sum()), 1)
+    hysteresis = max(int((ranked > policy.release).sum()) / now_above, 1)
+    most = min(max(_MOST_ABOVE * len(ranked), 2 * now_above), len(ranked))
+    settings = [_setting(policy.threshold, summary.outcome)]
+    for above in np.unique(np.geomspace(max(now_above / 30, 1), max(most, 1), _THRESHOLDS).astype(int)):
+        threshold, release = ranked.take([above, int(above * hysteresis)], mode="clip").tolist()
+        other = policy.model_copy(update={"threshold": threshold, "release": release})
+        alerting, _ = apply_policy(other, rows, score, np.zeros(len(test.names) + 1, EPISODE))
+        settings.append(_setting(threshold, judge(test.timeline, alerting)))
+    settings.sort(reverse=True)
+    peak = max(range(len(settings)), key=lambda i: settings[i].false_alarms)
+    return [s for i, s in enumerate(settings) if i <= peak or s.threshold >= policy.threshold]
+
+
+def _setting(threshold: float, outcome: Outcome) -> Setting:
+    return Setting(threshold, int(outcome.warned.sum()), int(outcome.false.sum()))

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from stream_detector.arrays import Int64
+from stream_detector.arrays import Float64, Int64
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_TIME
-from stream_detector.inputs.names import names_time, to_text
+from stream_detector.inputs.names import hints_at_time, names_time, to_text
 from stream_detector.inputs.numbers import NOTHING, to_numbers
 from stream_detector.inputs.tables.header import is_time
 from stream_detector.inputs.tables.table import Table
@@ -26,6 +26,7 @@ from stream_detector.model.schema import TimeKind
 from stream_detector.settings.files import ORDERS, FileFormat, Order
 
 _PACKED = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_PAST_MIDNIGHT = r"[1-9]\d?:\d\d|:[1-9]|:0[1-9]| 0?[1-9]\d?\.\d\d\b|T0?[1-9]"
 _FORMAT_FIX = "Give its strptime codes with --time-format, such as '%d.%m.%Y %H:%M'"
 
 
@@ -54,7 +55,7 @@ def holds_times(cells: pl.Series) -> bool:
 def holds_clock(cells: pl.Series) -> bool:
     """Whether these are times of day. 10.03.24 is taken for one only if its neighbours are no dates."""
     if cells.dtype != pl.String:
-        return cells.dtype == pl.Time
+        return cells.dtype in (pl.Time, pl.Duration)
     if cells.is_empty() or re.search(r"\d{4}-", cells[0] or ""):
         return False
     text = filled(cells)
@@ -68,44 +69,55 @@ def holds_clock(cells: pl.Series) -> bool:
 
 def find_time(table: Table, taken: Collection[str] = ()) -> tuple[str, ...]:
     """The obvious time column, or date and time of day; none if there is none."""
+    cells = table.sample
     free = [column for column in table.columns if column not in taken]
-    timed = [column for column in free if holds_times(table.sample[column])]
-    clocks = [column for column in timed if holds_clock(table.sample[column])]
+    timed = [column for column in free if holds_times(cells[column])]
+    named = [column for column in free if column not in timed and _is_timeline(column, cells[column])]
+    clocks = [column for column in timed if holds_clock(cells[column])]
+    if len(timed) == 2 and not clocks:  # 10.05.15 beside 13.03.2024 is a time of day
+        dotted = [column for column in timed if shapes_of(filled(cells[column])) == ["00.00.00"]]
+        clocks = dotted if len(dotted) == 1 else []
     dates = [column for column in timed if column not in clocks]
-    named = [c for c in free if c not in timed and _is_timeline(c, table.sample[c])]
-    if len(dates) > 1:
-        dates = [column for column in dates if names_time(column) and column not in table.repeats] or dates
-    if len(dates) > 1 and not all(table.sample[c].equals(table.sample[dates[0]]) for c in dates):
-        raise UserError(f"{table.name} has dates in {listed(dates)}; choose the time with --time.")
-    if (
-        dates
-        and clocks
-        and not filled(table.sample[dates[0]]).str.contains(r"[1-9]\d?:\d\d|:[1-9]|:0[1-9]").any()
-    ):
-        return dates[0], min(clocks, key=lambda column: not names_time(column))
-    return tuple((dates or named or [column for column in clocks if names_time(column)])[:1])
+    if not dates:
+        return tuple((named or list(filter(names_time, clocks)))[:1])
+    dates = [column for column in dates if names_time(column) and column not in table.repeats] or dates
+    exact = [column for column in dates if filled(cells[column]).str.contains(_PAST_MIDNIGHT).any()]
+    date, *others = exact or dates
+    if not all(cells[column].equals(cells[date]) for column in others):
+        raise UserError(f"{table.name} has dates in {listed([date, *others])}; choose the time with --time.")
+    if exact:
+        return (date,)
+    clocks = [column for column in clocks if cells[column].dtype != pl.Duration]
+    if clocks:
+        return date, min(clocks, key=lambda column: not hints_at_time(column))
+    return (next((column for column in named if _is_epoch(_numbers(cells[column]))), date),)
+
+
+def _numbers(cells: pl.Series) -> Float64:
+    """Roughly: enough to tell their size and direction."""
+    return to_numbers(cells, "comma").drop_nulls().drop_nans().to_numpy()
 
 
 def _mostly_numbers(cells: pl.Series) -> bool:
-    return 2 * to_numbers(cells, "comma").count() > len(filled(cells)) > 0
+    return 2 * len(_numbers(cells)) > len(filled(cells)) > 0
 
 
 def _is_timeline(name: str, cells: pl.Series) -> bool:
     """Whether a column's name, and where that leaves doubt its numbers too, say that it is the time."""
-    if not (names_time(name) or name == "t" or re.search(r"(?i)time|date|stamp|epoch|_ts$|_at$", name)):
+    if not (hints_at_time(name) or name == "t"):
         return False
-    numbers = to_numbers(cells, "comma").drop_nulls().to_numpy()
+    numbers = _numbers(cells)
     if names_time(name) and len(name) > 2:
         return not filled(cells).is_empty()
     if len(numbers) < 2 or _is_epoch(numbers):
-        return len(numbers) > 0 and _is_epoch(numbers)
+        return _is_epoch(numbers)
     steps = np.diff(numbers)  # Ts is as often a temperature
     return len(name) <= 2 and name.islower() and bool((steps >= 0).all() and steps.any())
 
 
-def _is_epoch(numbers: np.ndarray) -> bool:
+def _is_epoch(numbers: Float64) -> bool:
     """Whether these are seconds to nanoseconds of the years 1979 to 2100."""
-    typical = float(np.median(numbers))
+    typical = float(np.median(numbers)) if len(numbers) else 0
     return any(3e8 <= typical / 1000**power < 4.1e9 for power in range(4))
 
 
@@ -125,7 +137,7 @@ def settle_time(
             return "date", same
     if _mostly_numbers(cells):
         return _settle_numbers(table.name, text, given, remembered)
-    if cells.dtype == pl.Duration or holds_clock(cells):
+    if holds_clock(cells):
         return "counter", given
     shapes = shapes_of(text)
     if given.order or not any(_needs_order(shape) for shape in shapes):
@@ -151,7 +163,7 @@ def _settle_numbers(
         dated = given.but(time_format=packed)
         if (to_ticks(text, "date", dated) != NO_TIME).all():
             return "date", dated
-    numbers = np.sort(to_numbers(text, "comma").drop_nulls().to_numpy())
+    numbers = np.sort(_numbers(text))
     if _is_epoch(numbers):
         return "date", given
     if numbers[0] > EXCEL_EPOCH + 7305 and numbers[-1] < EXCEL_EPOCH + 29220 and (numbers % 1).any():

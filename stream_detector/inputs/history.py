@@ -186,7 +186,8 @@ def _counts_rows(name: str, steps: Float64) -> bool:
 
 def _varied(cells: pl.Series) -> bool:
     """Ids and notes vary; a sensor that was out of service repeats a few words."""
-    return cells.n_unique() > 10
+    text = to_text(cells)
+    return text.n_unique() > 10 or bool(text.str.contains(r"^\p{L}+[-_]?\d+$").any())
 
 
 def _keep_sensors(rows: Batch, keep: list[bool]) -> Batch:

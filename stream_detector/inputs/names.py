@@ -26,12 +26,19 @@ def fold(name: str) -> str:
 def tidy(name: str) -> str:
     """A column's name as it is shown and stored."""
     plain = " ".join(name.replace("\ufeff", "").split())
+    if plain == "*" or (plain.startswith("^") and plain.endswith("$")):
+        return f"[{plain}]"  # polars would take it for a pattern
     return re.sub(_GUARDED, r"\1", plain) if plain.startswith("'") else plain
 
 
 def names_time(name: str) -> bool:
     """Whether a name such as `Timestamp` or `time (s)` says that its column is the time."""
     return bool(_TIME_NAME.fullmatch(re.sub(r"\W", "", fold(name))))
+
+
+def hints_at_time(name: str) -> bool:
+    """Whether a name such as `cycle_time` or `read_at` may be that of the time."""
+    return names_time(name) or bool(re.search(r"(?i)time|date|stamp|epoch|_ts$|_at$", name))
 
 
 def to_text(cells: pl.Series) -> pl.Series:

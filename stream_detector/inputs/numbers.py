@@ -57,10 +57,11 @@ def _spelled(text: pl.Series, decimal: str | None) -> pl.Series:
     return text.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()
 
 
-def plain_numbers(text: pl.DataFrame) -> list[str]:
+def plain_numbers(text: pl.DataFrame, decimal_comma: bool = False) -> frozenset[str]:
     """The columns in which every cell is empty or a number as programs write it."""
-    unread = text.cast(pl.Float64, strict=False).null_count().row(0)
-    return [cells.name for cells, count in zip(text, unread, strict=True) if cells.null_count() == count]
+    plain = text.select(pl.all().str.replace_many([",", "."], [".", "?"])) if decimal_comma else text
+    unread = plain.cast(pl.Float64, strict=False).null_count().row(0)
+    return frozenset(c.name for c, count in zip(text, unread, strict=True) if c.null_count() == count)
 
 
 def decimal_marks(text: pl.Series) -> set[str]:

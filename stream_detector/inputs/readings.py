@@ -14,7 +14,7 @@ from stream_detector.inputs.numbers import (
     reads_either_way,
     to_numbers,
 )
-from stream_detector.inputs.tables.table import Table
+from stream_detector.inputs.tables.table import NO_NUMERIC, Numeric, Table
 from stream_detector.settings.files import FileFormat
 
 _log = logging.getLogger(__name__)
@@ -45,21 +45,23 @@ class Readings:
         self._units: dict[str, str] = {}
         self._warned: set[str] = set()
         self.decimal: str | None = given.decimal
-        self.plain: list[str] = []  # the columns that the parser may read as numbers by itself
+        self.numeric = NO_NUMERIC
         schema = table.sample.schema
         names = [column for column in columns if schema[column] == pl.String]
         if not names:
             return
         text = table.sample[names]
-        self.plain = plain_numbers(text)
-        for column in set(text.columns) - set(self.plain):
+        plain = plain_numbers(text)
+        for column in set(text.columns) - plain:
             units = text[column].str.extract(_WITH_UNIT).str.strip_chars().drop_nulls()
             if 2 * len(units) > text[column].count():
                 self._units[column] = units.mode().sort()[0]
         if not given.decimal:
             self._settle(self._bare(text))
-        if self.decimal == "comma":
-            self.plain = []
+        if self.decimal != "comma":
+            self.numeric = Numeric(plain)
+        elif table.semicolons:
+            self.numeric = Numeric(plain_numbers(text, decimal_comma=True), decimal_comma=True)
 
     def read(self, cells: pl.DataFrame) -> Float64:
         chosen = cells[self._columns]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from stream_detector.errors import UserError, listed, quoted
-from stream_detector.inputs.clock import filled, find_time, holds_times, time_cells
+from stream_detector.inputs.clock import filled, find_time, holds_clock, holds_times, time_cells
 from stream_detector.inputs.names import fold, names_time, to_text
 from stream_detector.inputs.numbers import to_numbers
 from stream_detector.inputs.tables.table import Table
@@ -26,13 +26,17 @@ def settle_columns(table: Table, columns: Columns) -> Columns:
         raise UserError("--time takes one column, or two: a date and a time of day.")
     single = {key: getattr(columns, key) for key in ("stream", "label", "reset_on", "tag", "value")}
     spelled: dict[str, object] = {key: table.find(name) for key, name in single.items() if name}
-    spelled |= {"time": _found(table, columns.time), "keep": _found(table, columns.keep)}
+    time = sorted(_found(table, columns.time), key=lambda column: holds_clock(table.sample[column]))
+    spelled |= {"time": tuple(time), "keep": _found(table, columns.keep)}
     if not columns.tag:  # otherwise they may name tags
         spelled["ignore"] = _found(table, columns.ignore)
     columns = columns.model_copy(update=spelled)
     if not columns.time:
         taken = [name for name in named_columns(columns) if name not in columns.keep]
         columns = columns.model_copy(update={"time": find_time(table, [*taken, *columns.ignore])})
+    roles = [*columns.time, *filter(None, (columns.stream, columns.label, columns.tag, columns.value))]
+    if len(set(roles)) < len(roles):
+        raise UserError(f"{quoted(max(roles, key=roles.count))} is named for two roles; give it only one.")
     if columns.tag and not columns.time:
         raise UserError(f"With one tag a row, {table.name} needs a time; name its column with --time.")
     _check_one_table(table, columns)
@@ -73,24 +77,26 @@ def sort_columns(table: Table, columns: Columns) -> tuple[list[str], dict[str, s
 
 def _check_one_table(table: Table, columns: Columns) -> None:
     """Readings beside a second time column belong to its times, not to the first's."""
-    if not columns.time:
-        return
-    time = columns.time[0]
-    for i, column in enumerate(table.columns[1:], 1):
-        apart = (
-            table.columns[i - 1] in table.unnamed and filled(table.sample[table.columns[i - 1]]).is_empty()
+    cells, names = table.sample, table.columns
+    timed = [column for column in names if holds_times(cells[column])]
+    for second in timed[1:] if columns.time else ():
+        first, at = timed[0], names.index(second)
+        before = names[at - 1]
+        apart = before in table.unnamed and filled(cells[before]).is_empty()
+        paired = (
+            fold(first)[-4:] == fold(second)[-4:] and before not in timed and second not in columns.ignore
         )
-        if not ((apart or column in table.repeats) and holds_times(table.sample[column])):
+        if not (apart or paired or second in table.repeats):
             continue
-        first = next(c for c in table.columns if holds_times(table.sample[c]))
-        if to_text(table.sample[column]).equals(to_text(table.sample[first])):
+        twin = table.repeats.get(second, first)
+        if to_text(cells[second]).equals(to_text(cells[twin])):
             continue
-        other = table.columns[:i] if table.columns.index(time) >= i else table.columns[i:]
+        other = names[:at] if names.index(columns.time[0]) >= at else names[at:]
         other = [c for c in other if c not in table.unnamed and c not in columns.ignore]
-        if any(not holds_times(table.sample[c]) for c in other):
+        if set(other) - {*timed, *named_columns(columns)}:
             raise UserError(
-                f"{table.name} holds two tables side by side, with different times in {quoted(first)} and "
-                f"{quoted(column)}. Save them apart, or leave one out with --ignore {quoted(','.join(other), 2000)}."
+                f"{table.name} holds two tables side by side, with different times in {quoted(twin)} and "
+                f"{quoted(second)}. Save them apart, or leave one out with --ignore {quoted(','.join(other), 2000)}."
             )
 
 

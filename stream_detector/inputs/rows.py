@@ -13,10 +13,10 @@ from stream_detector.arrays import Bool, Int32, Int64
 from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.batch import NO_TIME, Batch, File
 from stream_detector.inputs.clock import checked_ticks, find_time, holds_clock, settle_time, time_cells
-from stream_detector.inputs.names import distinct, tag_indexes, to_text
+from stream_detector.inputs.names import distinct, names_time, tag_indexes, to_text
 from stream_detector.inputs.numbers import to_labels
 from stream_detector.inputs.readings import Readings, as_values
-from stream_detector.inputs.tables.table import Table
+from stream_detector.inputs.tables.table import NO_NUMERIC, Table
 from stream_detector.model.schema import Schema, TimeKind
 from stream_detector.settings.files import FileFormat
 
@@ -50,7 +50,8 @@ class Rows:
             found = [self.table.find(name) for name in named]
             if not (dated and len(found) == 1 and holds_clock(self.table.sample[found[0]])):
                 return found
-        obvious = find_time(self.table, self._sensors) if dated else ()
+        others = [c for c in self.table.columns if not (names_time(c) or c in self.table.unnamed)]
+        obvious = find_time(self.table, {*others, *self._sensors}) if dated else ()
         return obvious if obvious or self._schema.columns.records else [self.table.find(n) for n in named]
 
     def settle(self, given: FileFormat) -> Self:
@@ -101,8 +102,8 @@ class Rows:
     def _as_stored(self, keys_only: bool) -> Iterator[Batch]:
         done = 0
         wanted = self._keys if keys_only else list(dict.fromkeys(self._sensors + self._text))
-        numeric = set(self.readings.plain if self.readings else ()) - set(self._text)
-        for cells in self.table.chunks(wanted, numeric):
+        numeric = self.readings.numeric if self.readings else NO_NUMERIC
+        for cells in self.table.chunks(wanted, numeric._replace(columns=numeric.columns - set(self._text))):
             yield self._keyed(cells, done) if keys_only else self.batch(cells, done)
             done += len(cells)
 

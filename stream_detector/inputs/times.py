@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from stream_detector.arrays import Int64
+from stream_detector.arrays import Float64, Int64
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.names import to_text
 from stream_detector.inputs.numbers import to_numbers
@@ -29,6 +29,7 @@ _CLOCK = re.compile(
     r"([T_ ,:-]*)00?([:.-])00((?:\2)00)?(?:([.,:])(0+))?( ?[ap]m)?(?:( ?(?:utc|gmt)?)(z|[-+]00(?::?00)?)?)",
     re.IGNORECASE,
 )
+_DAY_END = r"([ T])24(:00(:00)?)$"
 _ZEROS = str.maketrans("123456789", "000000000")
 _BASIC = {"00000000T000000": "%Y%m%dT%H%M%S", "00000000T000000Z": "%Y%m%dT%H%M%S%#z"}
 
@@ -52,12 +53,22 @@ def to_ticks(cells: pl.Series, kind: TimeKind, file_format: FileFormat) -> Int64
     rest = np.flatnonzero(ticks == NO_TIME)
     if len(rest) == text.null_count():
         return ticks
-    pending = text.gather(rest)
-    for spelling in filter(None, {spelling_of(shape, order) for shape in shapes_of(pending)}):
-        ticks[rest] = np.maximum(ticks[rest], _parsed(pending, spelling, zone))
+    ticks[rest] = _each_spelling(text.gather(rest), order, zone)
     rest = np.flatnonzero(ticks == NO_TIME)
     if len(rest) and not (codes and re.fullmatch(r"(%\w)+", codes)):  # 20241301 is no epoch
         ticks[rest] = _numbered(text.gather(rest), file_format)
+    return ticks
+
+
+def _each_spelling(text: pl.Series, order: Order | None, zone: str | None) -> Int64:
+    text = text.str.replace(r"(:\d\d),(\d)", "$1.$2")
+    ticks = np.full(len(text), NO_TIME)
+    for spelling in filter(None, {spelling_of(shape, order) for shape in shapes_of(text)}):
+        ticks = np.maximum(ticks, _parsed(text, spelling, zone))
+    ends = text.str.contains(_DAY_END).arg_true().to_numpy()
+    if len(ends):
+        before = _each_spelling(text.gather(ends).str.replace(_DAY_END, "${1}23$2"), order, zone)
+        ticks[ends] = np.where(before == NO_TIME, NO_TIME, before + 3600 * TICKS)
     return ticks
 
 
@@ -111,16 +122,20 @@ def clock_spelling(shape: str) -> str | None:
     if not clock:
         return None
     lead, mark, seconds, point, fraction, half, utc, offset = clock.groups("")
-    if point and not (seconds and (point == "." or len(fraction) in (3, 6, 9))):
+    fixed = len(fraction) in (3, 6, 9)
+    if point and not (seconds and (point in ".," or fixed)):
         return None
-    codes = f"{lead}{'%I' if half else '%H'}{mark}%M"
-    if seconds:
-        codes += f"{mark}%S" + ("%.f" if point in ("", ".") else f"{point}%{len(fraction)}f")
-    return codes + (f"{half[:-2]}%p" if half else "") + utc + ("%#z" if offset else "")
+    # The codes are as narrow as the shape allows, since polars parses those ten times faster.
+    codes = f"{lead}{'%I' if half else '%H'}{mark}%M{seconds and mark + '%S'}"
+    codes += f"{point}%{len(fraction)}f" if fixed else point and "%.f"
+    zone = {0: "", 1: offset, 6: "%:z"}.get(len(offset), "%#z")
+    return codes + (half and f"{half[:-2]}%p") + utc + zone
 
 
 def _parsed(text: pl.Series, codes: str, zone: str | None) -> Int64:
     codes = codes.replace(".%f", "%.f").replace("%z", "%#z")  # Python's codes, as polars spells them
+    if codes.endswith("%H"):  # polars wants minutes with an hour
+        text, codes = text + ":00", codes + ":%M"
     try:
         times = text.str.to_datetime(codes, time_unit="us", strict=False, cache=False)
     except pl.exceptions.PolarsError:  # codes that name no whole time read no cell
@@ -174,7 +189,7 @@ def _counted(cells: pl.Series, file_format: FileFormat) -> Int64:
     return _rounded(numbers.clip(-1e30, 1e30).to_numpy() * TICKS)
 
 
-def _rounded(ticks: np.ndarray) -> Int64:
+def _rounded(ticks: Float64) -> Int64:
     return np.where(np.abs(ticks) < 2**61, np.rint(ticks), NO_TIME).astype(np.int64)
 
 

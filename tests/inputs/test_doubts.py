@@ -88,7 +88,8 @@ def test_a_counter_is_not_taken_for_the_dates_of_the_history(tmp_path):
 @pytest.mark.parametrize(
     ("early", "late", "expected"),
     [("7", "1e+05", [7, 1e5]), ("7", "Bad", [7, np.nan]), ("7", "2,5", [7, 2.5]), ("Bad", "2.5", [np.nan, 2.5]),
-     ("", "2.5", [np.nan, 2.5]), ("1,234", "0,5", [1.234, 0.5]), ("1,234", "0.5", [1234, 0.5])],
+     ("", "2.5", [np.nan, 2.5]), ("1,234", "0,5", [1.234, 0.5]), ("1,234", "0.5", [1234, 0.5]),
+     ("2,5", "1.234", [2.5, 1234]), ("2,5", "0.25", [2.5, 0.25])],
 )  # fmt: skip
 def test_a_column_may_change_its_spelling_late_in_a_file(tmp_path, monkeypatch, early, late, expected):
     monkeypatch.setattr(text, "HEAD", 20)

@@ -55,6 +55,7 @@ TEXTS = {
     "negatives in brackets": as_csv(spelled("bearing temp", lambda v: f"({-v})" if v < 0 else str(v))),
     "title": "Line 3 export\n\n" + CLEAN,
     "preamble": "sep=,\nSite,North\nInterval,1800\nExported,2024-04-01 08:00\n" + "# note\n" * 90 + CLEAN,
+    "preamble like data": "2024-04-01 08:00,Line 3,1,2,3,4\n" + CLEAN,
     "units": HEADER + "UTC,,°C,kPa,1/min,\n,,Avg,Avg,Smp,\n" + BODY,
     "group names above": ",,Pump,,,\n" + CLEAN,
     "blank rows": HEADER + "\n,,,,,\n".join(LINES) + "  \n,,,,,\n",

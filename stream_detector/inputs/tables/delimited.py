@@ -17,7 +17,7 @@ from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.numbers import plain_numbers
 from stream_detector.inputs.tables import text as lines
 from stream_detector.inputs.tables.header import HEAD_ROWS, Row, data_rows, find_header, is_value
-from stream_detector.inputs.tables.table import Table, check_width, no_rows
+from stream_detector.inputs.tables.table import NO_NUMERIC, Numeric, Table, check_width, no_rows
 from stream_detector.settings.files import FileFormat
 
 _log = logging.getLogger(__name__)
@@ -58,18 +58,20 @@ class Delimited(Table):
         self.sample = first
 
     def chunks(
-        self, columns: Sequence[str], numeric: Collection[str] = (), size: int | None = None
+        self, columns: Sequence[str], numeric: Numeric = NO_NUMERIC, size: int | None = None
     ) -> Iterator[pl.DataFrame]:
-        plain, done = set(numeric), 0
+        done = 0
         with lines.opened(self._path, self._format.encoding) as text:
             skipped = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
             for _ in range(self._header.start):
                 next(skipped)
             while block := self._block(text, size or lines.BLOCK):
-                cells = self._regular(block, plain)
-                if cells is None and plain:  # some column holds text; from here on, read it as text
-                    cells = self._regular(block, ())
-                    plain = plain if cells is None else set(plain_numbers(cells[list(plain)]))
+                cells = self._regular(block, numeric)
+                if cells is None and numeric.columns:  # some column holds text; from here on, read it as text
+                    cells = self._regular(block, NO_NUMERIC)
+                    if cells is not None:
+                        plain = plain_numbers(cells[list(numeric.columns)], numeric.decimal_comma)
+                        numeric = numeric._replace(columns=plain)
                 if cells is None:
                     cells = data_rows(self._evened(block, done), self._header)
                     cells = cells.select(pl.all().replace(["", _SKIPPED], None))
@@ -91,17 +93,27 @@ class Delimited(Table):
             return "".join(more)
         return block
 
-    def _regular(self, block: str, numeric: Collection[str]) -> pl.DataFrame | None:
+    def _regular(self, block: str, numeric: Numeric) -> pl.DataFrame | None:
         """None unless every row has the same cells, every quote is in place and `numeric` holds numbers."""
         data = block.encode()
-        schema = {c: pl.Float64 if c in numeric else pl.String for c in self.columns + self._spare}
+        schema = {c: pl.Float64 if c in numeric.columns else pl.String for c in self.columns + self._spare}
         separators = _count_separators(data, ord(self.separator))
         if separators is None or self.separator == " ":
             return None
         try:
-            cells = pl.read_csv(data, has_header=False, separator=self.separator, schema=schema)
+            cells = pl.read_csv(
+                data,
+                has_header=False,
+                separator=self.separator,
+                schema=schema,
+                decimal_comma=numeric.decimal_comma,
+            )
         except pl.exceptions.PolarsError:
             return None
+        if numeric.decimal_comma:  # polars takes a point among numbers for a decimal mark too
+            in_text = (c.str.count_matches(".", literal=True).sum() for c in cells if c.dtype == pl.String)
+            if b"." in data and np.count_nonzero(np.frombuffer(data, np.uint8) == ord(".")) > sum(in_text):
+                return None
         spare = any((cells[c].str.strip_chars(_FILLER) != "").any() for c in self._spare)
         return cells if separators == len(cells) * (self._width - 1) and not spare else None
 

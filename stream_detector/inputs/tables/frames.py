@@ -1,6 +1,6 @@
 """Tables whose columns have types: Parquet files, and polars and pandas frames."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,15 @@ import numpy as np
 import polars as pl
 
 from stream_detector.errors import UserError
-from stream_detector.inputs.tables.table import CHUNK_CELLS, SAMPLE_ROWS, Table, flattened, no_rows
+from stream_detector.inputs.tables.table import (
+    CHUNK_CELLS,
+    NO_NUMERIC,
+    SAMPLE_ROWS,
+    Numeric,
+    Table,
+    flattened,
+    no_rows,
+)
 
 FRAME = "frame"
 
@@ -20,7 +28,7 @@ class InMemory(Table):
         self.cells.columns = self.columns
         self.sample = self.cells if len(cells) <= SAMPLE_ROWS else self.cells.head(SAMPLE_ROWS)
 
-    def chunks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+    def chunks(self, columns: Sequence[str], numeric: Numeric = NO_NUMERIC) -> Iterator[pl.DataFrame]:
         return self.cells.iter_slices(CHUNK_CELLS // max(len(columns), 8))
 
 
@@ -35,7 +43,7 @@ class Parquet(Table):
         self._renamed = dict(zip(first.columns, self.columns, strict=True))
         self.sample = first.rename(self._renamed)
 
-    def chunks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+    def chunks(self, columns: Sequence[str], numeric: Numeric = NO_NUMERIC) -> Iterator[pl.DataFrame]:
         stored = [old for old, new in self._renamed.items() if new in columns]
         tops = [
             top for top in self._scan.collect_schema() if any(f"{c}.".startswith(f"{top}.") for c in stored)
@@ -65,7 +73,8 @@ def open_frame(frame: Any) -> InMemory:
     named = [(" ".join(map(str, n)) if isinstance(n, tuple) else str(n), c) for n, c in frame.items()]
     for level, name in enumerate(frame.index.names):
         index = frame.index.get_level_values(level)
-        if name not in frame.columns and (name is not None or index.dtype.kind == "M"):
+        index = index.to_timestamp() if hasattr(index, "to_timestamp") else index  # of periods
+        if name not in frame.columns and (name is not None or index.dtype.kind in "Mm"):
             named.insert(
                 0, ("time" if name is None and "time" not in frame.columns else str(name or ""), index)
             )

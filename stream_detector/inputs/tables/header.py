@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from stream_detector.errors import UserError
-from stream_detector.inputs.names import fold, names_time
+from stream_detector.inputs.names import fold, hints_at_time, names_time
 from stream_detector.inputs.numbers import NOTHING
 from stream_detector.inputs.tables.table import no_rows
 from stream_detector.settings.files import MAX_HEADER_ROW
@@ -22,7 +22,10 @@ _TIME = re.compile(
     r"|\d{4}-\d\d-\d\dT|[a-z]{3,9} \d\d?,? \d{4}",
     re.IGNORECASE,
 )
-_STATUS = re.compile(NOTHING + r"|^(#.*|bad.*|no data|calc failed|i/o timeout|comm fail|shutdown)$")
+_STATUS = re.compile(
+    NOTHING
+    + r"|^(#.*|bad.*|no data|calc failed|i/o timeout|comm fail|shutdown|pt created|configure|scan off)$"
+)
 _NOTE = r"(?i)^\s*(#[^A-Z]|#$|(grand |sub)?(totals?|sum|summe|average|avg|mean|min(imum)?|max(imum)?|count|end)\b)"
 
 
@@ -43,58 +46,80 @@ def is_time(cell: str) -> bool:
 
 def find_header(name: str, grid: Sequence[Row], header_row: int | None, wanted: Collection[str]) -> Header:
     """`grid` is the top of a file, with its cells stripped. `wanted` are names that the header may hold."""
-    width = max(map(len, grid), default=0)
-    rows = [[*row, *[""] * (width - len(row))] for row in grid]
-    filled = [row for row in rows if any(row)]
-    if len(filled) < 2 or (header_row or 0) >= len(rows):
+    if sum(map(any, grid)) < 2 or (header_row or 0) >= len(grid):
         raise no_rows(name)
-    widest = sorted(sum(map(bool, row)) for row in filled[-30:])[-min(len(filled), 30) // 2]
-    body = [row for row in filled[1:] if 2 * sum(map(bool, row)) > widest][-20:] or filled[1:]
-    valued = [i for i in range(width) if any(is_value(row[i]) for row in body[len(body) // 2 :])]
-    timed = [i for i in valued if any(is_time(row[i]) for row in body[len(body) // 2 :])]
+    top = _Top(grid)
+    at = header_row - 1 if header_row else top.header(wanted)
+    if at is None:
+        raise UserError(f"{name} has no row of names above its data; add one, or name it with --header-row.")
+    start = next((i for i in range(at + 1, len(grid)) if not top.is_units(top.rows[i])), None)
+    if start is None:
+        raise no_rows(name)
+    return Header(_names(top.rows, at), grid[at], start, top.valued)
 
-    def is_data(row: Row) -> bool:
-        if timed:
-            return any(is_time(row[i]) for i in timed) and sum(map(bool, row)) > 1
-        cells = [row[i] for i in valued if row[i]]
-        return 2 * sum(map(is_value, cells)) > len(cells) and not row[0].startswith("#")
 
-    if header_row:
-        at = header_row - 1
-    else:
-        wide = (i for i, row in enumerate(rows) if 2 * sum(map(bool, row)) > widest)
-        first = next((i for i in wide if is_data(rows[i])), len(rows))
+class _Top:
+    """The last rows of the grid show what data looks like; the rows above are judged against them."""
+
+    def __init__(self, grid: Sequence[Row]) -> None:
+        width = max(map(len, grid))
+        self.rows = [[*row, *[""] * (width - len(row))] for row in grid]
+        filled = [row for row in self.rows if any(row)]
+        counts = sorted(sum(map(bool, row)) for row in filled[-30:])
+        self._usual = counts[len(counts) // 2]
+        body = [row for row in filled[1:][-40:] if self._is_wide(row)][-20:] or filled[1:]
+        body = body[len(body) // 2 :]
+        self.valued = [i for i in range(width) if any(is_value(row[i]) for row in body)]
+        self._timed = [i for i in self.valued if any(is_time(row[i]) for row in body)]
+
+    def header(self, wanted: Collection[str]) -> int | None:
+        """The row above the data that is most like a row of names."""
+        rows = self.rows
+        first = next((i for i in range(len(rows)) if self._starts_data(i)), len(rows))
         above = [i for i in range(first) if any(rows[i])]
-        if not above:
-            raise UserError(
-                f"{name} has no row of names above its data; add one, or name it with --header-row."
-            )
+        if not (above and self.valued):
+            return next(iter(above), None)
         folds = set(map(fold, wanted))
         blank = max((i for i in range(above[-1]) if not any(rows[i])), default=-1)
 
         def merit(i: int) -> tuple[int, ...]:
-            words = {fold(cell) for cell in rows[i] if cell and not is_value(cell)}
-            titled = any(names_time(rows[i][column]) for column in timed)
             known = len(folds.intersection(map(fold, rows[i])))
-            return known, titled and 2 * sum(map(bool, rows[i])) > widest, len(words), i > blank, -i
+            titled = self._is_wide(rows[i]) and any(hints_at_time(rows[i][column]) for column in self._timed)
+            words = {cell for cell in rows[i] if cell and not is_value(cell)}
+            return known, titled and not any(map(is_time, rows[i])), len(words), i > blank, -i
 
-        at = max(above, key=merit) if valued else above[0]
-    start = at + 1
-    while valued and start < len(rows) and _is_units(rows[start], valued, timed):
-        start += 1
-    if start == len(rows):
-        raise no_rows(name)
-    return Header(_names(rows, at), grid[at], start, valued)
+        return max(above, key=merit)
 
+    def is_units(self, row: Row) -> bool:
+        """Whether a row below the header is blank or describes the columns, as units and ranges do."""
+        if not self.valued or any(is_value(row[i]) for i in self._timed):
+            return not any(row)
+        cells = [row[i] for i in self.valued if row[i]]
+        values = sum(map(is_value, cells))
+        if 2 * sum(bool(_STATUS.match(cell)) and cell != "-" for cell in cells) > len(cells):
+            return False
+        return not values or (2 * values < len(cells) and not is_value(cells[0]))
 
-def _is_units(row: Row, valued: list[int], timed: list[int]) -> bool:
-    cells = [row[i] for i in valued if row[i]]
-    if any(is_value(row[i]) for i in timed):
-        return False
-    if timed and 2 * sum(map(is_value, cells)) < len(cells):
-        return True
-    statuses = [cell for cell in cells if _STATUS.match(cell) and cell != "-"]
-    return not any(map(is_value, cells)) and 2 * len(statuses) <= len(cells)
+    def _is_wide(self, row: Row) -> bool:
+        return 2 * sum(map(bool, row)) > self._usual
+
+    def _starts_data(self, i: int) -> bool:
+        """A line such as `Exported,2024-04-01` looks like data too, but a new row of names follows it."""
+        if not self._is_data(self.rows[i]):
+            return False
+        return not any(self._is_names(row) and row not in self.rows[:i] for row in self.rows[i + 1 : i + 10])
+
+    def _is_data(self, row: Row) -> bool:
+        if not self._is_wide(row) or row[0].startswith("# ") or any(names_time(row[i]) for i in self.valued):
+            return False
+        if self._timed:
+            return any(is_time(row[i]) for i in self._timed)
+        cells = [row[i] for i in self.valued if row[i]]
+        return 2 * sum(map(is_value, cells)) > len(cells)
+
+    def _is_names(self, row: Row) -> bool:
+        words = {row[i] for i in self.valued if row[i] and not (is_value(row[i]) or _STATUS.match(row[i]))}
+        return len(words) == len(self.valued) > 1
 
 
 def _names(rows: Sequence[Row], at: int) -> list[str]:

@@ -10,7 +10,7 @@ import polars as pl
 from stream_detector.errors import UserError
 from stream_detector.inputs.names import fold, to_text
 from stream_detector.inputs.tables import text as lines
-from stream_detector.inputs.tables.table import Table, check_width, flattened, no_rows
+from stream_detector.inputs.tables.table import NO_NUMERIC, Numeric, Table, check_width, flattened, no_rows
 from stream_detector.settings.files import FileFormat
 
 
@@ -32,7 +32,7 @@ class JsonLines(Table):
         self.sample = next(self.chunks(self.columns, size=lines.HEAD))
 
     def chunks(
-        self, columns: Sequence[str], numeric: Collection[str] = (), size: int | None = None
+        self, columns: Sequence[str], numeric: Numeric = NO_NUMERIC, size: int | None = None
     ) -> Iterator[pl.DataFrame]:
         for part in self._parts(size):
             found = _merged(part)

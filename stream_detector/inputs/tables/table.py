@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
@@ -12,6 +13,16 @@ from stream_detector.inputs.names import fold, tidy
 MAX_COLUMNS = 5000
 SAMPLE_ROWS = 1000
 CHUNK_CELLS = 2_000_000
+
+
+class Numeric(NamedTuple):
+    """The columns that have held plain numbers so far, which a parser may try to read as such."""
+
+    columns: frozenset[str] = frozenset()
+    decimal_comma: bool = False
+
+
+NO_NUMERIC = Numeric()
 
 
 class Table(ABC):
@@ -45,7 +56,7 @@ class Table(ABC):
             self.columns.append(column)
 
     @abstractmethod
-    def chunks(self, columns: Sequence[str], numeric: Collection[str] = ()) -> Iterator[pl.DataFrame]:
+    def chunks(self, columns: Sequence[str], numeric: Numeric = NO_NUMERIC) -> Iterator[pl.DataFrame]:
         """The data rows, with at least these columns. Those in `numeric` may come parsed already."""
 
     def get(self, name: str) -> str | None:

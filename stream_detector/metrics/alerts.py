@@ -76,7 +76,8 @@ class AlertBook:
         with self._lock:
             for alert in alerts:
                 self._counts[alert.kind, alert.state] += 1
-                kind, stream = self._kinds[alert.kind], (partition, alert.stream or "")
+                name = "" if records else str(alert.stream)  # a record's key may be unique, or private
+                kind, stream = self._kinds[alert.kind], (partition, name)
                 episode = "" if alert.kind == "silent" else alert.episode
                 if alert.state == "resolved":
                     kind.end(stream, episode)

@@ -11,7 +11,9 @@ from prometheus_client.core import Metric
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import Results
+from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.inputs.batch import Partition
+from stream_detector.inputs.messages import Reason
 from stream_detector.metrics.alerts import AlertBook
 from stream_detector.metrics.drift import Drift
 from stream_detector.metrics.families import Distribution, Tally, gauge
@@ -24,6 +26,7 @@ from stream_detector.settings.metrics import Monitoring
 
 Restore = Literal["restored", "new", "cold"]
 
+_REASONS = (*map(str, Reason), *STATUS_NAMES[Status.NO_VALUES : Status.OTHER_TAG])
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 
 
@@ -38,7 +41,9 @@ class Metrics:
         self._partitions: dict[Partition, Latest] = {}
         self._lag: dict[tuple[str, ...], float] = {}
         self._rows, self._alerts = RowCounts(), AlertBook()
-        self._dead_letters = Tally("dead_letters", "Messages sent to the dead-letter topic.", "reason", ())
+        self._dead_letters = Tally(
+            "dead_letters", "Messages sent to the dead-letter topic.", "reason", _REASONS
+        )
         self._tombstones = Tally("tombstones", "Messages without a value.")
         self._evicted = Tally("evicted_streams", "Streams dropped at the stream limit.")
         self._split = Tally("split_streams", "Streams seen in more than one partition.")
@@ -151,4 +156,6 @@ class _InUse:
         yield gauge(
             "threshold", "A score is above when it exceeds this.", self.model.manifest.policy.threshold
         )
+        if isinstance(end := self.model.manifest.training.get("history_end"), int | float):
+            yield gauge("model_history_end_timestamp_seconds", "The time of its last training row.", end)
         yield from self.drift.collect()

@@ -1,0 +1,22 @@
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  name: stream-detector
+spec:
+  scaleTargetRef: {name: stream-detector}
+  # Never 0: only a running worker can tell that a stream has gone silent.
+  minReplicaCount: 1
+  maxReplicaCount: 12
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        # Each change moves state between workers, so shrink slowly.
+        scaleDown: {stabilizationWindowSeconds: 900}
+  triggers:
+    # With no topic, KEDA sums the lag of every topic that the group reads.
+    - type: kafka
+      metadata:
+        bootstrapServersFromEnv: STREAM_DETECTOR_BROKERS
+        consumerGroupFromEnv: STREAM_DETECTOR_GROUP
+        lagThreshold: "500000"
+        offsetResetPolicy: earliest

@@ -10,7 +10,7 @@ _HOMES = {
     "Detector": "stream_detector.engine.detector",
     "Model": "stream_detector.model.model",
     "UserError": "stream_detector.errors",
-    "train": "stream_detector_training.api",
+    "train": "stream_detector_training.train",
 }
 
 

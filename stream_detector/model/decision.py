@@ -1,41 +1,79 @@
-"""The decision score: one number a row, higher when the row is worse."""
+"""The decision score: one number a row, higher when the row is worse. docs/score.md explains it."""
 
-from typing import Final, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from stream_detector.arrays import Float32, Int32, UInt8
 from stream_detector.model.container import Arrays, stored
+from stream_detector.model.distance import VIEWS, Distance, remember
+from stream_detector.model.levels import GAP, SIGNALS, START, Habits, Levels, block
 from stream_detector.model.network import Affine
+from stream_detector.model.pca import Pca
+from stream_detector.model.risk import Risk
 from stream_detector.model.schema import Part
 from stream_detector.model.sensors import Sensors
 
-START: Final = 1
-"""Row flag: the stream is new or was reset, so its state starts again from zeros."""
-GAP: Final = 2
-"""Row flag: the window was cleared before this row. START implies it."""
+__all__ = ["GAP", "START", "Decided", "Decision", "DecisionSpec"]
 
 
 class DecisionSpec(Part):
     """The manifest's part."""
 
-    components: int
+    score: Literal["distance", "risk", "lstm", "pca"]
+    reference: Literal[
+        "history", "stream", "none"
+    ]  # whose normal level a row is held against; none for records
+    components: int = Field(ge=0)  # that PCA keeps
+    trees: int = Field(0, ge=0, le=10_000)
 
 
-class Decided(NamedTuple):
+class Expectation:
+    """What each sensor should read, given the others and its reference level. It stays in the normal range."""
+
+    def __init__(self, arrays: Arrays, sensors: int) -> None:
+        self._predict = Affine(stored(arrays, "expected/from_others", (sensors, sensors)))
+        self._low, self._high = stored(arrays, "expected/range", (2, sensors))
+
+    def __call__(self, rows: Float32, now: Float32) -> Float32:
+        usual = self._predict(now.clip(self._low, self._high))[:, : rows.shape[1]]
+        expected: Float32 = rows - now + usual.clip(self._low, self._high)
+        return expected
+
+
+@dataclass
+class Decided:
     score: Float32  # (n,)
     pca_error: Float32  # (n,)
-    expected: Float32  # (n, sensors), scaled
     blame: Float32  # (n, sensors), at least 0
+    _expectation: Expectation
+    _rows: Float32
+    _now: Float32
+
+    @cached_property
+    def expected(self) -> Float32:
+        """(n, sensors), scaled. Only alerts and reports ask for it."""
+        return self._expectation(self._rows, self._now)
 
 
 class Decision:
-    """The PCA error of each row, plus the LSTM error where there is one."""
+    """Rows become signals, signals a distance, and with labels both become a risk."""
 
     def __init__(self, spec: DecisionSpec, arrays: Arrays, sensors: int) -> None:
-        components = stored(arrays, "decision/components", (spec.components, sensors))
-        self._rebuild = Affine(np.einsum("ki,kj->ij", components, components))
-        self.state_width = 1
+        ordered = spec.reference != "none"
+        self._spec = spec
+        self._levels = (
+            Levels(Habits.from_arrays(arrays, sensors), spec.reference == "stream") if ordered else None
+        )
+        self._pca = Pca(stored(arrays, "pca/dropped", (sensors, sensors - spec.components)))
+        self._distance = Distance(arrays, sensors, len(VIEWS) if ordered else 1)
+        self._expectation = Expectation(arrays, sensors)
+        signals = SIGNALS * sensors + 1 if ordered else sensors
+        self._risk = Risk(arrays, signals, spec.trees) if spec.score == "risk" else None
+        self.state_width = 1 + (self._levels.state_width if self._levels else 0)
 
     def decide(
         self,
@@ -46,11 +84,25 @@ class Decision:
         flags: UInt8,  # (n,) START and GAP
         state: Float32,  # (streams, state_width), updated in place. Records leave it alone.
     ) -> Decided:
-        expected = self._rebuild(rows)[:, : rows.shape[1]]
-        blame = (rows - expected) ** 2
-        pca_error = blame.cumsum(axis=1)[:, -1]
-        return Decided(pca_error + np.nan_to_num(lstm_error), pca_error, expected, blame)
+        signals = self._levels.follow(rows, slots, flags, state) if self._levels else rows
+        views = [block(signals, view) for view in VIEWS] if self._levels else [rows]
+        score, blame = self._distance.measure(views)
+        pca_error = self._pca.error(rows)
+        if self._risk:
+            score = self._risk(signals, score)
+        elif self._spec.score == "lstm":  # until the window is full, PCA's error stands in, as a mean too
+            warming = np.isnan(lstm_error)
+            score = np.where(warming, pca_error / np.float32(rows.shape[1]), lstm_error)
+            blame = np.where(warming[:, None], blame, residuals**2)
+        elif self._spec.score == "pca":
+            score = pca_error
+        elif self._levels:
+            score = remember(score, slots, flags, state)
+        return Decided(score, pca_error, blame, self._expectation, rows, views[0])
 
     def carry(self, state: Float32, old: "Decision", before: Sensors, after: Sensors) -> Float32:
         """The state that this decision starts from, given an older model's over the same sensors."""
-        return np.zeros((len(state), self.state_width), np.float32)
+        carried = np.zeros((len(state), self.state_width), np.float32)
+        if self._levels and self._spec.reference == old._spec.reference and len(state):
+            carried[:, :-1] = self._levels.carry(state[:, :-1], before, after)
+        return carried

@@ -1,0 +1,186 @@
+"""Each stream's levels, and the signals that say how a row stands against them."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Final, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Float32, Int32, UInt8
+from stream_detector.model.container import Arrays, stored
+from stream_detector.model.jit import compiled, inlined
+from stream_detector.model.sensors import CLIP, Sensors
+
+START: Final = 1
+"""Row flag: the stream is new or was reset, so its state starts again from zeros."""
+GAP: Final = 2
+"""Row flag: the window was cleared before this row. START implies it."""
+
+SIGNALS: Final = 6
+NOW: Final = 0  # the row less the reference level
+WEAR: Final = 1  # the same, smoothed
+SHIFT: Final = 2  # the last few rows less the recent level
+ROUGHNESS: Final = 3  # the mean size of the last few changes
+JUMP: Final = 4  # the row less the few before it
+LEVEL: Final = 5  # the smoothed row itself
+"""A row's signals are SIGNALS blocks with a column a sensor, and then its age: rows since the last gap."""
+
+SETTLING: Final = 40
+"""A sensor's reference is fixed once this many more of its values agree with it than do not."""
+
+_FAST_ROWS, _ROUGHNESS_ROWS, _WEAR_ROWS, _RECENT_ROWS = map(np.float32, (3, 4, 12, 200))
+_AGREEMENT = np.float32(6)  # spreads
+_REACH = np.float32(20)  # spreads: a value moves the levels no more than one this far out
+_ONE, _ZERO = np.float32(1), np.float32(0)
+
+_BLOCKS: Final = 7
+_REFERENCE, _VOTES, _PREVIOUS, _FAST, _RECENT, _WEAR, _ROUGHNESS = range(_BLOCKS)
+_SEEN, _AGE = -2, -1
+"""A stream's state is _BLOCKS blocks with a column a sensor, and two counts. Levels count from the reference."""
+
+
+@dataclass(frozen=True)
+class Habits:
+    """How each sensor moved within a stream in training. Every array has the shape (sensors,) and is scaled."""
+
+    spread: Float32  # its standard deviation
+    step: Float32  # its mean change from one row to the next
+    tolerance: Float32  # the recent level does not follow a larger shift
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, count: int) -> Self:
+        return cls(**{f.name: stored(arrays, f"levels/{f.name}", (count,)) for f in fields(cls)})
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        return {f"levels/{f.name}": getattr(self, f.name) for f in fields(self)}
+
+
+class Levels:
+    """With `settles`, a stream's first rows set its reference. Otherwise the reference is the history's mean."""
+
+    def __init__(self, habits: Habits, settles: bool) -> None:
+        self.habits, self.settles = habits, settles
+        self.state_width = _BLOCKS * len(habits.spread) + 2
+
+    def follow(self, rows: Float32, slots: Int32, flags: UInt8, state: Float32) -> Float32:
+        """Advance `state`, of which a line's first `state_width` floats are ours, and return each row's signals."""
+        habits = self.habits
+        return _follow(rows, slots, flags, state, habits.spread, habits.step, habits.tolerance, self.settles)
+
+    def carry(self, state: Float32, before: Sensors, after: Sensors) -> Float32:
+        """Another model's state (streams, state_width), in this model's scale."""
+        carried = state.astype(np.float64)
+        blocks = carried[:, :_SEEN].reshape(len(state), _BLOCKS, -1)
+        reference = (blocks[:, _REFERENCE] * before.scale + before.centre - after.centre) / after.scale
+        blocks[:, _PREVIOUS:] *= before.scale / after.scale
+        if self.settles:
+            blocks[:, _REFERENCE] = reference
+        else:
+            blocks[:, _PREVIOUS:_ROUGHNESS] += reference[:, None]
+        carried[:, :_SEEN] = blocks.reshape(len(state), -1).clip(-CLIP, CLIP)
+        return carried.astype(np.float32)
+
+
+def block(signals: Float32, signal: int) -> Float32:
+    """One signal's columns, (n, sensors)."""
+    sensors = (signals.shape[1] - 1) // SIGNALS
+    return signals[:, signal * sensors : (signal + 1) * sensors]
+
+
+@inlined
+def _settle(row: Float32, reference: Float32, votes: Float32, spread: Float32, step: Float32) -> None:
+    """The running mean of the values that agree with the majority, so that a spike leaves no trace."""
+    for s in range(len(row)):
+        unread = row[s] == 0 and step[s] > 0  # a sensor that has not reported yet stands at its centre
+        if votes[s] >= SETTLING or unread or abs(row[s]) >= CLIP:
+            continue
+        if votes[s] > 1 and abs(row[s] - reference[s]) > _AGREEMENT * spread[s]:
+            votes[s] -= _ONE
+        elif abs(row[s] - reference[s]) > _AGREEMENT * spread[s]:
+            reference[s], votes[s] = row[s], _ONE
+        else:
+            votes[s] += _ONE
+            reference[s] += (row[s] - reference[s]) / votes[s]
+
+
+@inlined
+def _depart(row: Float32, reference: Float32, spread: Float32, now: Float32, held: Float32) -> None:
+    for s in range(len(row)):
+        now[s] = row[s] - reference[s]
+        held[s] = min(max(now[s], -_REACH * spread[s]), _REACH * spread[s])
+
+
+@inlined
+def _smooth(held: Float32, level: Float32, rate: np.float32, surprise: Float32) -> None:
+    for s in range(len(held)):
+        surprise[s] = held[s] - level[s]
+        level[s] += rate * surprise[s]
+
+
+@inlined
+def _wear(held: Float32, wear: Float32, reference: Float32, worn: Float32, level: Float32) -> None:
+    for s in range(len(held)):
+        wear[s] += (held[s] - wear[s]) * (_ONE / _WEAR_ROWS)
+        worn[s], level[s] = wear[s], wear[s] + reference[s]
+
+
+@inlined
+def _roughen(held: Float32, previous: Float32, roughness: Float32, rate: np.float32, out: Float32) -> None:
+    for s in range(len(held)):
+        roughness[s] += rate * (abs(held[s] - previous[s]) - roughness[s])
+        out[s], previous[s] = roughness[s], held[s]
+
+
+@inlined
+def _track(fast: Float32, recent: Float32, tolerance: Float32, seen: np.float32, shift: Float32) -> None:
+    """The recent level stands still while a sensor is far from it, unless the sensor is on its way back."""
+    rate, young = _ONE / seen, seen <= SETTLING
+    for s in range(len(tolerance)):
+        shift[s] = fast[s] - recent[s]
+        follows = young | (abs(shift[s]) < tolerance[s]) | (abs(fast[s]) < abs(recent[s]))
+        recent[s] += (rate if follows else _ZERO) * shift[s]
+
+
+@inlined
+def _flush(levels: Float32) -> None:
+    """A flat sensor's levels decay towards zero, and arithmetic on the tiniest floats is very slow."""
+    for at in range(len(levels)):
+        levels[at] = levels[at] if abs(levels[at]) > np.float32(1e-12) else _ZERO
+
+
+@inlined
+def _advance(
+    row: Float32, flags: int, own: Float32, out: Float32, held: Float32,
+    spread: Float32, step: Float32, tolerance: Float32, settles: bool,
+) -> None:  # fmt: skip
+    """One row of one stream. A block's length is left to the loops that use it."""
+    k = len(row)
+    if flags & START or not own[_SEEN] >= _ONE:
+        own[:] = _ZERO
+        for s in range(k):
+            own[_ROUGHNESS * k + s] = step[s]
+    own[_SEEN] = seen = min(own[_SEEN] + _ONE, _RECENT_ROWS)
+    own[_AGE] = out[-1] = _ZERO if flags & GAP else own[_AGE] + _ONE
+    reference, fast = own[_REFERENCE * k :], own[_FAST * k :]
+    if settles:
+        _settle(row, reference, own[_VOTES * k :], spread, step)
+    _depart(row, reference, spread, out[NOW * k :], held)
+    _smooth(held, fast, _ONE / min(seen, _FAST_ROWS), out[JUMP * k :])
+    _wear(held, own[_WEAR * k :], reference, out[WEAR * k :], out[LEVEL * k :])
+    _track(fast, own[_RECENT * k :], tolerance, seen, out[SHIFT * k :])
+    rate = _ZERO if flags & GAP else _ONE / _ROUGHNESS_ROWS  # a change across a gap is not roughness
+    _roughen(held, own[_PREVIOUS * k :], own[_ROUGHNESS * k :], rate, out[ROUGHNESS * k :])
+    _flush(own[_FAST * k : _BLOCKS * k])
+
+
+@compiled
+def _follow(
+    rows: Float32, slots: Int32, flags: UInt8, state: Float32,
+    spread: Float32, step: Float32, tolerance: Float32, settles: bool,
+) -> Float32:  # fmt: skip
+    n, k = rows.shape
+    signals, held = np.empty((n, SIGNALS * k + 1), np.float32), np.empty(k, np.float32)
+    for i in range(n):
+        own = state[slots[i], : _BLOCKS * k + 2]
+        _advance(rows[i], flags[i], own, signals[i], held, spread, step, tolerance, settles)
+    return signals

@@ -1,0 +1,136 @@
+"""The threshold and the alert policy, from held-out scores and the user's budget."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from stream_detector.arrays import Float32
+from stream_detector.errors import UserError
+from stream_detector.model.model import Model, Policy
+from stream_detector.settings.training import DEFAULT_BUDGET, Alerting, parse_budget
+from stream_detector_training.evaluation.wording import number, percent
+from stream_detector_training.held_out import HeldOut
+from stream_detector_training.policies import at_share, policy_at
+from stream_detector_training.verdict import verdict
+
+_ENOUGH = 3  # independent false alarms that the history must have room for, to confirm a budget
+_BLOCK = 32
+_LOOSEST = 0.5  # the share of normal rows above the lowest threshold that is ever chosen
+
+
+class Choice(NamedTuple):
+    threshold: float
+    caveat: str = ""
+
+
+def calibrate(model: Model, alerting: Alerting) -> Model:
+    """The same model with another threshold. What `alerting` leaves unsaid stays as it was."""
+    held, before = HeldOut.of(model), model.manifest.training.get("alerting")
+    aim = {"false_alarms", "min_recall"} if alerting.false_alarms or alerting.min_recall else set()
+    kept = (
+        {name: value for name, value in before.items() if name not in aim} if isinstance(before, dict) else {}
+    )
+    alerting = Alerting.model_validate(kept | alerting.model_dump(exclude_none=True))
+    check_aim(alerting, bool(held.timeline.positive.any()), held.days > 0)
+    pace = _pace(held, alerting)
+    if alerting.min_recall:
+        choice, wanted = _for_recall(held, alerting.min_recall), f"a recall of {alerting.min_recall:g}"
+    else:
+        budget = alerting.false_alarms or DEFAULT_BUDGET
+        amount, per_day = parse_budget(budget)
+        choice = _for_rate(held, pace, amount) if per_day else _for_share(held, amount)
+        wanted = f"a false-alarm budget of {budget}"
+    policy = policy_at(pace, choice.threshold, held.normal(held.score))
+    false_alarms = int(held.outcome(policy, held.score).false.sum())
+    policy = policy.model_copy(update={"budget": max(false_alarms, 1) / len(held.rows)})
+    lines = [f"The threshold is {number(policy.threshold)}, for {wanted}. {choice.caveat}".strip()]
+    found = {"alerting": alerting.model_dump(exclude_none=True), "verdict": lines + verdict(held, policy)}
+    update = {"policy": policy, "training": model.manifest.training | found}
+    return Model(model.manifest.model_copy(update=update), model.arrays)
+
+
+def check_aim(alerting: Alerting, labelled: bool, dated: bool) -> None:
+    if alerting.min_recall and not labelled:
+        raise UserError(
+            "--min-recall needs a model trained with --label or --events; give --false-alarms instead."
+        )
+    if alerting.false_alarms and parse_budget(alerting.false_alarms).per_day and not dated:
+        raise UserError(
+            f"--false-alarms {alerting.false_alarms} needs a model trained with a --time column of dates; "
+            "give a share such as 1% instead."
+        )
+
+
+def _pace(held: HeldOut, alerting: Alerting) -> Policy:
+    """The policy's counts of rows. None by default outlasts the horizon, or it would swallow the next warning."""
+    horizon = held.manifest.horizon
+    rows = max(horizon // held.manifest.timing.interval, 1) if horizon else 2**30
+    cooldown = min(10, rows) if alerting.cooldown is None else alerting.cooldown
+    clear, debounce = alerting.clear or min(5, rows), alerting.debounce or 1
+    return Policy(threshold=0, release=0, debounce=debounce, clear=clear, cooldown=cooldown)
+
+
+def _for_share(held: HeldOut, share: float) -> Choice:
+    normal = held.normal(held.score)
+    threshold, independent = at_share(normal, share), _independent(normal)
+    if independent * share >= _ENOUGH:
+        return Choice(threshold)
+    vouched = percent(min(_ENOUGH / independent, 1))
+    return Choice(
+        max(threshold, _bound(held, share)), _too_short(f"{vouched} of normal rows above the threshold")
+    )
+
+
+def _for_rate(held: HeldOut, pace: Policy, per_day: float) -> Choice:
+    """Lower the threshold until the budget is first overspent. Far lower ones merge alerts, and only seem quiet."""
+    normal, allowed = held.normal(held.score), per_day * held.days
+    threshold = float(normal.max())
+    for share in np.geomspace(1 / len(normal), _LOOSEST, 120):
+        policy = policy_at(pace, at_share(normal, share), normal)
+        outcome = held.outcome(policy, held.score)
+        if outcome.false.sum() > allowed or outcome.alerting_share > _LOOSEST:
+            break
+        threshold = policy.threshold
+    if allowed >= _ENOUGH:
+        return Choice(threshold)
+    threshold = max(threshold, _bound(held, allowed / _independent(normal)))
+    return Choice(threshold, _too_short(f"{number(_ENOUGH / held.days)} false alarms a day"))
+
+
+def _for_recall(held: HeldOut, recall: float) -> Choice:
+    positive = np.sort(np.nan_to_num(held.score[held.timeline.positive], nan=-1))[::-1]
+    needed = float(
+        np.nextafter(positive[max(int(np.ceil(recall * len(positive) - 1e-9)) - 1, 0)], np.float32(-1))
+    )
+    lowest = at_share(held.normal(held.score), _LOOSEST)
+    if needed >= lowest:
+        return Choice(needed)
+    return Choice(
+        lowest,
+        f"That recall cannot be reached without alerting on most normal rows; with {percent(_LOOSEST)} of them "
+        f"above the threshold, it can vouch for a recall of {(positive > lowest).mean():.2f}.",
+    )
+
+
+def _too_short(vouched: str) -> str:
+    return f"That is an estimate, as the history is too short to confirm it; it can vouch for {vouched}."
+
+
+def _independent(normal: Float32) -> float:
+    """How many independent rows these are worth: neighbours score alike, so the means of blocks vary more."""
+    ranks = stats.rankdata(normal)
+    length = min(_BLOCK, max(len(ranks) // 8, 1))
+    blocks = ranks[: len(ranks) // length * length].reshape(-1, length).mean(axis=1)
+    return float(np.clip(len(blocks) * ranks.var() / max(blocks.var(), 1e-9), 5, len(ranks)))
+
+
+def _bound(held: HeldOut, share: float) -> float:
+    """Beyond what was seen: Student's prediction bound on the log of the score. A risk has no such tail."""
+    if held.manifest.decision.score == "risk":
+        return 0.0
+    normal = held.normal(held.score)
+    middle, upper = np.log(np.quantile(normal, [0.5, 0.9]).astype(np.float64) + 1e-9)
+    count, deviation = _independent(normal), (upper - middle) / stats.norm.ppf(0.9)
+    reach = stats.t.isf(min(share, 0.5), count - 1) * np.sqrt(1 + 1 / count)
+    return float(np.exp(middle + min(deviation * reach, np.log(1e3))))

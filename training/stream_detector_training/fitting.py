@@ -1,0 +1,89 @@
+"""Fitting everything but the network on one set of rows."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from stream_detector.arrays import Float32
+from stream_detector.model.decision import Decision, DecisionSpec
+from stream_detector.model.distance import VIEWS, Distance
+from stream_detector.model.levels import block
+from stream_detector.model.sensors import Sensors
+from stream_detector_training.normal import (
+    Fitted,
+    calm,
+    fit_levels,
+    fit_record_distance,
+    fit_stream_distance,
+    signals_of,
+)
+from stream_detector_training.pca import FittedPca, fit_pca
+from stream_detector_training.risk import LEARNERS, fit_risks
+from stream_detector_training.sample import Sample, Scaled, thinned
+from stream_detector_training.scaler import fit_scaler
+
+_PCA_ROWS = 20_000
+
+
+class Plan(NamedTuple):
+    """What stays the same from one fit to the next."""
+
+    reference: Literal["history", "stream", "none"]
+    lookback: int
+    components: int | None
+    seed: int
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The candidates for the score: "distance", "pca", "lstm", and those of LEARNERS that were asked for."""
+
+    plan: Plan
+    sensors: Sensors
+    pca: FittedPca
+    shared: Fitted
+    risks: dict[str, Fitted]
+
+    def part(self, candidate: str) -> tuple[DecisionSpec, Fitted]:
+        """The decision's part of a model in which this candidate decides."""
+        risk = self.risks.get(candidate, {})
+        spec = DecisionSpec(
+            score="risk" if risk else candidate,
+            reference=self.plan.reference,
+            components=self.pca.chosen,
+            trees=len(risk.get("risk/leaf", ())),
+        )
+        return spec, self.shared | risk
+
+    def score(self, candidate: str, scaled: Scaled) -> Float32:
+        """By the code that serves, from empty state. It has no network, so not for "lstm"."""
+        decision = Decision(*self.part(candidate), scaled.rows.shape[1])
+        rows, state = scaled.rows, scaled.state(decision.state_width)
+        no_errors = np.full(len(rows), np.nan, np.float32)
+        return decision.decide(rows, no_errors, rows, scaled.slots, scaled.flags, state).score
+
+
+def fit(sample: Sample, plan: Plan, candidates: Collection[str]) -> Fit:
+    sensors = fit_scaler(sample)
+    scaled = sample.scaled(sensors, plan.lookback)
+    if plan.reference == "none":
+        levels, signals, views, shared = None, scaled.rows, [scaled.rows], fit_record_distance(scaled)
+    else:
+        levels = fit_levels(scaled, plan.reference == "stream")
+        signals = signals_of(scaled, levels)
+        views = [block(signals, view) for view in VIEWS]
+        shared = levels.habits.to_arrays() | fit_stream_distance(scaled, signals, levels)
+    pca, risks = _fit_pca(scaled, plan.components), {}
+    if learners := [name for name in candidates if name in LEARNERS]:
+        distance = Distance(shared, scaled.rows.shape[1], len(views)).measure(views)[0]
+        risks = fit_risks(scaled, signals, levels, distance, learners, plan.seed)
+    return Fit(plan, sensors, pca, shared | {"pca/dropped": pca.dropped}, risks)
+
+
+def _fit_pca(scaled: Scaled, components: int | None) -> FittedPca:
+    normal, positive = (thinned(np.flatnonzero(rows), _PCA_ROWS) for rows in (calm(scaled), scaled.positive))
+    both = np.concatenate([normal, positive])
+    labelled = (scaled.rows[both], scaled.positive[both]) if len(positive) else None
+    return fit_pca(scaled.rows[normal], labelled, components)

@@ -1,0 +1,165 @@
+"""Learning what normal rows look like: each sensor's habits, the distance's whitening and expected values."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_detector.arrays import Bool, Float32, Float64, Int64
+from stream_detector.model.distance import VIEWS, Distance
+from stream_detector.model.levels import GAP, NOW, ROUGHNESS, SETTLING, SHIFT, WEAR, Habits, Levels, block
+from stream_detector_training.sample import Scaled, thinned
+from stream_detector_training.split import FOLDS
+
+Fitted = dict[str, NDArray[Any]]
+
+
+class View(NamedTuple):
+    weight: float  # in the distance
+    shrinkage: float  # of correlations, from 0 (trust them fully) to 1 (ignore them)
+    widening: float  # of the tolerance of a sensor that only ever drifted, as a factor on its variance
+
+
+RECIPE = {
+    NOW: View(0.2, 1e-4, 100),
+    WEAR: View(0.05, 1e-4, 100),
+    SHIFT: View(0.4, 0.01, 100),
+    ROUGHNESS: View(0.35, 0.5, 0),
+}
+
+EDGE = 0.98  # the quantile of normal rows at which a view's distance is 1
+_ROWS = 20_000
+_FLOOR = 0.02  # spreads: the least that a signal is taken to vary
+_TOLERANCE = 3  # standard deviations of a sensor's shift
+_WILD = 50  # scaled units
+_AFTERMATH = 30  # rows in which a wild value still shows in the signals
+_ERAS = 8
+_DRIFT_POWER = 2
+_RECORD_SHRINKAGE, _RECORD_CORE, _RECORD_FLOOR, _RECORD_ROUNDS = 0.6, 0.9, 0.1, 4
+
+
+def calm(scaled: Scaled) -> Bool:
+    """The normal rows that do not hold, or closely follow, a wild value. Unless those are most of them."""
+    wild = abs(scaled.rows).max(axis=1) > _WILD
+    if (scaled.slots > 0).any():
+        wild = np.convolve(wild, np.ones(_AFTERMATH))[: len(wild)] > 0
+    chosen: Bool = scaled.normal & ~wild
+    return chosen if 2 * chosen.sum() > scaled.normal.sum() else scaled.normal
+
+
+def fit_levels(scaled: Scaled, settles: bool) -> Levels:
+    at = thinned(np.flatnonzero(calm(scaled)), _ROWS)
+    rows = scaled.rows[at].astype(np.float64)
+    spread = (_about_stream_means(rows, scaled.slots[at]) if settles else rows).std(axis=0)
+    spread = np.where(spread > 1e-6, spread, 1).astype(np.float32)
+    later = at[scaled.flags[at] & GAP == 0]
+    step = abs(scaled.rows[later] - scaled.rows[later - 1]).sum(axis=0) / max(len(later), 1)
+    free = Habits(spread, step, np.full_like(spread, np.inf))
+    shift = block(signals_of(scaled, Levels(free, settles)), SHIFT)[at]
+    return Levels(replace(free, tolerance=_TOLERANCE * (shift.std(axis=0) + _FLOOR * spread)), settles)
+
+
+def signals_of(scaled: Scaled, levels: Levels) -> Float32:
+    return levels.follow(scaled.rows, scaled.slots, scaled.flags, scaled.state(levels.state_width))
+
+
+def fit_stream_distance(scaled: Scaled, signals: Float32, levels: Levels) -> Fitted:
+    normal = np.flatnonzero(calm(scaled))
+    at, floor = thinned(normal, _ROWS), _FLOOR * levels.habits.spread.astype(np.float64)
+    views = [block(signals, view)[at].astype(np.float64) for view in VIEWS]
+    doubt = _reference_doubt(scaled, normal) if levels.settles else 0.0
+    part = np.arange(len(at)) * FOLDS // len(at)
+
+    def fit(rows: Bool) -> list[tuple[Float64, Float64]]:
+        return [_fit_view(name, view[rows], floor, doubt) for name, view in zip(VIEWS, views, strict=True)]
+
+    edges = np.zeros((len(views), len(at)))
+    for held in (part == k for k in range(FOLDS)):
+        for edge, view, fitted in zip(edges, views, fit(~held), strict=True):
+            edge[held] = _measure(fitted, view[held])
+    weights = [RECIPE[name].weight for name in VIEWS] / _edge(edges)
+    return _distance_arrays(fit(part >= 0), weights) | _expectation(views[0], floor)
+
+
+def fit_record_distance(scaled: Scaled) -> Fitted:
+    """Fitted again and again without the worst records, since the history holds outliers too."""
+    rows = scaled.rows[thinned(np.flatnonzero(calm(scaled)), _ROWS)].astype(np.float64)
+    bulk = np.subtract(*np.quantile(rows, [0.9, 0.1], axis=0))
+    floor, core = _RECORD_FLOOR * np.where(bulk > 0, np.minimum(bulk, 1), 5), rows
+    for _ in range(_RECORD_ROUNDS):
+        centre = core.mean(axis=0)
+        fitted = whitening(_moments(core - centre), _RECORD_SHRINKAGE, floor), centre
+        distance = _measure(fitted, rows)
+        core = rows[distance <= np.quantile(distance, _RECORD_CORE)]
+    return _distance_arrays([fitted], 1 / _edge(distance[None].astype(np.float64))) | _expectation(
+        rows, floor
+    )
+
+
+def whitening(covariance: Float64, shrinkage: float, floor: Float64 | float) -> Float64:
+    """`rows @ whitening` are uncorrelated with unit variance, and each column is as like its own as can be."""
+    deviation = np.sqrt(covariance.diagonal() + np.square(floor))
+    correlation = covariance / deviation / deviation[:, None]
+    np.fill_diagonal(correlation, 1)
+    sizes, axes = np.linalg.eigh(correlation)
+    whiten: Float64 = (axes / np.sqrt(sizes.clip(0) * (1 - shrinkage) + shrinkage)) @ axes.T
+    return whiten / deviation[:, None]
+
+
+def _fit_view(name: int, view: Float64, floor: Float64, doubt: Float64 | float) -> tuple[Float64, Float64]:
+    """The whitening and the centre. What drifted through the history may drift further, so it gets more room."""
+    centre = view.mean(axis=0) * (name == ROUGHNESS)
+    covariance = _moments(view - centre) + doubt * (name in (NOW, WEAR))
+    whiten = whitening(covariance, RECIPE[name].shrinkage, floor)
+    eras = (
+        np.array([era.mean(axis=0) for era in np.array_split(view - centre, min(_ERAS, len(view)))]) @ whiten
+    )
+    drift = (eras**2).mean(axis=0) / ((whiten * (covariance @ whiten)).sum(axis=0) + 1e-9)
+    return whiten / np.sqrt(1 + RECIPE[name].widening * drift**_DRIFT_POWER), centre
+
+
+def _reference_doubt(scaled: Scaled, normal: Int64) -> Float64:
+    """The covariance of a reference's error: how the mean of a settling period differs from its stream's."""
+    rows = _about_stream_means(scaled.rows[normal].astype(np.float64), scaled.slots[normal])
+    length = min(SETTLING, len(rows))
+    return _moments(rows[: len(rows) // length * length].reshape(-1, length, rows.shape[1]).mean(axis=1))
+
+
+def _expectation(now: Float64, floor: Float64) -> Fitted:
+    whiten = whitening(_moments(now), 0.01, floor)
+    precision = whiten @ whiten.T
+    from_others = np.eye(len(precision)) - precision / precision.diagonal()
+    reach = np.quantile(now, [0.001, 0.999], axis=0)
+    return {
+        "expected/from_others": from_others.astype(np.float32),
+        "expected/range": reach.astype(np.float32),
+    }
+
+
+def _about_stream_means(rows: Float64, slots: NDArray[Any]) -> Float64:
+    _, first, counts = np.unique(slots, return_index=True, return_counts=True)
+    return rows - np.repeat(np.add.reduceat(rows, first) / counts[:, None], counts, axis=0)
+
+
+def _moments(rows: Float64) -> Float64:
+    return rows.T @ rows / len(rows)
+
+
+def _edge(distances: Float64) -> Float64:
+    """For each view, (views, n). Normal rows that all coincide still leave some room."""
+    return np.maximum(np.quantile(distances, EDGE, axis=1), 1)
+
+
+def _distance_arrays(views: Sequence[tuple[Float64, Float64]], weights: Float64) -> Fitted:
+    return {
+        "distance/whiten": np.array([whiten for whiten, _ in views], np.float32),
+        "distance/bias": np.array([-centre @ whiten for whiten, centre in views], np.float32),
+        "distance/weights": weights.astype(np.float32),
+    }
+
+
+def _measure(fitted: tuple[Float64, Float64], rows: Float64) -> Float32:
+    distance = Distance(_distance_arrays([fitted], np.ones(1)), rows.shape[1], views=1)
+    return distance.measure([rows.astype(np.float32)])[0]

@@ -1,0 +1,134 @@
+"""Fitting the label-trained score with scikit-learn, and storing it as plain arrays."""
+
+import warnings
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from stream_detector.arrays import Bool, Float32, Float64, Int64
+from stream_detector.model.levels import GAP, JUMP, LEVEL, NOW, ROUGHNESS, SHIFT, WEAR, Levels, block
+from stream_detector.model.risk import DEPTH, LEAVES
+from stream_detector_training.normal import Fitted, whitening
+from stream_detector_training.sample import Scaled
+
+LEARNERS = {"linear": ("linear",), "trees": ("trees",), "linear and trees": ("linear", "trees")}
+"""Each candidate for the risk is the mean log odds of its learners."""
+
+_VALUES = 1_500_000  # rows times signals that a learner sees
+_FEWEST_RUNS = 10  # with fewer, the age is only a row counter
+_FAR = 3  # times the largest distance of a normal row
+TREES = {
+    "max_iter": 150,
+    "learning_rate": 0.05,
+    "max_features": 0.1,
+    "l2_regularization": 20,
+    "min_samples_leaf": 20,
+    "max_bins": 64,
+}
+LINEAR = (WEAR, LEVEL)
+STRENGTH = 0.1
+SKIP = (WEAR,)
+
+
+class Learnt(NamedTuple):
+    """Log odds = bias + weights . signals + the leaves that the signals reach."""
+
+    bias: float
+    weights: Float64  # (signals,)
+    column: Int64  # (trees, LEAVES)
+    cut: Float64
+    leaf: Float64
+
+
+def fit_risks(
+    scaled: Scaled,
+    signals: Float32,
+    levels: Levels | None,
+    distance: Float32,
+    names: Collection[str],
+    seed: int,
+) -> dict[str, Fitted]:
+    """The arrays of each candidate in `names`. Normal rows are thinned, and the odds corrected for it."""
+    rng, columns = np.random.default_rng(seed), _columns(scaled, signals.shape[1], levels)
+    room = max(_VALUES // len(columns["trees"]), 2000)
+    positive = rng.permutation(np.flatnonzero(scaled.positive))[: room // 2]
+    normal = rng.permutation(np.flatnonzero(scaled.normal))[: room - len(positive)]
+    thinning = np.log(len(normal) / scaled.normal.sum() * scaled.positive.sum() / len(positive))
+    at = np.concatenate([positive, normal])
+    reach = np.quantile(signals[at], [0, 1], axis=0)
+    rows, target = signals[at].astype(np.float64), scaled.positive[at]
+    fit = {"linear": _fit_linear, "trees": _fit_trees}
+    learners = {learner for name in names for learner in LEARNERS[name]}
+    learnt = {learner: fit[learner](rows, columns[learner], target, seed) for learner in learners}
+    far = _FAR * max(distance[scaled.normal].max(), 1)
+    return {name: _arrays([learnt[part] for part in LEARNERS[name]], reach, thinning, far) for name in names}
+
+
+def _columns(scaled: Scaled, width: int, levels: Levels | None) -> dict[str, Int64]:
+    every = np.arange(width)
+    if not levels:
+        return {"linear": every, "trees": every}
+    age = every[-1:] if (scaled.flags & GAP > 0).sum() >= _FEWEST_RUNS else every[:0]
+
+    def of(*signals: int) -> Int64:
+        wanted = [signal for signal in signals if levels.settles or signal != WEAR]  # else it equals LEVEL
+        return np.concatenate([*(block(every[None], signal)[0] for signal in wanted), age])  # type: ignore[arg-type]
+
+    return {
+        "linear": of(*LINEAR),
+        "trees": of(*[s for s in (NOW, WEAR, SHIFT, ROUGHNESS, JUMP, LEVEL) if s not in SKIP]),
+    }
+
+
+def _fit_linear(rows: Float64, columns: Int64, target: Bool, seed: int) -> Learnt:
+    """On whitened signals, so that wear shows even where the load moves the sensors far more."""
+    centre = rows[:, columns].mean(axis=0)
+    centred = rows[:, columns] - centre
+    whiten = whitening(centred.T @ centred / len(rows), 1e-5, 1e-4)
+    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
+        fitted = LogisticRegression(C=STRENGTH, random_state=seed).fit(centred @ whiten, target)
+    weights, no_trees = np.zeros(rows.shape[1]), np.zeros((0, LEAVES))
+    weights[columns] = whiten @ fitted.coef_[0]
+    bias = fitted.intercept_[0] - centre @ weights[columns]
+    return Learnt(bias, weights, no_trees.astype(np.int64), no_trees, no_trees)
+
+
+def _fit_trees(rows: Float64, columns: Int64, target: Bool, seed: int) -> Learnt:
+    boosted = HistGradientBoostingClassifier(
+        **{"max_depth": DEPTH, **TREES}, max_leaf_nodes=None, early_stopping=False, random_state=seed
+    )
+    return export_trees(boosted.fit(rows[:, columns], target), columns, rows.shape[1])
+
+
+def export_trees(boosted: Any, columns: Int64, width: int) -> Learnt:
+    """Complete each tree: below a leaf, both children are that leaf. scikit-learn has no public view of the nodes."""
+    column, cut, leaf = np.zeros((3, len(boosted._predictors), LEAVES))
+    for tree, (predictor,) in enumerate(boosted._predictors):
+        nodes, level = predictor.nodes, np.zeros(1, np.int64)
+        for depth in range(DEPTH):
+            here, places = nodes[level], slice(2**depth, 2 ** (depth + 1))
+            column[tree, places], cut[tree, places] = columns[here["feature_idx"]], here["num_threshold"]
+            level = np.where(here["is_leaf"], level, [here["left"], here["right"]]).T.ravel()
+        leaf[tree] = nodes["value"][level]
+    return Learnt(boosted._baseline_prediction.item(), np.zeros(width), column.astype(np.int64), cut, leaf)
+
+
+def _arrays(parts: list[Learnt], reach: Float64, thinning: float, far: float) -> Fitted:
+    bias = np.mean([part.bias for part in parts]) + thinning
+    cut = np.vstack([part.cut for part in parts])
+    rounded = cut.astype(np.float32)
+    return {
+        "risk/linear": np.vstack([np.mean([part.weights for part in parts], axis=0), reach]).astype(
+            np.float32
+        ),
+        "risk/bias_and_far": np.array([bias, far], np.float32),
+        "risk/column": np.vstack([part.column for part in parts]).astype(np.uint16),
+        "risk/cut": np.where(
+            rounded > cut, np.nextafter(rounded, np.float32(-np.inf)), rounded
+        ),  # the same split
+        "risk/leaf": (np.vstack([part.leaf for part in parts]) / len(parts)).astype(np.float32),
+    }

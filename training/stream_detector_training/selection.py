@@ -1,0 +1,80 @@
+"""Which score decides: chosen on held-out rows only."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from stream_detector.arrays import Float32
+from stream_detector.errors import UserError
+from stream_detector_training.evaluation.events import Timeline
+from stream_detector_training.evaluation.intervals import ranking_intervals
+from stream_detector_training.evaluation.ranking import Curve
+from stream_detector_training.fitting import Plan
+from stream_detector_training.preparing import Prepared
+from stream_detector_training.progress import Progress
+from stream_detector_training.risk import LEARNERS
+from stream_detector_training.sample import timeline_of
+from stream_detector_training.split import Split
+from stream_detector_training.validation import FEWEST_EVENTS, can_learn, cross_fit, cross_fit_errors
+
+if TYPE_CHECKING:
+    from stream_detector_training.autoencoder import Trainer
+
+_CLEAR_GAIN = 0.03
+_NAMES = {"distance": "the distance from normal", "lstm": "the LSTM error", "pca": "the PCA error"} | {
+    name: f"a risk learnt from the labels ({name})" for name in LEARNERS
+}
+
+
+class Selected(NamedTuple):
+    name: str  # one of `Fit`'s candidates
+    scores: dict[str, Float32]  # every candidate's, held out
+    reason: str
+
+
+def select(
+    prepared: Prepared, plan: Plan, wanted: str, trainer: "Trainer | None", progress: Progress
+) -> Selected:
+    sample, labelled = prepared.sample, bool(prepared.sample.positive.any())
+    timeline = timeline_of(sample.rows, prepared.horizon, sample.records)
+    margin = plan.lookback + (prepared.horizon or 0) // prepared.timing.interval
+    split = Split.of(sample, timeline, margin, plan.seed)
+    learns = wanted in ("auto", "risk") and can_learn(sample, timeline, split)
+    if wanted == "risk" and not learns:
+        raise UserError(
+            f"The history has too few events for --score risk, which needs {FEWEST_EVENTS} or more spread over it; "
+            "leave out --score."
+        )
+    if wanted == "lstm" and not trainer:
+        raise UserError("Records have no windows, so no LSTM error; leave out --score or --records.")
+    candidates = ["distance", *["pca"] * (labelled or wanted == "pca"), *(LEARNERS if learns else ())]
+    scores = cross_fit(sample, split, plan, candidates, progress)
+    if trainer and (labelled or wanted == "lstm"):
+        scores["lstm"] = cross_fit_errors(sample, split, trainer, plan.lookback, progress)
+    if wanted == "risk":
+        name, why = max(LEARNERS, key=lambda name: _merit(scores[name], timeline)), "as asked"
+    elif wanted != "auto":
+        name, why = wanted, "as asked"
+    elif learns:
+        name = _best(scores, timeline)
+        why = (
+            f"{'as nothing did clearly better' if name == 'distance' else 'which did best'} on held-out rows"
+        )
+    else:
+        few = (
+            f"as there are too few events to learn from: that takes {FEWEST_EVENTS}, spread over the history"
+        )
+        name, why = "distance", few if labelled else "which needs no labels"
+    return Selected(name, scores, f"The score is {_NAMES[name]}, {why}.")
+
+
+def _merit(score: Float32, timeline: Timeline) -> float:
+    """Average precision tells good scores apart; ROC AUC is steadier when all are weak."""
+    curve = Curve.of(score[timeline.judged], timeline.positive[timeline.judged])
+    return curve.average_precision + curve.roc_auc
+
+
+def _best(scores: dict[str, Float32], timeline: Timeline) -> str:
+    """The distance cannot overfit the labels and sees faults that they lack, so another must beat it clearly."""
+    merits = {name: _merit(score, timeline) for name, score in scores.items()}
+    best = max(merits, key=merits.__getitem__)
+    beats_chance = ranking_intervals(timeline, scores[best], 0).roc_auc.low > 0.5
+    return best if beats_chance and merits[best] > merits["distance"] + _CLEAR_GAIN else "distance"

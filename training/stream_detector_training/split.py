@@ -1,0 +1,52 @@
+"""The one split of a history into rows to fit on and rows to judge on."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Final, Self
+
+import numpy as np
+
+from stream_detector.arrays import Bool, Int64
+from stream_detector_training.evaluation.events import Timeline
+from stream_detector_training.sample import Sample, stream_blocks, with_their_events
+
+FOLDS: Final = 5
+
+
+@dataclass(frozen=True)
+class Split:
+    """Whole streams when there are many, records at random, and otherwise blocks of time."""
+
+    fold: Int64  # (n,)
+    stream: Int64  # (n,)
+    margin: int  # rows between held-out rows and the training rows of their stream
+
+    @classmethod
+    def of(cls, sample: Sample, timeline: Timeline, margin: int, seed: int) -> Self:
+        count, rng = len(sample.rows), np.random.default_rng(seed)
+        if sample.records:
+            fold = np.empty(count, np.int64)
+            fold[np.lexsort((rng.random(count), sample.positive, sample.usable))] = np.arange(count) % FOLDS
+            return cls(fold, np.arange(count), 0)
+        stream = stream_blocks(sample.rows["slot"], 1)[0]
+        sizes = np.bincount(stream, sample.usable)
+        if len(sizes) >= 2 * FOLDS and sizes.max() * FOLDS <= sizes.sum():
+            events = np.bincount(stream[timeline.events], minlength=len(sizes))
+            order = np.lexsort((rng.random(len(sizes)), events, sizes > 0))
+            return cls((order.argsort() % FOLDS)[stream], stream, 0)
+        usable = np.flatnonzero(sample.usable)  # cut by these, so that a long stoppage does not empty a fold
+        block = stream_blocks(sample.rows["slot"][usable], FOLDS)[1]
+        fold = block[(sample.usable.cumsum() - 1).clip(0)]
+        return cls(with_their_events(fold, timeline), stream, min(margin, int(sizes.max()) // (2 * FOLDS)))
+
+    def hold_out(self, folds: Collection[int]) -> tuple[Bool, Bool]:
+        """The rows to fit on, and the rows to judge on."""
+        held = np.isin(self.fold, list(folds))
+        place = np.arange(len(held)) + self.stream * self.margin  # streams lie a margin apart
+        taken = place[held]
+        near = taken.searchsorted(place + self.margin, "right") > taken.searchsorted(place - self.margin)
+        return ~near, held
+
+    def streams_of(self, held: Bool) -> Bool:
+        """All rows of the streams that hold these rows. The others among them only warm the state."""
+        return np.isin(self.stream, self.stream[held])

@@ -1,0 +1,103 @@
+"""From a history to a model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+
+from stream_detector.errors import UserError
+from stream_detector.inputs.history import History, read_history
+from stream_detector.inputs.tables.sources import Source
+from stream_detector.model.model import Manifest, Model, Policy
+from stream_detector.settings.base import TICKS
+from stream_detector.settings.columns import Columns
+from stream_detector.settings.files import EventLog, FileFormat
+from stream_detector.settings.sources import flag, keys, validated
+from stream_detector.settings.training import Alerting, Autoencoder, Training
+from stream_detector_training.calibration import calibrate, check_aim
+from stream_detector_training.evaluation.seen import remember
+from stream_detector_training.fitting import Plan, fit
+from stream_detector_training.giveaways import giveaways
+from stream_detector_training.held_out import RIVALS, HeldOut
+from stream_detector_training.preparing import prepare
+from stream_detector_training.progress import Progress, quietly
+from stream_detector_training.scaler import with_fault_limits
+from stream_detector_training.selection import select
+
+_UNSET = Policy(threshold=0, release=0, debounce=1, clear=1, cooldown=0)
+
+
+def train(data: Source | Sequence[Source], **options: Any) -> Model:
+    """Train on pandas or polars frames, or on files. The options are the command's, as keywords.
+
+    `model = train(frame, time="time", label="failed", horizon="30m")`, then `model.save(path)`.
+    What the command would print is in `model.manifest.training`, under "notes" and "verdict".
+    """
+    groups = (Columns, FileFormat, EventLog, Training, Autoencoder, Alerting)
+    for name in options.keys() - {key for group in groups for key in keys(group).values()}:
+        raise UserError(f"train has no option {flag(name)}; see `stream-detector train --help`.")
+    settings: list[Any] = [
+        validated(group, {key: options[key] for key in keys(group).values() if options.get(key) is not None})
+        for group in groups
+    ]
+    columns, file_format, log, *rest = settings
+    sources: Any = data if isinstance(data, list | tuple) else [data]
+    return train_on(read_history(sources, columns, file_format, log.events), *rest)
+
+
+def train_on(
+    history: History, training: Training, autoencoder: Autoencoder, alerting: Alerting,
+    progress: Progress = quietly, say: Callable[[str], None] = lambda _: None,
+) -> Model:  # fmt: skip
+    """`say` gets each note for the user as soon as it is known."""
+    schema = history.schema
+    check_aim(alerting, history.rows.label is not None, schema.time_kind == "date")
+    prepared = prepare(history, training)
+    sample, notes = prepared.sample, prepared.notes + giveaways(prepared.sample, schema.sensors)
+    for note in notes:
+        say(note)
+    plan, trainer = _plan(schema.columns, training, prepared.lookback), None
+    if not sample.records:
+        progress("Starting TensorFlow", 0, 1)
+        from stream_detector_training.autoencoder import Trainer
+
+        trainer = Trainer(autoencoder, plan.lookback, len(schema.sensors), plan.seed)
+    with threadpool_limits(1):  # sums in another order would give another model on another machine
+        selected = select(prepared, plan, training.score, trainer, progress)
+        say(selected.reason)
+        fitted = fit(sample, plan, [selected.name])
+    spec, arrays = fitted.part(selected.name)
+    found: dict[str, Any] = {"rows": len(history.rows), "notes": [*notes, selected.reason]}
+    found |= {"settings": training.model_dump(mode="json"), "pca_sweep": fitted.pca.sweep}
+    if schema.time_kind == "date":
+        found["history_end"] = int(history.rows.time.max()) / TICKS
+    if trainer:
+        trained = trainer.fit(sample.scaled(fitted.sensors, plan.lookback), progress)
+        arrays |= trained.arrays
+        found |= {"loss": trained.loss, "autoencoder": autoencoder.model_dump(mode="json")}
+    manifest = Manifest(
+        inputs=schema,
+        timing=prepared.timing,
+        lookback=plan.lookback,
+        horizon=prepared.horizon,
+        layers=trainer.layers if trainer else (),
+        decision=spec,
+        policy=_UNSET,
+        training=found,
+    )
+    rivals = {
+        name: score for name, score in selected.scores.items() if name in RIVALS and np.any(sample.positive)
+    }
+    arrays |= HeldOut(manifest, sample.rows, selected.scores[selected.name], rivals).to_arrays()
+    arrays |= with_fault_limits(fitted.sensors, sample).to_arrays() | dict(remember(schema, history.rows))
+    return calibrate(Model(manifest, arrays), alerting)
+
+
+def _plan(columns: Columns, training: Training, lookback: int) -> Plan:
+    if columns.records:
+        return Plan("none", lookback, training.components, training.seed)
+    own = training.reference == "stream" or (
+        training.reference == "auto" and (columns.stream or columns.reset_on)
+    )
+    return Plan("stream" if own else "history", lookback, training.components, training.seed)

@@ -1,7 +1,6 @@
 """A process that takes a seat in a team. It does not import the engine, so it starts quickly."""
 
 import signal
-from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry
 
@@ -10,12 +9,22 @@ from stream_detector.metrics.server import Health, health_families
 from stream_detector.metrics.team import seated
 
 
+class _ReadyWorker:
+    def __init__(self, tombstones):
+        self.registry = CollectorRegistry()
+        tally, latency = Tally("tombstones", "."), Distribution("latency_seconds", ".", [1])
+        tally.add(tombstones)
+        latency.observe(0.2)
+        for collector in (self, tally, latency):
+            self.registry.register(collector)
+
+    def health(self):
+        return Health(live=True, ready=True)
+
+    def collect(self):
+        return health_families(self.health())
+
+
 def work(seat, tombstones):
-    registry, health = CollectorRegistry(), Health(live=True, ready=True)
-    tally, latency = Tally("tombstones", "."), Distribution("latency_seconds", ".", [1])
-    tally.add(tombstones)
-    latency.observe(0.2)
-    for collector in (tally, latency, SimpleNamespace(collect=lambda: health_families(health))):
-        registry.register(collector)
-    with seated(SimpleNamespace(registry=registry, health=lambda: health), seat):
+    with seated(_ReadyWorker(tombstones), seat):
         signal.pause()

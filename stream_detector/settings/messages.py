@@ -2,11 +2,19 @@
 
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from stream_detector.settings.base import Names, Settings
 
 FieldName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+def _checked_url(url: str) -> str:
+    if "@" in url:
+        raise ValueError("give a user and password with --registry basic.auth.user.info=USER:PASSWORD")
+    if not all(part.strip().startswith(("http://", "https://")) for part in url.split(",")):
+        raise ValueError("expected a URL such as http://registry:8081")
+    return url
 
 
 class MessageFormat(Settings):
@@ -37,8 +45,8 @@ class MessageFormat(Settings):
         None,
         description="The field that holds the row, or a list of rows. The rest of a message is not read.",
     )
-    schema_registry: str | None = Field(
-        None, repr=False, description="URL of the Schema Registry, for Avro. Needs the avro extra."
+    schema_registry: Annotated[str, AfterValidator(_checked_url)] | None = Field(
+        None, description="URL of the Schema Registry, for Avro. Needs the avro extra."
     )
     registry: dict[str, Annotated[str, BeforeValidator(str)]] = Field(
         {},

@@ -23,6 +23,8 @@ from stream_detector.inputs.messages.results import (
 )
 
 _CLIENT = {"timeout": 5, "max.retries": 0}  # the caller retries, and meanwhile stays in its group
+_NUMBER = re.compile(r"^(timeout|max\.retries|retries\.|cache\.)")
+_SECRET = re.compile(r"pass|secret|token|user\.info|proxy")
 _ID_BYTES = {b"\0": 5, b"\1": 17}  # a marker, then a number or a GUID
 _SCHEMA_NOT_FOUND = 40403
 _KNOWN_SCHEMAS = 1000
@@ -34,17 +36,13 @@ class AvroReader:
     """Also takes the framing off JSON that was written with a JSON Schema, and passes plain JSON through."""
 
     def __init__(self, url: str, properties: Mapping[str, str]) -> None:
-        self._place = re.sub(r"[^/,]*@", "", url)
-        self._secrets = [*re.findall(r"([^/,]+)@", url), *(v for v in properties.values() if len(v) > 3)]
-        numbers = {
-            key: int(text)
-            for key, text in properties.items()
-            if text.isdigit() and "auth" not in key and "ssl" not in key
-        }
+        self._url = url
+        self._secrets = [text for key, text in properties.items() if text and _SECRET.search(key)]
         try:
+            numbers = {key: float(text) for key, text in properties.items() if _NUMBER.search(key)}
             self._client = SchemaRegistryClient.new_client({**_CLIENT, **properties, **numbers, "url": url})
         except (ValueError, TypeError, OSError) as error:
-            raise UserError(f"--schema-registry: {self._redacted(error)}. Check it and --registry.") from None
+            raise UserError(f"--registry: {self._redacted(error)}.") from None
         self._schemas: dict[bytes, Any] = {}
 
     def as_json(self, message: Message, value: bytes) -> bytes:
@@ -115,7 +113,7 @@ class AvroReader:
 
     def _unavailable(self, cause: str) -> RegistryUnavailable:
         return RegistryUnavailable(
-            f"The Schema Registry at {quoted(self._place)} gave no schema ({cause}). "
+            f"The Schema Registry at {quoted(self._url)} gave no schema ({cause}). "
             "Check that it is up, and check --schema-registry and --registry."
         )
 

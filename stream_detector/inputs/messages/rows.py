@@ -18,6 +18,7 @@ from stream_detector.inputs.messages.results import Reason, Refused
 
 _LAYOUTS = 4  # kept for one topic
 _SAMPLE = 64  # rows read slowly before a layout is compiled, so that odd messages cannot cause many
+_FIRST_SAMPLE = 16
 _LAYOUT_FIELDS = 5000
 
 Observer = Callable[[Fields, Match], None]
@@ -70,7 +71,12 @@ class RowReader:
         inner: list[Rows] = []
         left = self._read_compiled(documents, np.arange(len(documents)), inner)
         failed: dict[int, Refused] = {}
-        inner.append(self._read_slowly(documents, left.tolist(), failed))
+        step = _SAMPLE if self._layouts else _FIRST_SAMPLE
+        while len(left) or not inner:
+            inner.append(self._read_slowly(documents, left[:step].tolist(), failed))
+            left, step = left[step:], 4 * step
+            if len(self._samples) >= (_SAMPLE if self._layouts else 1) and self._learn():
+                left = self._read_compiled([documents[i] for i in left.tolist()], left, inner)
         unwrapped = _merged(inner)
         rows = _merged([*parts, unwrapped._replace(message=np.array(owners, np.int64)[unwrapped.message])])
 
@@ -78,8 +84,6 @@ class RowReader:
         for document, why in failed.items():  # a batch may hold other measurements too
             if why.reason is not Reason.NO_SENSORS or owners[document] not in with_rows:
                 refusals.setdefault(owners[document], why)
-        if len(self._samples) >= (_SAMPLE if self._layouts else 1):
-            self._learn()
         return rows._replace(batched=frozenset(batched))
 
     def _read_compiled(self, documents: Sequence[Document], indexes: Int64, parts: list[Rows]) -> Int64:
@@ -120,7 +124,7 @@ class RowReader:
         values = to_floats(cells) if cells else np.empty(0)
         return Rows(np.array(read, np.int64), values.reshape(len(read), len(self._matcher.sensors)), labels)
 
-    def _learn(self) -> None:
+    def _learn(self) -> bool:
         """Try the widest set of fields first, so that rows with some of the sensors each share a layout."""
         samples, self._samples = self._samples, []
         counts = Counter(chain.from_iterable(s.paths for s in sorted(samples, key=lambda s: -len(s.paths))))
@@ -136,7 +140,8 @@ class RowReader:
                     continue
                 if len(layout.read([sample.document for sample in samples]).labels) > len(samples) // 8:
                     self._layouts = [layout, *self._layouts[: _LAYOUTS - 1]]
-                    return
+                    return True
+        return False
 
 
 def _merged(parts: list[Rows]) -> Rows:

@@ -1,0 +1,106 @@
+"""Reads messages without a model: every field becomes a column of text."""
+
+import logging
+from collections.abc import Sequence
+
+import polars as pl
+
+from stream_detector.errors import UserError
+from stream_detector.inputs.batch import Partition
+from stream_detector.inputs.messages.decoder import Decoder
+from stream_detector.inputs.messages.documents import Fields, Path, dotted
+from stream_detector.inputs.messages.matching import Match, loosely
+from stream_detector.inputs.messages.results import Message, Refused, Reject
+from stream_detector.inputs.messages.wanted import make_plan
+from stream_detector.model.schema import MAX_SENSORS, Schema
+from stream_detector.settings.columns import Columns
+from stream_detector.settings.messages import MessageFormat
+
+log = logging.getLogger(__name__)
+
+STREAM, TIMESTAMP = "\0stream", "\0timestamp"
+"""Two columns of every frame, under names that no field gets."""
+
+_TELEGRAF = frozenset({"name", "tags", "fields", "timestamp"})
+
+
+class Survey:
+    """Finds the fields as it goes, and names them so that a model trained on them matches them again."""
+
+    def __init__(self, settings: MessageFormat) -> None:
+        self.columns: dict[str, str] = {}  # the field of each column
+        self.time_columns: list[str] = []  # none if Kafka's timestamps are the time
+        self._settings = settings.model_copy(update={"field": {}, "tag_from": None})
+        self._renamed = {loosely(field): column for column, field in settings.field.items()}
+        self._times = make_plan(Schema.model_construct(sensors=(), time_kind="date"), self._settings)
+        self._known: set[str] = set()
+        self._last: Match | None = None
+        self._decoder = self._new_decoder()
+
+    def read(self, partition: Partition, messages: Sequence[Message]) -> tuple[pl.DataFrame, list[Reject]]:
+        """The frame has the columns known so far. A row in which all are empty is left out."""
+        count = len(self.columns)
+        batch, rejects, _ = self._decoder.decode(partition, messages)
+        if len(self.columns) > count:
+            self._decoder = self._new_decoder()
+            batch, rejects, _ = self._decoder.decode(partition, messages)
+        if not self.columns:
+            return pl.DataFrame(), rejects
+        sent = pl.Series([message.timestamp()[1] for message in messages]).cast(pl.Datetime("ms", "UTC"))
+        offsets = pl.Series([message.offset() for message in messages])
+        frame = batch.extras.with_columns(
+            batch.stream_column().alias(STREAM),
+            sent.gather(offsets.search_sorted(pl.Series(batch.position))).alias(TIMESTAMP),
+        )
+        return frame.filter(pl.any_horizontal(pl.nth(range(len(self.columns))).is_not_null())), rejects
+
+    def column_of(self, name: str) -> str | None:
+        """The column of the outermost field whose path ends in `name`."""
+        depth = name.strip(".").count(".") + 1
+        found = [
+            (field.count("."), c)
+            for c, field in self.columns.items()
+            if loosely(name) in (loosely(c), loosely("".join(field.split(".")[-depth:])))
+        ]
+        return min(found)[1] if found else None
+
+    def _new_decoder(self) -> Decoder:
+        schema = Schema.model_construct(sensors=(), columns=Columns.model_construct(keep=tuple(self.columns)))
+        settings = self._settings.model_copy(update={"field": self.columns.copy()})
+        return Decoder(schema, settings, lambda *_: self._observe)
+
+    def _observe(self, fields: Fields, match: Match) -> None:
+        if match is self._last:
+            return
+        self._last = match
+        streams = match.labels[self._decoder.plan.stream]
+        for path in fields:
+            name = dotted(path)
+            if loosely(name) not in self._known and path not in streams and len(self.columns) < MAX_SENSORS:
+                self._known.add(loosely(name))
+                self.columns[self._column_name(path, fields)] = f".{name}"
+                if len(self.columns) == MAX_SENSORS:
+                    log.warning("There are %d columns, so any further field is left out.", MAX_SENSORS)
+        if not self.time_columns:
+            self._find_time(fields)
+
+    def _column_name(self, path: Path, fields: Fields) -> str:
+        endings = (loosely(dotted(path[outer:])) for outer in range(len(path)))
+        name = next((self._renamed[ending] for ending in endings if ending in self._renamed), None)
+        if name is None and len(path) > 1 and {other[0] for other in fields} <= _TELEGRAF:
+            name = dotted(path[1:])
+        taken = set(map(loosely, self.columns))
+        name = name if name and loosely(name) not in taken else dotted(path)
+        while not loosely(name) or loosely(name) in taken:
+            name += "2"
+        return name.replace("\0", " ")
+
+    def _find_time(self, fields: Fields) -> None:
+        try:
+            found = self._times.matcher.match(tuple(fields)).labels[self._times.time]
+        except Refused as refusal:
+            raise UserError(refusal.detail) from None
+        by_field = {loosely(field): column for column, field in self.columns.items()}
+        self.time_columns = [
+            by_field[key] for path in found if path and (key := loosely(dotted(path))) in by_field
+        ]

@@ -1,0 +1,126 @@
+"""Messages without a broker, and the same readings in each shape that the decoder takes."""
+
+import json
+from datetime import UTC, datetime
+
+import numpy as np
+from confluent_kafka import Message
+
+from stream_detector.inputs.batch import Partition
+from stream_detector.inputs.messages import Decoder
+from stream_detector.model.schema import Schema
+from stream_detector.settings.columns import Columns
+from stream_detector.settings.files import FileFormat
+from stream_detector.settings.messages import MessageFormat
+
+PARTITION = Partition("sensors", 0)
+SENT_MS = 1_772_000_000_123
+
+
+def schema_of(sensors=("pressure", "temperature"), time_kind="date", file_format=None, **columns):
+    columns.setdefault("time", () if time_kind == "none" else "time")
+    return Schema(
+        sensors=sensors,
+        columns=Columns(**columns),
+        time_kind=time_kind,
+        file_format=FileFormat(**(file_format or {})),
+    )
+
+
+def as_bytes(value):
+    if isinstance(value, bytes | None):
+        return value
+    return (value if isinstance(value, str) else json.dumps(value)).encode()
+
+
+def messages_of(values, keys=b"pump-7", headers=None, partition=0):
+    """`values` are bytes, JSON text, objects to write as JSON, or None for a tombstone."""
+    keys = keys if isinstance(keys, list) else [keys] * len(values)
+    place = {"topic": PARTITION.topic, "partition": partition, "timestamp": (1, SENT_MS)}
+    return [
+        Message(value=as_bytes(value), key=as_bytes(key), offset=offset, headers=headers, **place)
+        for offset, (value, key) in enumerate(zip(values, keys, strict=True))
+    ]
+
+
+def rows_of(batch):
+    """(offset, stream, time, values, extras, tag) of each row, with None for a missing value."""
+    values = [[None if np.isnan(value) else value for value in row] for row in batch.values.tolist()]
+    extras = batch.extras.rows() or [()] * len(batch)
+    tags = [None] * len(batch) if batch.tag is None else batch.tag.tolist()
+    columns = batch.position.tolist(), batch.stream_column(), batch.time.tolist(), values, extras, tags
+    return list(zip(*columns, strict=True))
+
+
+def decode(values, schema=None, keys=b"pump-7", headers=None, **settings):
+    """Decodes twice, as the second time is by compiled layouts, and insists on one result."""
+    decoder = Decoder(schema or schema_of(), MessageFormat(**settings))
+    first, second = (decoder.decode(PARTITION, messages_of(values, keys, headers)) for _ in range(2))
+    assert (rows_of(first.batch), first.rejects) == (rows_of(second.batch), second.rejects)
+    return second
+
+
+def reasons(decoded):
+    return {reject.message: reject.reason for reject in decoded.rejects}
+
+
+def iso(seconds):
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")
+
+
+def _metric(stream, seconds, readings):
+    return {"fields": readings, "name": "pump", "tags": {"host": stream}, "timestamp": seconds}
+
+
+def _envelope(seconds, readings):
+    fields = [{"field": name, "type": "double", "optional": True} for name in readings]
+    schema = {"type": "struct", "optional": False, "fields": [{"field": "ts", "type": "int64"}, *fields]}
+    return {"schema": schema, "payload": {"ts": seconds * 1000, **readings}}
+
+
+def _each(shape):
+    return lambda rows: [(stream, shape(stream, seconds, readings)) for stream, seconds, readings in rows]
+
+
+def _telegraf_batches(rows):
+    """Seven metrics a message, of any machines, under a key that names none of them."""
+    return [
+        ("agent", {"metrics": [_metric(*row) for row in rows[at : at + 7]]}) for at in range(0, len(rows), 7)
+    ]
+
+
+SHAPES = {
+    "flat": _each(lambda _, seconds, readings: {"time": iso(seconds), **readings}),
+    "text": _each(
+        lambda _, seconds, readings: {
+            "TIME": str(seconds),
+            **{k.upper(): str(v) for k, v in readings.items()},
+        }
+    ),
+    "nested": _each(lambda _, seconds, readings: {"motor": readings, "meta": {"createdAt": iso(seconds)}}),
+    "wrapped values": _each(
+        lambda _, seconds, readings: {
+            "ts": seconds,
+            **{k: {"value": v, "unit": "bar"} for k, v in readings.items()},
+        }
+    ),
+    "telegraf": _each(_metric),
+    "telegraf batch": _telegraf_batches,
+    "connect": _each(lambda _, seconds, readings: _envelope(seconds, readings)),
+}
+"""Each turns (stream, epoch seconds, readings by name) into (key, value) pairs."""
+
+
+def damaged(rng, data):
+    """Cut short, or with one byte changed, added or dropped."""
+    at = rng.randrange(len(data))
+    byte = bytes([rng.choice([*b'0123456789"{}[],:.-e\\ ', rng.randrange(256)])])
+    return rng.choice(
+        [
+            data[:at],
+            data[at:],
+            data[:at] + byte + data[at + 1 :],
+            data[:at] + byte + data[at:],
+            data[:at] + data[at + 1 :],
+        ]
+    )

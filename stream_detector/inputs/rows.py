@@ -156,8 +156,10 @@ class Rows:
 def stream_steps(stream: Int32 | Int64, time: Int64) -> Int64:
     """The ticks from each row of a stream to its next."""
     order = np.argsort(stream, kind="stable")
-    order = order[time[order] != NO_TIME]
     stream, time = stream[order], time[order]
+    del order  # a long history leaves little memory to spare
+    if (time == NO_TIME).any():
+        stream, time = stream[time != NO_TIME], time[time != NO_TIME]
     steps: Int64 = np.diff(time)[stream[1:] == stream[:-1]]
     return steps
 
@@ -187,19 +189,17 @@ def _by_time(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def joined(batches: Iterable[Batch]) -> Batch:
-    """One batch of all. Its values grow in place, so that they are never held twice."""
+    """One batch of all, of which there is at least one. Its arrays grow in place, so none is held twice."""
     codes: dict[str, int] = {}
-    values, parts = np.empty((0, 0)), []
+    arrays: dict[str, Any] = {}
+    extras, origin = [], None
     for batch in batches:
-        done = len(values)
-        values.resize((done + len(batch), batch.values.shape[1]), refcheck=False)
-        values[done:] = batch.values
+        origin = origin or batch.origin
         recoded = np.array([*(codes.setdefault(name, len(codes)) for name in batch.names), -1], np.int32)
-        parts.append(replace(batch, stream=recoded[batch.stream], values=np.empty((0, 0)), names=()))
-    arrays: dict[str, Any] = {
-        field: np.concatenate([getattr(part, field) for part in parts])
-        for field in ("position", "stream", "time", "tag", "label")
-        if getattr(parts[0], field) is not None
-    }
-    extras = pl.concat([part.extras for part in parts])
-    return replace(parts[0], names=list(codes), values=values, extras=extras, **arrays)
+        extras.append(batch.extras)
+        for field, part in (vars(batch) | {"stream": recoded[batch.stream]}).items():
+            if isinstance(part, np.ndarray):
+                whole = arrays.setdefault(field, part[:0].copy())
+                whole.resize((len(whole) + len(part), *part.shape[1:]), refcheck=False)
+                whole[len(whole) - len(part) :] = part
+    return Batch(origin or File(""), names=list(codes), extras=pl.concat(extras), **arrays)

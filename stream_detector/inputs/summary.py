@@ -28,11 +28,12 @@ class History:
     @cached_property
     def interval(self) -> int | None:
         """The typical ticks between the rows of a stream, or between the readings of a tag."""
-        steps = self._steps[self._steps > 0]
-        return int(np.quantile(steps, 0.5, method="lower")) if len(steps) else None
+        steps = self.spacings[self.spacings > 0]
+        return int(np.quantile(steps, 0.5, method="lower", overwrite_input=True)) if len(steps) else None
 
     @cached_property
-    def _steps(self) -> Int64:
+    def spacings(self) -> Int64:
+        """The ticks from each row of a stream, or reading of a tag, to the next."""
         rows = self.rows
         if self.schema.columns.records:
             return np.empty(0, np.int64)
@@ -49,7 +50,7 @@ class History:
             timeless = int((rows.time == NO_TIME).sum()) if self.schema.time_kind != "none" else 0
             for count, what in ((timeless, "time"), (int((rows.stream == NO_STREAM).sum()), "stream")):
                 notes += [f"{_count(count, 'row')} without a {what} cannot be used."] * bool(count)
-            if back := int((self._steps < 0).sum()):
+            if back := int((self.spacings < 0).sum()):
                 notes.append(
                     f"Time goes back {_count(back, 'time')}, and late rows are not used. If the file holds "
                     "several machines, name their column with --stream; if it is unordered, sort it by time."
@@ -60,9 +61,12 @@ class History:
         """Lines for the user."""
         rows, schema = self.rows, self.schema
         lines = [f"Read {_count(len(rows), 'row' if rows.tag is None else 'reading')} from {self.name}."]
-        times = rows.time[rows.time != NO_TIME]
-        if len(times):
-            span = " to ".join(format_time(t, schema.time_kind) for t in (times.min(), times.max()))
+        timed = rows.time != NO_TIME
+        if timed.any():
+            last = rows.time.max()
+            span = " to ".join(
+                format_time(t, schema.time_kind) for t in (rows.time.min(where=timed, initial=last), last)
+            )
             every = f", every {self._spacing(self.interval)}" if self.interval else ""
             order = f", {schema.file_format.order}".replace("_", " ") if schema.file_format.order else ""
             lines.append(f"Time ({listed(schema.columns.time)}{order}): {span}{every}.")

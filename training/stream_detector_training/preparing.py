@@ -55,7 +55,7 @@ def prepare(history: History, training: Training) -> Prepared:
 
 def _timing(history: History) -> Timing:
     columns, usual = history.schema.columns, history.interval or TICKS
-    spacings = history._steps[:: len(history._steps) // _SPACINGS + 1]
+    spacings = history.spacings[:: len(history.spacings) // _SPACINGS + 1]
     spacings = spacings[spacings > 0] if (spacings > 0).any() else np.array([usual])
     short, long, longest = map(int, np.quantile(spacings, [0.05, 0.75, 0.99], method="lower"))
     interval = ticks(columns.resample) if columns.resample else usual

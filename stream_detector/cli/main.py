@@ -22,6 +22,8 @@ _EXTRAS = {
     "tensorflow": "train",
     "keras": "train",
     "sklearn": "train",
+    "scipy": "train",
+    "threadpoolctl": "train",
     "matplotlib": "train",
     "jinja2": "train",
     "fastavro": "avro",

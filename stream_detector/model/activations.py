@@ -1,7 +1,7 @@
 """Keras's activation functions, on blocks."""
 
 from stream_detector.model.jit import inlined
-from stream_detector.model.vector import Block, at_least, at_most, fma
+from stream_detector.model.vector import Block, fma, where_above
 
 NAMES = ("linear", "tanh", "relu", "selu")
 LINEAR, TANH, RELU, SELU = range(len(NAMES))
@@ -13,7 +13,8 @@ _SELU_ALPHA = 1.6732632423543772
 @inlined
 def tanh(x: Block) -> Block:
     """A minimax rational fit on [-7, 7], within 1e-6 everywhere."""
-    x = at_least(at_most(x, 7.0), -7.0)
+    x = where_above(7.0, x, x, 7.0)
+    x = where_above(x, -7.0, x, -7.0)
     s = x * x
     top = fma(fma(fma(3.92994884e-06, s, 0.00227697571), s, 0.123021684), s, 0.999995687)
     bottom = fma(fma(fma(0.000142349392, s, 0.0210721189), s, 0.456340168), s, 1.0)
@@ -31,8 +32,8 @@ def activate(x: Block, activation: int) -> Block:
     if activation == TANH:
         return tanh(x)
     if activation == RELU:
-        return at_least(x, 0.0)
+        return where_above(x, 0.0, x, 0.0)
     if activation == SELU:
-        t = tanh(at_most(x, 0.0) * 0.5)  # exp(x) - 1 = 2t / (1 - t)
-        return fma(t / (1.0 - t), 2 * _SELU_ALPHA, at_least(x, 0.0)) * _SELU_SCALE
+        t = tanh(where_above(x, 0.0, 0.0, x) * 0.5)  # exp(x) - 1 = 2t / (1 - t)
+        return fma(t / (1.0 - t), 2 * _SELU_ALPHA, where_above(x, 0.0, x, 0.0)) * _SELU_SCALE
     return x

@@ -54,11 +54,12 @@ def _accumulate(
 
 @compiled
 def project(rows: Float32, count: int, stride: int, stage: Any, weights: Float32, out: Float32) -> None:
-    """out = rows @ kernel + bias. Both tables are flat, and hold `count` rounded up to ROWS."""
+    """out = rows @ kernel + bias. Both tables have room for at least ROWS rows."""
     for column in range(0, stage.columns, PANEL):
         b = stage.kernel + column
         panel = stage.kernel + stage.columns + column * stage.inputs
-        for row in range(0, count, ROWS):
+        for start in range(0, count, ROWS):
+            row = max(min(start, count - ROWS), 0)  # the last few overlap those before
             bias = (
                 load(weights, b, 0),
                 load(weights, b + LANES, 0),

@@ -69,15 +69,19 @@ class Affine:
             "network/0/kernel": kernel.astype(np.float32),
             "network/0/bias": np.zeros(self._units, np.float32) if bias is None else bias.astype(np.float32),
         }
-        self._stages, self._weights = _pack([Layer(kind="dense", units=self._units)], arrays, self._inputs)
+        (self._stage,), self._weights = _pack([Layer(kind="dense", units=self._units)], arrays, self._inputs)
+        self._columns = int(self._stage["columns"])
 
     def __call__(self, rows: Float32) -> Float32:
         """(n, inputs) to (n, units and then zeros), in C order."""
-        count, stage = len(rows), self._stages[0]
-        whole = np.empty((_round_up(count, ROWS), self._inputs), np.float32)
-        whole[:count], whole[count:] = rows, 0
-        out = np.empty((len(whole), stage["columns"]), np.float32)
-        project(whole.ravel(), count, self._inputs, stage, self._weights, out.ravel())
+        count = len(rows)
+        if rows.shape[1] != self._inputs:
+            raise ValueError("the rows do not fit the kernel")
+        if count < ROWS or rows.dtype != np.float32 or rows.strides[1] != 4:
+            rows, given = np.zeros((max(count, ROWS), self._inputs), np.float32), rows
+            rows[:count] = given
+        out = np.empty((len(rows), self._columns), np.float32)
+        project(rows, count, rows.strides[0] // 4, self._stage, self._weights, out.ravel())
         return out[:count]
 
 

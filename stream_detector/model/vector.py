@@ -159,10 +159,8 @@ _define(operator.truediv, ir.IRBuilder.fdiv)
 
 
 @intrinsic
-def at_most(_: Any, a: Any, b: Any) -> Any:
-    return _elementwise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b), a, b)
+def where_above(_: Any, x: Any, limit: Any, yes: Any, no: Any) -> Any:
+    def apply(builder: Any, x: Any, limit: Any, yes: Any, no: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", x, limit), yes, no)
 
-
-@intrinsic
-def at_least(_: Any, a: Any, b: Any) -> Any:
-    return _elementwise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b), a, b)
+    return _elementwise(apply, x, limit, yes, no)

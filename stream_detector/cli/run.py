@@ -18,6 +18,13 @@ def run(
     monitoring: Monitoring,
 ) -> None:
     """Score Kafka topics and publish alerts, until SIGTERM or Ctrl-C."""
+    if running.check:
+        from stream_detector.kafka.check import check
+        from stream_detector.model.model import Model
+
+        check(Model.load(model), connection, running.topic, messages)
+        return
+
     from stream_detector.kafka.processes import run_alone, supervise
     from stream_detector.kafka.start import Job
 

@@ -92,6 +92,10 @@ class Running(Membership):
         "Past it the least recently seen are evicted.",
     )
     workers: int = Field(1, ge=1, le=256, description="Processes to start and supervise, one a core.")
+    check: bool = Field(
+        False,
+        description="Only show how the latest messages map to the model. Nothing is committed or published.",
+    )
 
     @property
     def dead_letters(self) -> str:

@@ -36,7 +36,9 @@ class MessageFormat(Settings):
         "Default: the model's time column, else a field with a usual name, else kafka.",
     )
     tag_from: FieldName | None = Field(
-        None, description="With one tag a message, the field that names the sensor."
+        None,
+        description="With one tag a message, the field that names the sensor; none for whole rows. "
+        "Default: as in the history.",
     )
     value_from: FieldName | None = Field(
         None, description="With one tag a message, the field that holds the reading. Default: value."

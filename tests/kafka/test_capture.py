@@ -18,6 +18,7 @@ from stream_detector.settings.messages import MessageFormat
 from stream_detector.settings.tools import Capturing
 from tests.support.brokers import read, send, unique, wait_for
 from tests.support.messages import PARTITION, SHAPES, as_bytes, rows_of
+from tests.support.workers import Plant, Rows
 
 SECONDS = 1_772_348_400
 ROWS = [
@@ -64,7 +65,10 @@ def test_the_printed_commands_read_the_file_and_the_topic_alike(pairs, embedded,
     assert len(history.schema.sensors) == 2
     assert len(history.rows) >= 60
     first = 1 if pairs[0][0] else 2  # without a key, the file's one stream has another name
-    assert [row[first:] for row in rows_of(history.rows)] == [row[first:] for row in rows_of(live.batch)]
+    in_file, on_topic = (
+        sorted(repr(row[first:]) for row in rows_of(rows)) for rows in (history.rows, live.batch)
+    )
+    assert in_file == on_topic
 
 
 def test_late_fields_clashing_names_and_formulas_are_kept_as_text(embedded, tmp_path):
@@ -136,3 +140,26 @@ def test_an_empty_topic_leaves_an_older_file_alone(cli, embedded, tmp_path):
     )
     assert "--duration" in done.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["older"]
+
+
+def test_capture_then_train_then_run_needs_no_editing(cli, broker, tmp_path):
+    pytest.importorskip("tensorflow")
+    plant_rows = Rows(streams=2, seconds=700, faults=[(1, 650, 700)])
+    rows = zip(plant_rows.streams, plant_rows.seconds.tolist(), plant_rows.values.tolist(), strict=True)
+    metrics = SHAPES["telegraf"]([(s, SECONDS + t, dict(zip("abcd", v, strict=True))) for s, t, v in rows])
+    pairs = [(key, as_bytes(value)) for key, value in metrics]
+    with Plant(broker, tmp_path) as plant:
+        plant.send(pairs[:1200])
+        said = cli(
+            "capture", "--brokers", broker.brokers, "--topic", plant.topic, "--out", "rows.csv", cwd=tmp_path
+        )
+        train, run = (
+            shlex.split(line)[1:] for line in said.stderr.splitlines() if line.startswith("  stream-")
+        )
+        cli(*train, "--epochs", 1, cwd=tmp_path)
+        assert "The messages fit the model." in cli(*run, "--check", cwd=tmp_path).stdout
+        plant.send(pairs[1200:])
+        plant.thread(silent_after="never")
+        plant.catch_up()
+        fired = [(alert["stream"], alert["sensors"][0]["name"]) for alert in plant.alerts(state="firing")]
+        assert ("m1", "b") in fired

@@ -1,7 +1,6 @@
 import pytest
 from confluent_kafka import TopicPartition
 
-from stream_detector.errors import UserError
 from stream_detector.kafka.check import check, examine
 from stream_detector.kafka.clients import new_consumer, reach
 from stream_detector.settings.kafka import Connection
@@ -51,12 +50,15 @@ def test_it_shows_the_mapping_and_leaves_kafka_as_it_was(model, embedded, capsys
         assert consumer.committed([TopicPartition("sensors", 0)], 60)[0].offset < 0
 
 
-def test_it_fails_when_nothing_would_be_scored(model, embedded, capsys):
+def test_it_fails_when_nothing_would_be_scored(model, embedded, cli, tmp_path):
     embedded.create_topic("sensors", 1)
     send(embedded, "sensors", [(b"a", b'{"p": 1}')])
-    with pytest.raises(UserError, match='No message on "sensors"'):
-        check(model, Connection(brokers=embedded.brokers), ["sensors"], MessageFormat())
-    assert "1 would be dead letters (no_sensors)" in capsys.readouterr().out
+    model.save(tmp_path / "model")
+    done = cli(
+        "run", tmp_path / "model", "--brokers", embedded.brokers, "--topic", "sensors", "--check", ok=False
+    )
+    assert 'No message on "sensors"' in done.stderr
+    assert "1 would be dead letters (no_sensors)" in done.stdout
 
 
 @pytest.mark.parametrize(

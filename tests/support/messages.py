@@ -83,9 +83,12 @@ def _each(shape):
 
 
 def _telegraf_batches(rows):
-    """Seven metrics a message, of any machines, under a key that names none of them."""
+    """Up to seven metrics of one machine in a message."""
+    metrics = {}
+    for row in rows:
+        metrics.setdefault(row[0], []).append(_metric(*row))
     return [
-        ("agent", {"metrics": [_metric(*row) for row in rows[at : at + 7]]}) for at in range(0, len(rows), 7)
+        (key, {"metrics": own[at : at + 7]}) for key, own in metrics.items() for at in range(0, len(own), 7)
     ]
 
 

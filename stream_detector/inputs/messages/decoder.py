@@ -69,7 +69,7 @@ class Decoder:
         """Raises `RegistryUnavailable` if a schema is needed and cannot be fetched."""
         refusals: dict[int, Refused] = {}
         rows, tombstones = self._read(partition.topic, messages, refusals)
-        one_each = len(rows.message) == len(messages) and not rows.batched
+        one_each = np.array_equal(rows.message, np.arange(len(messages)))
         sources = messages if one_each else [messages[index] for index in rows.message.tolist()]
         columns: list[Column] = list(zip(*rows.labels, strict=True)) or [()] * len(self.plan.matcher.labels)
 
@@ -122,10 +122,7 @@ class Decoder:
         unread: dict[int, Refused] = {}
         rows = reader.read(documents, unread)
         refusals.update((indexes[document], refusal) for document, refusal in unread.items())
-        batched = frozenset(indexes[document] for document in rows.batched)
-        return rows._replace(
-            message=np.array(indexes, np.int64)[rows.message], batched=batched
-        ), values.count(None)
+        return rows._replace(message=np.array(indexes, np.int64)[rows.message]), values.count(None)
 
     def _streams(
         self,
@@ -143,10 +140,11 @@ class Decoder:
         else:
             avro = partial(self._avro.key_content, sources) if self._avro else None
             ids = stream_ids([message.key() for message in sources], avro)
-        if source == "key or field" and (rows.batched or not all(ids)):
-            for row, own in enumerate(_joined_ids(fields)):
-                if own and (not ids[row] or rows.message[row] in rows.batched):
-                    ids[row] = own  # one key cannot stand for the several machines of a batch
+        several = bool((rows.message[1:] == rows.message[:-1]).any())
+        if source == "key or field" and (several or not all(ids)):
+            own = _joined_ids(fields)
+            bad_rows |= _under_one_key(rows.message, ids, own) if several else {}
+            ids = [key or name for key, name in zip(ids, own, strict=True)]
         stream = np.arange(len(ids), dtype=np.int32)
         if max(map(len, ids), default=0) > MAX_STREAM_LENGTH:
             detail = f"Its stream id is longer than {MAX_STREAM_LENGTH} characters. Check --stream-from."
@@ -202,6 +200,18 @@ def _joined_ids(fields: list[Column]) -> list[str]:
         if len(parts) == 1
         else ["/".join(row) if all(row) else "" for row in zip(*parts, strict=True)]
     )
+
+
+def _under_one_key(message: Int64, keys: list[str], own: list[str]) -> dict[int, Refused]:
+    """The rows of each keyed message whose rows name different streams."""
+    first: dict[int, str] = {}
+    indexes = message.tolist()
+    named = zip(indexes, keys, own, strict=True)
+    mixed = {index for index, key, name in named if key and name and first.setdefault(index, name) != name}
+    detail = (
+        "It has one key, but its rows name several streams. Give --stream-from FIELD or --stream-from key."
+    )
+    return {row: Refused(Reason.AMBIGUOUS, detail) for row, index in enumerate(indexes) if index in mixed}
 
 
 def _joined_times(dates: Column, clocks: Column) -> Column:

@@ -9,7 +9,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from itertools import compress
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -63,6 +63,7 @@ class Layout:
         self._cells, members = self._cell_getter()
         self._is_sensor = [path in self._sensors for path in members]
         self._row = struct.Struct("=" + "".join("d" if wanted else "?7x" for wanted in self._is_sensor))
+        self._sensor_cells = _chooser(np.flatnonzero(self._is_sensor).tolist())
         places = {path: place for place, path in enumerate(members)}
         self._places = np.array([places[path] if path else 0 for path in match.sensors], np.intp)
         self._lacking = np.flatnonzero([path is None for path in match.sensors])
@@ -87,7 +88,7 @@ class Layout:
                 packed.append(pack(*cells))
             except struct.error:
                 loose_rows.append(len(packed))
-                loose_cells += compress(cells, self._is_sensor)
+                loose_cells += self._sensor_cells(cells)
                 packed.append(blank)
         if not packed or not self._sensors:
             return Read(np.empty((len(packed), len(self._places))), labels, left)
@@ -144,6 +145,12 @@ class Layout:
             return astuple, self._members[parent]
         inner = attrgetter(self._attributes[parent])
         return lambda row: astuple(inner(row)), self._members[parent]
+
+
+def _chooser(places: list[int]) -> Callable[[tuple[Cell, ...]], tuple[Cell, ...]]:
+    first = places[0] if places else 0
+    run = range(first, first + len(places))
+    return itemgetter(slice(run.start, run.stop)) if places == list(run) else itemgetter(*places)
 
 
 def _outside_envelope(paths: Sequence[Path]) -> set[Path]:

@@ -86,7 +86,8 @@ class Matcher:
                 return _ambiguous(wanted, path, others[0][1])
         for wanted, place in zip(self._wanted, found, strict=True):
             if wanted.needed and not place:
-                detail = f"It has no field {quoted(wanted.names[0])}. Name one with {wanted.fix}FIELD."
+                detail = f"It has no field {quoted(wanted.names[0])}. Name one with {wanted.fix}FIELD"
+                detail += ", or give --tag-from none if a message holds a whole row."
                 return Refused(Reason.WRONG_SHAPE, detail)
         sensors = tuple(found[: len(self.sensors)])
         if sensors and not any(sensors):

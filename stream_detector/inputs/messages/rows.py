@@ -29,7 +29,6 @@ class Rows(NamedTuple):
     message: Int64  # (n,) the index of each row's message; ascending
     values: Float64  # (n, sensors)
     labels: list[tuple[Cell, ...]]  # (n, labels)
-    batched: frozenset[int] = frozenset()  # the messages that hold several rows
 
 
 class _Sample(NamedTuple):
@@ -46,19 +45,24 @@ class RowReader:
         self._layouts: list[Layout] = []
         self._samples: list[_Sample] = []
 
-    def read(self, messages: Sequence[Document], refusals: dict[int, Refused]) -> Rows:
+    def read(self, messages: Sequence[bytes], refusals: dict[int, Refused]) -> Rows:
         """Adds to `refusals` the messages that cannot be read, or that hold a row that cannot."""
         parts: list[Rows] = []
         left = np.arange(len(messages))
         if not self._rows_from:
             left = self._read_compiled(messages, left, parts)
-            if len(parts) == 1 and not len(left):
-                return parts[0]
+            if len(left) and (mended := _without_nan(messages, left)):
+                left = self._read_compiled(mended, left, parts)
+        if len(left) or not parts:
+            parts.append(self._read_unwrapped(messages, left.tolist(), refusals))
+        return _merged(parts)
 
+    def _read_unwrapped(
+        self, messages: Sequence[bytes], indexes: list[int], refusals: dict[int, Refused]
+    ) -> Rows:
         documents: list[Document] = []
         owners: list[int] = []
-        batched: list[int] = []
-        for index in left.tolist():
+        for index in indexes:
             try:
                 inside = unwrap(messages[index], self._rows_from)
             except Refused as refusal:
@@ -66,25 +70,24 @@ class RowReader:
             else:
                 documents += inside
                 owners += [index] * len(inside)
-                if len(inside) > 1:
-                    batched.append(index)
-        inner: list[Rows] = []
-        left = self._read_compiled(documents, np.arange(len(documents)), inner)
+
+        parts: list[Rows] = []
         failed: dict[int, Refused] = {}
+        left = self._read_compiled(documents, np.arange(len(documents)), parts)
         step = _SAMPLE if self._layouts else _FIRST_SAMPLE
-        while len(left) or not inner:
-            inner.append(self._read_slowly(documents, left[:step].tolist(), failed))
+        while len(left) or not parts:
+            parts.append(self._read_slowly(documents, left[:step].tolist(), failed))
             left, step = left[step:], 4 * step
             if len(self._samples) >= (_SAMPLE if self._layouts else 1) and self._learn():
-                left = self._read_compiled([documents[i] for i in left.tolist()], left, inner)
-        unwrapped = _merged(inner)
-        rows = _merged([*parts, unwrapped._replace(message=np.array(owners, np.int64)[unwrapped.message])])
+                left = self._read_compiled([documents[i] for i in left.tolist()], left, parts)
+        rows = _merged(parts)
+        rows = rows._replace(message=np.array(owners, np.int64)[rows.message])
 
         with_rows = set(rows.message.tolist()) if failed else set()
         for document, why in failed.items():  # a batch may hold other measurements too
             if why.reason is not Reason.NO_SENSORS or owners[document] not in with_rows:
                 refusals.setdefault(owners[document], why)
-        return rows._replace(batched=frozenset(batched))
+        return rows
 
     def _read_compiled(self, documents: Sequence[Document], indexes: Int64, parts: list[Rows]) -> Int64:
         """Appends what each layout reads to `parts`, and returns the indexes that none took."""
@@ -142,6 +145,17 @@ class RowReader:
                     self._layouts = [layout, *self._layouts[: _LAYOUTS - 1]]
                     return True
         return False
+
+
+def _without_nan(messages: Sequence[bytes], indexes: Int64) -> list[bytes] | None:
+    """These messages with null for Python's bare NaN, or None if none has it.
+
+    JSON allows no line break within quotes, so a text that held "NaN" is spoilt, not changed, and is
+    then read from the original.
+    """
+    chosen = [messages[index] for index in indexes.tolist()]
+    mended = [message.replace(b"NaN", b"\nnull") for message in chosen]
+    return mended if mended != chosen else None
 
 
 def _merged(parts: list[Rows]) -> Rows:

@@ -36,7 +36,7 @@ def make_plan(schema: Schema, settings: MessageFormat) -> Plan:
     columns = schema.columns
     mapping = _Mapping(schema, settings)
     tag = []
-    if columns.tag or settings.tag_from:
+    if (columns.tag or settings.tag_from) and settings.tag_from != "none":
         tag = [mapping.needed(settings.tag_from, columns.tag, "tag")]
         sensors = [mapping.needed(settings.value_from, columns.value, "value")]
     else:

@@ -32,7 +32,7 @@ def test_each_shape_gives_the_same_rows_with_no_setting(shape):
     keys, values = zip(*SHAPES[shape](rows), strict=True)
     decoded = decode(values, keys=list(keys))
     assert not decoded.rejects
-    assert [row[1:4] for row in rows_of(decoded.batch)] == [
+    assert sorted((row[1:4] for row in rows_of(decoded.batch)), key=lambda row: row[1]) == [
         (s, t * 10**6, list(r.values())) for s, t, r in rows
     ]
 
@@ -210,6 +210,27 @@ def test_the_stream_comes_from_the_key_a_field_or_the_topic():
         "north/7",
         None,
     ]
+
+
+def test_one_key_never_stands_for_the_several_machines_of_a_batch():
+    batch = {"metrics": [{"tags": {"host": host}, "fields": {"pressure": 1}} for host in "ab"]}
+    decoded = decode([batch, batch, batch["metrics"][:1]], keys=[None, "agent", "pump"])
+    assert streams_of(decoded) == ["a", "b", "pump"]
+    assert reasons(decoded) == {1: Reason.AMBIGUOUS}
+    assert streams_of(decode([batch], keys="agent", stream_from="host")) == ["a", "b"]
+
+
+def test_a_bare_nan_is_missing_and_the_same_letters_in_a_text_stay():
+    messages = ['{"pressure": NaN, "temperature": 1, "id": "%s"}' % text for text in ("a", "NaN", "a NaN b")]  # noqa: UP031
+    assert [row[3:5] for row in rows_of(decode(messages, schema_of(keep="id")).batch)] == [
+        ([None, 1], (text,)) for text in ("a", "NaN", "a NaN b")
+    ]
+
+
+def test_a_model_of_one_tag_rows_reads_whole_rows_when_told_to():
+    schema = schema_of(tag="tag", value="value")
+    assert "--tag-from none" in decode([GOOD], schema).rejects[0].detail
+    assert rows_of(decode([GOOD], schema, tag_from="none").batch)[0][3:] == ([4.1, 71.5], (), None)
 
 
 def test_keys_in_an_envelope_or_in_binary_give_distinct_ids():

@@ -99,6 +99,10 @@ class Checkpoints:
         if self.claims.pop(partition, None):
             self.metrics.forget(partition)
 
+    def last_seen(self, claim: Claim) -> tuple[int, int]:
+        """The partition's oldest offset and its end, as of the last fetch."""
+        return self.consumer.get_watermark_offsets(TopicPartition(*claim.partition), cached=True)
+
     def is_outdated(self, claim: Claim) -> bool:
         """Whether its replay is over, and it still has the model or limit of an earlier deployment."""
         current = (self.model_file.model.id, self.max_streams)

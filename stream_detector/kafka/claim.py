@@ -11,8 +11,8 @@ from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.silence import Silence
 from stream_detector.kafka.store import Blob
 
-_INPUT_PER_SNAPSHOT_BYTE = 5
-_SMALLEST_INPUT_BYTES = 1 << 20
+_INPUT_PER_SNAPSHOT_BYTE = 12
+_LEAST_INPUT_BYTES = 64 << 20
 _OLDEST_SECONDS = 300
 
 
@@ -50,10 +50,11 @@ class Claim:
         """What a commit would record now."""
         return max(self.position, self.published), self.checkpoint
 
-    def snapshot_due(self) -> bool:
-        """Snapshots cost a fixed share of the work, and stay well within the input's retention."""
-        enough = max(_INPUT_PER_SNAPSHOT_BYTE * self.engine.streams.nbytes, _SMALLEST_INPUT_BYTES)
-        old = (
-            self.position > self.checkpoint.start and time.monotonic() > self.snapshot_time + _OLDEST_SECONDS
+    def snapshot_due(self, low: int) -> bool:
+        """Snapshots cost a small share of the work, and stay well ahead of `low`, the input's oldest offset."""
+        start = self.checkpoint.start
+        return self.position > start and (
+            self.input_bytes >= max(_INPUT_PER_SNAPSHOT_BYTE * self.engine.streams.nbytes, _LEAST_INPUT_BYTES)
+            or time.monotonic() > self.snapshot_time + _OLDEST_SECONDS
+            or (low > 0 and start - low < self.position - start)
         )
-        return self.input_bytes >= enough or old

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import filterfalse, groupby
 from typing import Any, NamedTuple
 
@@ -33,11 +34,25 @@ class Fetched(NamedTuple):
     ends: dict[Partition, int]  # of the partitions that were read to their end, markers and all
 
 
+def partition_of(message: Message) -> Partition:
+    return Partition(message.topic() or "", message.partition() or 0)
+
+
+def by_partition(messages: Iterable[Message], only_topic: str | None = None) -> Runs:
+    """Where there is only one topic, naming it spares a call for each message."""
+    runs: Runs = defaultdict(list)
+    by_topic: Any = [(only_topic, messages)] if only_topic else groupby(messages, Message.topic)
+    for topic, of_topic in by_topic:
+        for number, run in groupby(of_topic, Message.partition):
+            runs[Partition(topic, number or 0)].extend(run)
+    return runs
+
+
 class Fetcher:
     def __init__(self, consumer: Consumer, connection: Connection, topics: tuple[str, ...]) -> None:
         self._consumer = consumer
         self._connection = connection
-        self._topics = topics
+        self._only_topic = None if topics[1:] else topics[0]
         self._notices = Notices(log)
 
     def fetch(self, timeout: float) -> Fetched:
@@ -49,18 +64,8 @@ class Fetcher:
             messages = list(filterfalse(Message.error, messages))
             for event in events:
                 if self._is_end(event.error()):
-                    ends[Partition(event.topic() or "", event.partition() or 0)] = event.offset() or 0
-        return Fetched(self._by_partition(messages), ends)
-
-    def _by_partition(self, messages: list[Message]) -> Runs:
-        runs: Runs = defaultdict(list)
-        by_topic: Any = (
-            groupby(messages, Message.topic) if self._topics[1:] else [(self._topics[0], messages)]
-        )
-        for topic, of_topic in by_topic:
-            for number, run in groupby(of_topic, Message.partition):
-                runs[Partition(topic, number or 0)].extend(run)
-        return runs
+                    ends[partition_of(event)] = event.offset() or 0
+        return Fetched(by_partition(messages, self._only_topic), ends)
 
     def _is_end(self, event: KafkaError | None) -> bool:
         if event is None or event.code() == KafkaError._PARTITION_EOF:

@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Iterable
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
@@ -126,7 +126,8 @@ class Member:
         return commit
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        consumer.incremental_assign([TopicPartition(*each, OFFSET_END) for each in _named(partitions)])
+        # Not at the end: librdkafka may resolve such an offset after the restore's seek, and so skip rows.
+        consumer.incremental_assign([TopicPartition(*each, 0) for each in _named(partitions)])
         self._assigned |= _named(partitions)
         self._joined = True
 
@@ -139,9 +140,10 @@ class Member:
             self._release(consumer, partitions)
 
     def _on_lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self._joined = False
+        self._joined, working = False, bool(self._claims)
         self._release(consumer, partitions)
-        self.start_over("the group has dropped this worker, which joins again")
+        if working:
+            self.start_over("the group has dropped this worker, which joins again")
 
     def _release(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         for partition in _named(partitions):

@@ -3,7 +3,9 @@
 import logging
 import secrets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
+from textwrap import shorten
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -118,8 +120,8 @@ class Outbox:
 
     def start_over(self) -> None:
         """Drop what is unsent, and with it the producer, which some errors leave unusable."""
-        self._producer.purge()
-        self._producer.poll(0)
+        with suppress(KafkaException):
+            self._producer.purge()
         self._failures.clear()
         self._producer = new_producer(self._connection, self._properties, self._fixed)
 
@@ -132,7 +134,7 @@ class Outbox:
         if error.code() in (KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID):
             return Undelivered("the group's members changed")
         if error.code() not in _FIXES:
-            return Undelivered(said)
+            return Undelivered(shorten(said, 200))
         what = f"a message for {quoted(topic)}" if topic else "the worker"
         return UserError(f"Kafka refused {what} ({said}). {_FIXES[error.code()]}.")
 

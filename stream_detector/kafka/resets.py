@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from stream_detector.errors import UserError, quoted
+from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.catalogue import Catalogue
 from stream_detector.kafka.clients import REACH_SECONDS, reach
@@ -46,7 +46,7 @@ def request_resets(connection: Connection, membership: Membership, streams: Sequ
     topics = reach(connection).topics
     if membership.state_topic not in topics:
         groups = [name.removesuffix(".state") for name in topics if name.endswith(".state")]
-        known = f" Groups here: {', '.join(groups)}." if groups else ""
+        known = f" Groups here: {listed(groups)}." if groups else ""
         raise UserError(f"No worker has run in the group {quoted(membership.group)}. Check --group.{known}")
     pulse = Pulse()
     pulse.stop()  # a command gives up in an outage, where a worker waits

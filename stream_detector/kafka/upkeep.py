@@ -2,8 +2,6 @@
 
 import time
 
-from confluent_kafka import TopicPartition
-
 from stream_detector.engine.alerts import Alert
 from stream_detector.kafka.checkpoints import Checkpoints
 from stream_detector.kafka.claim import Claim
@@ -12,6 +10,8 @@ from stream_detector.kafka.store import Unanswered
 
 _ROUND_SECONDS = 1.0
 _URGENT_SECONDS = 0.1
+_SNAPSHOT_SECONDS = 1.0
+"""After this much of a round, other snapshots wait for the next."""
 
 
 class Upkeep:
@@ -35,10 +35,7 @@ class Upkeep:
     def _round(self, began: float) -> None:
         checkpoints = self._checkpoints
         for claim in checkpoints.claims.values():
-            _, high = checkpoints.consumer.get_watermark_offsets(
-                TopicPartition(*claim.partition), cached=True
-            )
-            checkpoints.metrics.lag(claim.partition, max(high - claim.position, 0))
+            checkpoints.metrics.lag(claim.partition, max(checkpoints.last_seen(claim)[1] - claim.position, 0))
         if not checkpoints.commit():
             return
         checkpoints.model_file.refresh()
@@ -46,7 +43,9 @@ class Upkeep:
             if claim.replaying:
                 continue
             silent, stop = self._silent(claim), checkpoints.next_stop(claim)
-            snapshot = claim.snapshot_due() and time.monotonic() < began + _ROUND_SECONDS
+            snapshot = time.monotonic() < began + _SNAPSHOT_SECONDS and claim.snapshot_due(
+                checkpoints.last_seen(claim)[0]
+            )
             if silent or snapshot or (stop is not None and stop <= claim.position):
                 checkpoints.settle(claim, silent, snapshot=snapshot)
 

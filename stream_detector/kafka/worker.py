@@ -5,7 +5,7 @@ import time
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Message, TopicPartition
+from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Message
 
 from stream_detector.inputs.batch import Partition
 from stream_detector.inputs.messages import Decoded, RegistryUnavailable
@@ -123,9 +123,7 @@ class Worker:
         """
         if first >= claim.position and end - claim.position == count:
             return True
-        where = TopicPartition(*claim.partition)
-        low, _ = self.checkpoints.consumer.get_watermark_offsets(where, cached=True)
-        if low <= claim.position <= first:
+        if self.checkpoints.last_seen(claim)[0] <= claim.position <= first:
             return True
         self.checkpoints.commit()
         self.checkpoints.give_up(claim.partition)

@@ -2,6 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from stream_detector.kafka import upkeep
+from stream_detector.kafka.member import Member
+from stream_detector.kafka.publisher import Publisher
 from tests.support.workers import Plant
 
 
@@ -17,3 +20,39 @@ def plant_on(tmp_path):
 @pytest.fixture
 def plant(broker, plant_on):
     return plant_on(broker)
+
+
+@pytest.fixture(autouse=True)
+def _quick_rounds(monkeypatch):
+    """Workers in this process commit ten times a second, which only shortens the waits."""
+    monkeypatch.setattr(upkeep, "_ROUND_SECONDS", 0.1)
+
+
+@pytest.fixture
+def crash(monkeypatch):
+    """Ends a worker of this process without the commit and snapshots of a clean stop."""
+
+    def end(worker):
+        with monkeypatch.context() as patch:
+            patch.setattr(Member, "hand_over", lambda *_: None)
+            worker.stop()
+
+    return end
+
+
+@pytest.fixture
+def crash_before_publishing(monkeypatch):
+    """Runs an action that makes the worker commit alerts, and ends the worker before it publishes them."""
+
+    def dying(_, alerts):
+        if alerts:
+            raise SystemExit
+
+    def end(worker, action):
+        with monkeypatch.context() as patch:
+            patch.setattr(Publisher, "alerts", dying)
+            action()
+            assert isinstance(worker.outcome.exception(60), SystemExit)
+        worker.check = lambda: None
+
+    return end

@@ -141,7 +141,7 @@ class Saboteur:
         return self.workers.pop(self._rng.randrange(len(self.workers)))
 
     def _start(self):
-        self.workers.append(self._plant.process(*self._flags, program=("-m", self._program)))
+        self.workers.append(self._plant.process(*self._flags, program=self._program))
 
     def _replenish(self):
         while len(self.workers) < 2:
@@ -169,7 +169,9 @@ class Verdict:
 def run_faults(kafka, folder, faults, delivery, seed=1, restore=True, rate=1500):
     with Plant(kafka, folder, make_model(SENSORS, stream="machine", horizon=30), partitions=4) as plant:
         flags = ("--delivery", delivery, "--score-topic", plant.score_topic)
-        saboteur = Saboteur(plant, seed, flags, "stream_detector" if restore else "tests.kafka.forgetful")
+        saboteur = Saboteur(
+            plant, seed, flags, ("-m", "tests.kafka.rigged", "restore" if restore else "forget")
+        )
         load = Load(plant, seed, rate)
         load.start()
         try:

@@ -52,12 +52,12 @@ def unique(prefix):
     return f"{prefix}-{secrets.token_hex(4)}"
 
 
-def wait_for(condition, timeout=120, why=lambda: ""):
+def wait_for(condition, timeout=120, why=lambda: "", pause=0.1):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Waited {timeout} s in vain. {why()}"
-        time.sleep(0.1)
+        time.sleep(pause)
     return value
 
 

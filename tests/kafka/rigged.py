@@ -1,0 +1,22 @@
+"""The command line as the fault test runs it: rigged.py restore|forget run ...
+
+It takes snapshots after less input, so that faults meet them at a test's load. With `forget`,
+restore is switched off, to show that the test would notice.
+"""
+
+import sys
+
+from stream_detector.cli.main import main
+from stream_detector.kafka import claim
+from stream_detector.kafka.restore import Restored, Restorer
+
+
+def _resume_without_state(self, partition, commit, _):
+    return Restored(self._fresh(partition, commit.offset, commit.offset), "cold", [])
+
+
+if __name__ == "__main__":
+    claim._LEAST_INPUT_BYTES = 100_000
+    if sys.argv.pop(1) == "forget":
+        Restorer._resume = _resume_without_state
+    main()

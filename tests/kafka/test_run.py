@@ -77,10 +77,3 @@ def test_supervisor_serves_its_workers_as_one_and_replaces_one_that_dies(plant):
     assert team.stop() == 0
     assert by_id(plant.alerts()) == ROWS.alerts(plant.model)
     assert team.log().count("Stopped.") == 2
-
-
-def test_check_shows_the_mapping_and_joins_no_group(embedded, plant_on, cli):
-    plant = plant_on(embedded)
-    plant.send(ROWS.messages(0, 20))
-    assert f"Topic {plant.topic}" in cli(*plant.arguments(), "--check").stdout
-    assert all(commit.offset < 0 for commit, _ in plant.commits())

@@ -3,8 +3,9 @@
 import io
 import json
 import re
+import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import fastavro
@@ -22,6 +23,9 @@ from stream_detector.inputs.messages.results import (
     RegistryUnavailable,
 )
 
+ASK_AGAIN_SECONDS = 10.0
+"""How long the registry is believed that it lacks a schema, which may be restored or still be on its way."""
+
 _CLIENT = {"timeout": 5, "max.retries": 0}  # the caller retries, and meanwhile stays in its group
 _NUMBER = re.compile(r"^(timeout|max\.retries|retries\.|cache\.)")
 _SECRET = re.compile(r"pass|secret|token|user\.info|proxy")
@@ -30,6 +34,12 @@ _SCHEMA_NOT_FOUND = 40403
 _KNOWN_SCHEMAS = 1000
 _JSON = object()
 _WRITE = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class _Unusable(NamedTuple):
+    reason: Reason
+    detail: str
+    until: float
 
 
 class AvroReader:
@@ -64,15 +74,16 @@ class AvroReader:
             return None
 
     def _schema(self, frame: bytes) -> Any:
-        if frame not in self._schemas:
+        schema = self._schemas.get(frame)
+        if schema is None or (isinstance(schema, _Unusable) and time.monotonic() > schema.until):
             if len(self._schemas) >= _KNOWN_SCHEMAS:
                 del self._schemas[next(iter(self._schemas))]
             try:
-                self._schemas[frame] = self._fetch(frame)
+                schema = self._fetch(frame)
             except Refused as refusal:
-                self._schemas[frame] = refusal
-        schema = self._schemas[frame]
-        if isinstance(schema, Refused):
+                schema = _Unusable(refusal.reason, refusal.detail, time.monotonic() + ASK_AGAIN_SECONDS)
+            self._schemas[frame] = schema
+        if isinstance(schema, _Unusable):
             raise Refused(schema.reason, schema.detail)
         return schema
 

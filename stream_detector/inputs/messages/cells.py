@@ -5,11 +5,12 @@ its neighbours. The commonest cases skip those rules' fixed cost, which a small 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import repeat
 from operator import sub
+from typing import Generic, TypeVar
 
 import numpy as np
 import polars as pl
@@ -28,28 +29,43 @@ _DTYPES: dict[type, type[pl.DataType]] = {str: pl.String, int: pl.Int64, float: 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 _EXACT_SECONDS = 2**32  # up to here, a float of seconds still tells microseconds apart
-_KNOWN_WORDS = 1000
+_KNOWN_TEXTS = 100_000
+_KNOWN_LENGTH = 200
 
-_words: dict[str, float] = {}
-"""Texts that are not plain numbers. A broken sensor sends the same one for days."""
+Found = TypeVar("Found")
 
 
-def to_floats(cells: Sequence[Cell]) -> Float64:
-    """NaN for null and for text such as `Bad`. 1.234 is a fraction, however the history wrote numbers."""
-    numbers = pl.Series(cells, dtype=pl.Float64, strict=False).to_numpy(writable=True)
-    unread = {
-        i: cell for i in np.flatnonzero(np.isnan(numbers)).tolist() if type(cell := cells[i]) in (str, int)
-    }
-    if unread:
-        texts = list(map(str, unread.values()))
-        known = _words
-        if new := list(set(texts) - known.keys()):
-            known = known | dict(zip(new, to_numbers(pl.Series(new)).fill_null(math.nan), strict=True))
-            if len(_words) > _KNOWN_WORDS:
-                _words.clear()
-            _words.update((text, known[text]) for text in new[:_KNOWN_WORDS] if len(text) < 100)
-        numbers[list(unread)] = [known[text] for text in texts]
-    return numbers
+class Remembered(Generic[Found]):
+    """Applies a rule to texts that come again and again, such as tags or a broken sensor's `Bad`, once each."""
+
+    def __init__(self, rule: Callable[[pl.Series], Iterable[Found]]) -> None:
+        self._rule = rule
+        self._known: dict[str, Found] = {}
+
+    def __call__(self, texts: Sequence[str]) -> list[Found]:
+        known = self._known
+        with suppress(KeyError):
+            return [known[text] for text in texts]
+        new = list({text for text in texts if text not in known})
+        known.update(zip(new, self._rule(pl.Series(new)), strict=True))
+        found = [known[text] for text in texts]
+        if len(known) > _KNOWN_TEXTS or max(map(len, new)) > _KNOWN_LENGTH:
+            known.clear()
+        return found
+
+
+class Numbers:
+    """Reads sensors' cells: NaN for null and for text such as `Bad`."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self._spelled = Remembered(lambda texts: to_numbers(texts, decimal).fill_null(math.nan))
+
+    def __call__(self, cells: Sequence[Cell]) -> Float64:
+        numbers = pl.Series(cells, dtype=pl.Float64, strict=False).to_numpy(writable=True)
+        unread = [at for at in np.flatnonzero(np.isnan(numbers)).tolist() if type(cells[at]) in (str, int)]
+        if unread:
+            numbers[unread] = self._spelled([str(cells[at]) for at in unread])
+        return numbers
 
 
 def to_texts(cells: Sequence[Cell]) -> pl.Series:
@@ -60,11 +76,11 @@ def to_texts(cells: Sequence[Cell]) -> pl.Series:
             column = pl.Series([str(cells[row]) for row in rows])
         if len(rows) == len(cells):
             return to_text(column)
-        texts = (no_texts(len(cells)) if texts is None else texts).scatter(rows, to_text(column))
-    return no_texts(len(cells)) if texts is None else texts
+        texts = (_no_texts(len(cells)) if texts is None else texts).scatter(rows, to_text(column))
+    return _no_texts(len(cells)) if texts is None else texts
 
 
-def no_texts(count: int) -> pl.Series:
+def _no_texts(count: int) -> pl.Series:
     return pl.Series([None] * count, dtype=pl.String)
 
 
@@ -92,7 +108,7 @@ def _iso_seconds(cells: Sequence[Cell], plain_utc: bool) -> Float64:
     """Seconds since the epoch of each ISO 8601 time whose zone is known, and NaN for anything else."""
     with suppress(TypeError, ValueError):
         spans = map(sub, map(datetime.fromisoformat, cells), repeat(_EPOCH))  # type: ignore[arg-type]
-        return np.array([span.total_seconds() for span in spans])
+        return np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(cells))
     seconds = np.full(len(cells), np.nan)
     if str in set(map(type, cells)):
         for row, cell in enumerate(cells):

@@ -11,7 +11,7 @@ from msgspec import UNSET
 from stream_detector.arrays import Int32, Int64
 from stream_detector.errors import quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch, Partition
-from stream_detector.inputs.messages.cells import to_texts, to_times
+from stream_detector.inputs.messages.cells import Numbers, Remembered, to_texts, to_times
 from stream_detector.inputs.messages.documents import Cell
 from stream_detector.inputs.messages.keys import stream_ids
 from stream_detector.inputs.messages.missing import MissingFields
@@ -36,7 +36,6 @@ from stream_detector.settings.messages import MessageFormat
 if TYPE_CHECKING:
     from stream_detector.inputs.messages.avro import AvroReader
 
-_KNOWN_TAGS = 100_000
 _NO_EXTRAS = pl.DataFrame()
 
 Column = Sequence[Cell]
@@ -58,7 +57,8 @@ class Decoder:
         self._schema, self._settings, self._observe = schema, settings, observe
         self._extras = schema.extras
         self._readers: dict[str, RowReader] = {}
-        self._tags: dict[Cell, int] = {}
+        self._numbers = Numbers(schema.file_format.decimal)
+        self._tags = Remembered(lambda tags: tag_indexes(tags, self.plan.tags).tolist())
         self._avro: AvroReader | None = None
         if settings.schema_registry:
             from stream_detector.inputs.messages import avro
@@ -85,7 +85,9 @@ class Decoder:
             time=self._times(sources, columns[self.plan.time], bad_rows),
             values=rows.values,
             extras=pl.DataFrame(dict(extras)) if self._extras else _NO_EXTRAS,
-            tag=self._tag_indexes(*tags) if (tags := columns[self.plan.tag]) else None,
+            tag=np.array(self._tags(_joined_ids(tags)), np.int32)
+            if (tags := columns[self.plan.tag])
+            else None,
         )
         if bad_rows:
             batch = batch[np.delete(np.arange(len(batch)), list(bad_rows))]
@@ -102,7 +104,9 @@ class Decoder:
         """The rows, and the count of tombstones."""
         if topic not in self._readers:
             observer = self._observe(topic, self.plan)
-            self._readers[topic] = RowReader(self.plan.matcher, self._settings.rows_from, observer)
+            self._readers[topic] = RowReader(
+                self.plan.matcher, self._numbers, self._settings.rows_from, observer
+            )
         reader = self._readers[topic]
         values = [message.value() for message in messages]
         if not self._avro and all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES:  # type: ignore[arg-type]
@@ -173,18 +177,6 @@ class Decoder:
                 detail = f"Its time, {quoted(cell, limit=60)}, is not {expected}. Check --time-from."
                 bad_rows.setdefault(row, Refused(Reason.BAD_TIME, detail))
         return ticks
-
-    def _tag_indexes(self, tags: Column) -> Int32:
-        if set(map(type, tags)) - {str}:  # as keys, 1 and true would be one
-            tags = to_texts(tags).to_list()
-        if len(self._tags) > _KNOWN_TAGS:
-            self._tags.clear()
-        known = self._tags
-        if new := list(set(tags) - known.keys()):
-            found = dict(zip(new, tag_indexes(to_texts(new), self.plan.tags).tolist(), strict=True))
-            known = known | found
-            self._tags.update((tag, index) for tag, index in found.items() if len(str(tag)) < 500)
-        return np.array([known[tag] for tag in tags], np.int32)
 
 
 def _joined_ids(fields: list[Column]) -> list[str]:

@@ -7,7 +7,14 @@ import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
 from stream_detector.errors import quoted
-from stream_detector.inputs.messages.results import MAX_DEPTH, MAX_NAME_LENGTH, MAX_ROWS, Reason, Refused
+from stream_detector.inputs.messages.results import (
+    MAX_DEPTH,
+    MAX_FIELDS,
+    MAX_NAME_LENGTH,
+    MAX_ROWS,
+    Reason,
+    Refused,
+)
 
 Document = bytes | Raw
 """The JSON text of one row."""
@@ -116,6 +123,8 @@ def _start(document: Document) -> str:
 def _add_fields(members: dict[str, Any], parent: Path, room: int, fields: Fields) -> None:
     if len(parent) >= MAX_DEPTH:
         raise too_deep()
+    if len(fields) + len(members) > MAX_FIELDS:
+        raise Refused(Reason.TOO_LARGE, f"It has more than {MAX_FIELDS:,} fields.")
     if max(map(len, members), default=0) > room:
         raise Refused(Reason.TOO_LARGE, f"A field's name is longer than {MAX_NAME_LENGTH:,} characters.")
     for name, value in members.items():

@@ -18,7 +18,7 @@ from msgspec import UNSET
 from msgspec.structs import astuple
 
 from stream_detector.arrays import Float64
-from stream_detector.inputs.messages.cells import to_floats
+from stream_detector.inputs.messages.cells import Numbers
 from stream_detector.inputs.messages.documents import ENVELOPE, Cell, Document, Path
 from stream_detector.inputs.messages.matching import Match
 from stream_detector.inputs.messages.results import MAX_DEPTH
@@ -48,11 +48,11 @@ class Read(NamedTuple):
 class Layout:
     """Raises ValueError for paths that no one type can describe, such as both `a` and `a.b`."""
 
-    def __init__(self, paths: Sequence[Path], match: Match) -> None:
+    def __init__(self, paths: Sequence[Path], match: Match, numbers: Numbers) -> None:
         if max(map(len, paths), default=MAX_DEPTH) + _LIST_DEPTH > MAX_DEPTH:
             raise ValueError("too deep")
         self.paths = paths
-        self._match = match
+        self._match, self._numbers = match, numbers
         self._sensors = set(filter(None, match.sensors))
         self._needed = match.deciding | _outside_envelope(paths)
         self._members: dict[Path, list[Path]] = {}
@@ -62,7 +62,8 @@ class Layout:
 
         self._cells, members = self._cell_getter()
         self._is_sensor = [path in self._sensors for path in members]
-        self._row = struct.Struct("=" + "".join("d" if wanted else "?7x" for wanted in self._is_sensor))
+        # Eight bytes a cell, so that rows can be viewed as floats. `?` takes any cell that is not a sensor's.
+        self._row = struct.Struct("".join("d" if wanted else "?7x" for wanted in self._is_sensor))
         self._sensor_cells = _chooser(np.flatnonzero(self._is_sensor).tolist())
         places = {path: place for place, path in enumerate(members)}
         self._places = np.array([places[path] if path else 0 for path in match.sensors], np.intp)
@@ -70,7 +71,7 @@ class Layout:
 
     def read(self, documents: Sequence[Document]) -> Read:
         decode, get_cells, get_labels, pack = self._decode, self._cells, self._labels, self._row.pack
-        packed: list[bytes] = []
+        packed = bytearray()
         labels: list[tuple[Cell, ...]] = []
         left: list[int] = []
         loose_rows: list[int] = []  # these have a null or text where a number should be
@@ -85,17 +86,19 @@ class Layout:
             labels.append(get_labels(row))
             cells = get_cells(row)
             try:
-                packed.append(pack(*cells))
+                packed += pack(*cells)
             except struct.error:
-                loose_rows.append(len(packed))
+                loose_rows.append(len(labels) - 1)
                 loose_cells += self._sensor_cells(cells)
-                packed.append(blank)
-        if not packed or not self._sensors:
-            return Read(np.empty((len(packed), len(self._places))), labels, left)
+                packed += blank
+        if not packed:
+            return Read(np.empty((len(labels), len(self._places))), labels, left)
 
-        table = np.frombuffer(bytearray().join(packed)).reshape(len(packed), -1)
+        table = np.frombuffer(packed).reshape(len(labels), -1)
         if loose_rows:
-            table[np.ix_(loose_rows, self._is_sensor)] = to_floats(loose_cells).reshape(len(loose_rows), -1)
+            table[np.ix_(loose_rows, self._is_sensor)] = self._numbers(loose_cells).reshape(
+                len(loose_rows), -1
+            )
         values = table.take(self._places, axis=1)
         if len(self._lacking):
             values[:, self._lacking] = np.nan

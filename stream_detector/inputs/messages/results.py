@@ -9,6 +9,7 @@ from stream_detector.inputs.batch import Batch
 MAX_MESSAGE_BYTES = 4 << 20
 MAX_DEPTH = 32  # objects and lists, one inside another
 MAX_ROWS = 10_000  # in one message
+MAX_FIELDS = 10_000  # in one row
 MAX_NAME_LENGTH = 1000  # characters in a field's dotted name
 MAX_STREAM_LENGTH = 256  # characters in a stream id
 

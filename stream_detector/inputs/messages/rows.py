@@ -10,16 +10,17 @@ import numpy as np
 from msgspec import UNSET
 
 from stream_detector.arrays import Float64, Int64
-from stream_detector.inputs.messages.cells import to_floats
+from stream_detector.inputs.messages.cells import Numbers
 from stream_detector.inputs.messages.documents import Cell, Document, Fields, Path, flatten, unwrap
 from stream_detector.inputs.messages.layout import Layout
 from stream_detector.inputs.messages.matching import Match, Matcher
-from stream_detector.inputs.messages.results import Reason, Refused
+from stream_detector.inputs.messages.results import MAX_FIELDS, Reason, Refused
 
 _LAYOUTS = 4  # kept for one topic
 _SAMPLE = 64  # rows read slowly before a layout is compiled, so that odd messages cannot cause many
 _FIRST_SAMPLE = 16
-_LAYOUT_FIELDS = 5000
+_LAYOUT_FIELDS = MAX_FIELDS // 2
+_SAMPLE_BYTES = 500_000
 
 Observer = Callable[[Fields, Match], None]
 """Is shown each row that is read field by field. The first row to have a field always is."""
@@ -40,8 +41,9 @@ class _Sample(NamedTuple):
 class RowReader:
     """Learns the layouts of one topic. They change how fast a message is read, and never what it gives."""
 
-    def __init__(self, matcher: Matcher, rows_from: str | None, observer: Observer) -> None:
+    def __init__(self, matcher: Matcher, numbers: Numbers, rows_from: str | None, observer: Observer) -> None:
         self._matcher, self._rows_from, self._observer = matcher, rows_from, observer
+        self._numbers = numbers
         self._layouts: list[Layout] = []
         self._samples: list[_Sample] = []
 
@@ -51,7 +53,7 @@ class RowReader:
         left = np.arange(len(messages))
         if not self._rows_from:
             left = self._read_compiled(messages, left, parts)
-            if len(left) and (mended := _without_nan(messages, left)):
+            if len(left) and (mended := _without_nan([messages[i] for i in left.tolist()])):
                 left = self._read_compiled(mended, left, parts)
         if len(left) or not parts:
             parts.append(self._read_unwrapped(messages, left.tolist(), refusals))
@@ -122,9 +124,13 @@ class RowReader:
             cells += [fields[path] if path else math.nan for path in match.sensors]
             labels.append(tuple([fields[path] if path else UNSET for path in match.labels]))
             self._observer(fields, match)
-            if len(self._samples) < _SAMPLE and len(paths) <= _LAYOUT_FIELDS:
+            if (
+                len(self._samples) < _SAMPLE
+                and len(paths) <= _LAYOUT_FIELDS
+                and len(documents[index]) < _SAMPLE_BYTES
+            ):
                 self._samples.append(_Sample(bytes(documents[index]), paths, match.used))
-        values = to_floats(cells) if cells else np.empty(0)
+        values = self._numbers(cells) if cells else np.empty(0)
         return Rows(np.array(read, np.int64), values.reshape(len(read), len(self._matcher.sensors)), labels)
 
     def _learn(self) -> bool:
@@ -133,29 +139,30 @@ class RowReader:
         counts = Counter(chain.from_iterable(s.paths for s in sorted(samples, key=lambda s: -len(s.paths))))
         used = set().union(*(sample.used for sample in samples))
         recent = [path for path, count in counts.items() if count > 1 or path in used]
+        documents = [sample.document for sample in samples]
+        documents += _without_nan(documents)
         known = self._layouts[0].paths if self._layouts else ()
         commonest = Counter(sample.paths for sample in samples).most_common(1)[0][0]
         for paths in dict.fromkeys([tuple(dict.fromkeys([*recent, *known])), tuple(recent), commonest]):
             if len(paths) <= _LAYOUT_FIELDS:
                 try:
-                    layout = Layout(paths, self._matcher.match(paths))
+                    layout = Layout(paths, self._matcher.match(paths), self._numbers)
                 except (Refused, ValueError):
                     continue
-                if len(layout.read([sample.document for sample in samples]).labels) > len(samples) // 8:
+                if len(layout.read(documents).labels) > len(samples) // 8:
                     self._layouts = [layout, *self._layouts[: _LAYOUTS - 1]]
                     return True
         return False
 
 
-def _without_nan(messages: Sequence[bytes], indexes: Int64) -> list[bytes] | None:
-    """These messages with null for Python's bare NaN, or None if none has it.
+def _without_nan(messages: list[bytes]) -> list[bytes]:
+    """The messages with null for Python's bare NaN; an empty list if none has it.
 
     JSON allows no line break within quotes, so a text that held "NaN" is spoilt, not changed, and is
     then read from the original.
     """
-    chosen = [messages[index] for index in indexes.tolist()]
-    mended = [message.replace(b"NaN", b"\nnull") for message in chosen]
-    return mended if mended != chosen else None
+    mended = [message.replace(b"NaN", b"\nnull") for message in messages]
+    return mended if mended != messages else []
 
 
 def _merged(parts: list[Rows]) -> Rows:

@@ -1,4 +1,6 @@
 import logging
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,7 +8,13 @@ import pytest
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.messages import Decoder, Reason
-from stream_detector.inputs.messages.results import MAX_DEPTH, MAX_MESSAGE_BYTES, MAX_ROWS, MAX_STREAM_LENGTH
+from stream_detector.inputs.messages.results import (
+    MAX_DEPTH,
+    MAX_FIELDS,
+    MAX_MESSAGE_BYTES,
+    MAX_ROWS,
+    MAX_STREAM_LENGTH,
+)
 from stream_detector.settings.messages import MessageFormat
 from tests.support.messages import SENT_MS, SHAPES, decode, reasons, rows_of, schema_of
 
@@ -55,6 +63,12 @@ def test_a_reading_is_a_number_or_missing_and_leaves_its_neighbours_alone(writte
     odd = f'{{"time": 1772348400, "pressure": {written}, "temperature": 1}}'
     decoded = decode([GOOD, odd, {**GOOD, "pressure": "Bad"}], schema_of(file_format={"missing": "-200"}))
     assert values_of(decoded) == [[4.1, 71.5], [read, 1], [None, 71.5]]
+
+
+def test_a_number_in_text_follows_the_decimal_mark_of_the_history():
+    message = {"pressure": "1,234", "temperature": "1.234"}
+    assert values_of(decode([message], schema_of(file_format={"decimal": "comma"}))) == [[1.234, 1.234]]
+    assert values_of(decode([message])) == [[None, 1.234]]
 
 
 def test_order_case_spaces_and_extra_fields_make_no_difference():
@@ -277,10 +291,18 @@ def test_nesting_is_limited(brackets):
     assert reasons(decoded) == {1: Reason.TOO_DEEP, 2: Reason.TOO_DEEP}
 
 
-def test_size_rows_and_names_are_limited():
+def test_size_rows_fields_and_names_are_limited():
     fits = b'{"pressure": 1}'.ljust(MAX_MESSAGE_BYTES)
-    decoded = decode([fits, fits + b" ", [{}] * (MAX_ROWS + 1), {**GOOD, "x" * 600: {"y" * 600: 1}}])
-    assert reasons(decoded) == dict.fromkeys([1, 2, 3], Reason.TOO_LARGE)
+    decoded = decode(
+        [
+            fits,
+            fits + b" ",
+            [{}] * (MAX_ROWS + 1),
+            {**GOOD, "x" * 600: {"y" * 600: 1}},
+            dict.fromkeys(range(MAX_FIELDS + 1)),
+        ]
+    )
+    assert reasons(decoded) == dict.fromkeys([1, 2, 3, 4], Reason.TOO_LARGE)
 
 
 def test_the_length_of_a_stream_id_is_limited():
@@ -292,3 +314,10 @@ def test_the_length_of_a_stream_id_is_limited():
     )
     assert streams_of(decoded) == [longest]
     assert reasons(decoded) == {1: Reason.KEY_TOO_LONG, 2: Reason.KEY_TOO_LONG}
+
+
+def test_every_example_in_the_manual_gives_the_same_row_and_every_reason_is_listed():
+    page = (Path(__file__).parents[3] / "docs" / "messages.md").read_text()
+    examples = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
+    assert [row[2:4] for row in rows_of(decode(examples).batch)] == [(TICKS, [2.5, 64.5])] * 5
+    assert all(f"| `{reason}` |" in page for reason in Reason)

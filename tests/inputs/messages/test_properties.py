@@ -131,6 +131,13 @@ def test_each_shape_is_soon_read_by_a_layout_even_with_gaps_and_odd_messages(sha
     assert len(slow) < 150
 
 
+def test_pythons_bare_nan_is_soon_read_by_a_layout():
+    slow = []
+    decoder = Decoder(schema_of(), MessageFormat(), lambda *_: lambda fields, _: slow.append(fields))
+    assert len(outcome(decoder, messages_of([{"pressure": math.nan, "temperature": 1}] * 200), 20)[0]) == 200
+    assert len(slow) <= 20
+
+
 def stated(content):
     """Every number that a JSON value holds, also as text."""
     if isinstance(content, dict | list):

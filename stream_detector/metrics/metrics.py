@@ -80,8 +80,8 @@ class Metrics:
         self._loads.add(1, "refused")
 
     def assigned(self, partition: Partition, engine: Engine, silent: Iterable[str] = ()) -> None:
-        """A partition is restored. `silent` names its streams that have an open `silent` episode."""
-        self._partitions[partition] = Latest(engine)
+        """A partition is restored, or has a new model. `silent` names its streams that are silent."""
+        self._partitions[partition] = Latest(engine.streams)
         self._alerts.adopt(partition, engine, silent)
 
     def forget(self, partition: Partition) -> None:
@@ -95,7 +95,7 @@ class Metrics:
         latest.add(results)
         self._rows.add(results)
         if self._model and self._model.model.id == results.model.id:
-            self._model.drift.add(results, latest.engine.streams, self._clock())
+            self._model.drift.add(results, latest.streams, self._clock())
         if results.evicted:
             self._evicted.add(len(results.evicted))
         if results.alerts:

@@ -9,10 +9,9 @@ import numpy as np
 from prometheus_client.core import Metric
 
 from stream_detector.arrays import Float32, Int32, UInt8
-from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import Results
 from stream_detector.engine.status import Status
-from stream_detector.engine.streams import NO_SLOT
+from stream_detector.engine.streams import NO_SLOT, Streams
 from stream_detector.inputs.batch import Partition
 from stream_detector.metrics.families import gauge
 from stream_detector.model.jit import compiled
@@ -26,16 +25,13 @@ class Latest:
     A scrape reads this from another thread without a lock: it may be a batch out of date, but stops nothing.
     """
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self._streams = engine.streams
+    def __init__(self, streams: Streams) -> None:
+        self.streams = streams
         self._score = np.full(0, np.nan, np.float32)
         self._status = np.zeros(0, np.uint8)
 
     def add(self, results: Results) -> None:
-        streams, slots = self.engine.streams, results.slot
-        if streams is not self._streams:  # the model was swapped, and its scores mean something else
-            self._streams, self._score, self._status = streams, self._score[:0], self._status[:0]
+        streams, slots = self.streams, results.slot
         if len(streams.names) > len(self._score):
             more = (0, 2 * len(streams.names) - len(self._score))
             self._status = np.pad(self._status, more)
@@ -46,7 +42,7 @@ class Latest:
 
     def _without_evicted(self, results: Results) -> Int32:
         """Clear the slots that may have changed hands, and give NO_SLOT to rows of the streams that left."""
-        streams, batch = self._streams, results.batch
+        streams, batch = self.streams, results.batch
         free = np.flatnonzero(streams["last_seen"][: len(streams.names)] == 0)
         for slots in (free, results.slot):
             self._score[slots], self._status[slots] = np.nan, Status.SCORED
@@ -54,16 +50,14 @@ class Latest:
         return np.where(now[batch.stream] == results.slot, results.slot, np.int32(NO_SLOT))
 
     def highest(self, count: int) -> list[tuple[float, str]]:
-        if self._streams is not self.engine.streams:
-            return []
-        score, names = self._score.copy(), self._streams.names
+        score, names = self._score.copy(), self.streams.names
         slots = np.flatnonzero(~np.isnan(score))
         if len(slots) > count:
             slots = slots[np.argpartition(-score[slots], count)[:count]]
         return [(float(score[slot]), name) for slot in slots.tolist() if (name := names[slot]) is not None]
 
     def states(self) -> dict[str, int]:
-        streams, status = self.engine.streams, self._status
+        streams, status = self.streams, self._status
         alerting = streams["episode"]["alerting"][: len(streams.names)].copy()
         known = min(len(status), len(alerting))
         quiet = status[:known][~alerting[:known]]

@@ -104,8 +104,7 @@ def test_scrapes_are_whole_while_streams_and_models_come_and_go():
                 bench.feed(make_batch(normal_rows(40), np.zeros(40), [f"{step}-{i}" for i in range(40)]))
                 bench.metrics.alerts(FIRST, [silent(str(step))])
                 if step % 5 == 0:
-                    bench.engines[FIRST].swap(models[step % 2])
-                    bench.metrics.model(models[step % 2])
+                    bench.swap(models[step % 2])
         finally:
             done.set()
             sys.setswitchinterval(interval)

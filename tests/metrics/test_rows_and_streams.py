@@ -139,8 +139,7 @@ def test_a_new_model_replaces_the_old_ones_series(model):
     bench, other = Bench(model), make_model(["x", "y"])
     other = Model(other.manifest.model_copy(update={"training": {"history_end": 1.7e9}}), other.arrays)
     bench.feed(one_row_each(["old"]))
-    bench.metrics.model(other)
-    bench.engines[FIRST].swap(other)
+    bench.swap(other)
     assert bench.read("stream_score", "stream") == {}
     assert bench.read("streams", "state")["warming"] == 0
     bench.feed(replace(one_row_each(["new"]), values=normal_rows(1, 2)))

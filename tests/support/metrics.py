@@ -30,6 +30,14 @@ class Bench:
         self.metrics.rows(partition, results)
         return results
 
+    def swap(self, model):
+        self.metrics.model(model)
+        for partition, engine in self.engines.items():
+            alerts = engine.swap(model)
+            self.metrics.forget(partition)
+            self.metrics.assigned(partition, engine)
+            self.metrics.alerts(partition, alerts)
+
     def text(self):
         return generate_latest(self.metrics.registry).decode()
 

@@ -18,6 +18,8 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 SOURCE = look.DataSourceRef(type_val="prometheus", uid="${source}")
+SHOWN = "${__range_s}"
+"""The seconds that the dashboard shows."""
 
 Panel = TypeVar("Panel", bargauge.Panel, stat.Panel, statetimeline.Panel, table.Panel, timeseries.Panel)
 Steps = Sequence[tuple[float | None, str]]
@@ -37,12 +39,15 @@ def rate(name: str, *matchers: str) -> str:
     return f"rate({series(name, *matchers)}[$__rate_interval])"
 
 
-def increase(name: str, span: str, *matchers: str) -> str:
-    return f"increase({series(name, *matchers)}[{span}])"
+def increase(name: str, seconds: int | str, *matchers: str) -> str:
+    """A younger worker's whole count is recent. `increase` alone would miss what came before its first scrape."""
+    counts, age = series(name, *matchers), f"time() - process_start_time_seconds{{{chosen('job')}}}"
+    return f"({counts} and on (job, instance, worker) {age} < {seconds} or increase({counts}[{seconds}s]))"
 
 
-def quantile(name: str, share: float, span: str = "$__rate_interval") -> str:
-    return f"histogram_quantile({share}, sum by (le) (rate({series(name + '_bucket')}[{span}])))"
+def quantile(name: str, share: float, seconds: int | None = None) -> str:
+    buckets = increase(f"{name}_bucket", seconds) if seconds else rate(f"{name}_bucket")
+    return f"histogram_quantile({share}, sum by (le) ({buckets}))"
 
 
 def quantiles(name: str) -> dict[str, str]:

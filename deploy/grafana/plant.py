@@ -4,6 +4,7 @@ from grafana_foundation_sdk.builders import common, dashboard
 from grafana_foundation_sdk.models import common as look
 from grafana_foundation_sdk.models import dashboard as model
 from panels import (
+    SHOWN,
     arranged,
     bars,
     board,
@@ -153,14 +154,14 @@ def _scores() -> list[object]:
 
 
 def _plant() -> list[object]:
-    outside = increase("sensor_samples_total", "$__range", 'range!="within"')
-    sampled = increase("sensor_samples_total", "$__range")
+    outside = increase("sensor_samples_total", SHOWN, 'range!="within"')
+    sampled = increase("sensor_samples_total", SHOWN)
     return [
         graph(
             "Alerts in the past hour",
             "Many at once usually have one cause, such as a change of product or a network fault. Look for it first.",
             "none",
-            {"{{kind}}": f"round(sum by (kind) ({increase('alerts_total', '1h', FIRING)}))"},
+            {"{{kind}}": f"round(sum by (kind) ({increase('alerts_total', 3600, FIRING)}))"},
         ),
         graph(
             "Alerts against the budget, past 6 hours",
@@ -168,8 +169,8 @@ def _plant() -> list[object]:
             "If alerts stay far above it and the machines are sound, retrain.",
             "none",
             {
-                "alerts": f"round(sum({increase('alerts_total', '6h', FIRING, BY_SCORE)}))",
-                "budget": f"sum({increase('alert_budget_total', '6h')})",
+                "alerts": f"round(sum({increase('alerts_total', 6 * 3600, FIRING, BY_SCORE)}))",
+                "budget": f"sum({increase('alert_budget_total', 6 * 3600)})",
             },
         ),
         graph(

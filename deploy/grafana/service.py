@@ -2,6 +2,7 @@
 
 from grafana_foundation_sdk.builders import dashboard
 from panels import (
+    SHOWN,
     arranged,
     board,
     chosen,
@@ -48,7 +49,7 @@ def _now() -> list[object]:
             "Dead letters",
             "Over the time shown. Read the dead-letter topic: each has its reason.",
             "short",
-            f"round(sum({increase('dead_letters_total', '$__range')}))",
+            f"round(sum({increase('dead_letters_total', SHOWN)}))",
             [(None, "text"), (0, "green"), (1, "orange")],
         ),
         figure(
@@ -124,7 +125,7 @@ def _flow() -> list[object]:
 
 def _state() -> list[object]:
     def lately(name: str, by: str = "") -> str:
-        return f"round(sum by ({by}) ({increase(name, '10m')}))"
+        return f"round(sum by ({by}) ({increase(name, 600)}))"
 
     return [
         graph(
@@ -141,7 +142,7 @@ def _state() -> list[object]:
             "Time to checkpoint and restore",
             "The 99th percentile over 10 minutes. Scoring waits for both: if they take long, add partitions.",
             "s",
-            {name: quantile(f"{name}_seconds", 0.99, "10m") for name in ("checkpoint", "restore")},
+            {name: quantile(f"{name}_seconds", 0.99, 600) for name in ("checkpoint", "restore")},
         ),
         graph(
             "Checkpoint traffic",

@@ -69,8 +69,13 @@ groups:
           summary: "{{ $value | humanize }} messages are waiting, and the number is growing."
           runbook: docs/runbooks.md#streamdetectorlaggrowing
 
+      # `increase` misses what a worker counted before its first scrape, so a young worker's whole count is taken.
       - alert: StreamDetectorDeadLetters
-        expr: sum by (job, reason) (increase(stream_detector_dead_letters_total[15m])) > 0
+        expr: |
+          sum by (job, reason) (
+            stream_detector_dead_letters_total and on (job, instance, worker) time() - process_start_time_seconds < 900
+            or increase(stream_detector_dead_letters_total[15m])
+          ) > 0
         labels: {severity: warning, audience: service}
         annotations:
           summary: "Messages cannot be scored: {{ $labels.reason }}."
@@ -79,7 +84,7 @@ groups:
       - alert: StreamDetectorStreamsUnscored
         expr: |
           sum by (job) (stream_detector_streams{state="wrong_rate"}) > 0
-          or sum by (job) (increase(stream_detector_split_streams_total[1h])) > 0
+          or sum by (job) (stream_detector_split_streams_total) > 0
           or sum by (job) (increase(stream_detector_evicted_streams_total[1h])) > 0
         for: 5m
         labels: {severity: warning, audience: service}
@@ -87,12 +92,13 @@ groups:
           summary: Some streams arrive at the wrong rate, are split over partitions, or were evicted.
           runbook: docs/runbooks.md#streamdetectorstreamsunscored
 
-      # These happen as a worker starts, often before its first scrape, so a new series counts as a rise.
       - alert: StreamDetectorStateLost
         expr: |
           group by (job) (
-            stream_detector_restores_total{outcome="cold"} > (stream_detector_restores_total offset 30m or 0 * stream_detector_restores_total)
-            or stream_detector_skipped_offsets_total > (stream_detector_skipped_offsets_total offset 30m or 0 * stream_detector_skipped_offsets_total)
+            increase(stream_detector_restores_total{outcome="cold"}[30m]) > 0
+            or increase(stream_detector_skipped_offsets_total[30m]) > 0
+            or (stream_detector_restores_total{outcome="cold"} > 0 or stream_detector_skipped_offsets_total > 0)
+              and on (job, instance, worker) time() - process_start_time_seconds < 1800
           )
         labels: {severity: warning, audience: service}
         annotations:

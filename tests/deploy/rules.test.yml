@@ -145,6 +145,21 @@ tests:
               summary: A new model file was refused. The old model is still in use.
               runbook: docs/runbooks.md#streamdetectormodelrefused
 
+  - name: dead letters in a backlog that was read before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'stream_detector_dead_letters_total{job="j", reason="no_time"}', values: 7x20}
+      - {series: 'process_start_time_seconds{job="j"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: StreamDetectorDeadLetters
+        exp_alerts:
+          - exp_labels: {job: j, reason: no_time, severity: warning, audience: service}
+            exp_annotations:
+              summary: "Messages cannot be scored: no_time."
+              runbook: docs/runbooks.md#streamdetectordeadletters
+      - {eval_time: 16m, alertname: StreamDetectorDeadLetters}
+
   - name: streams at the wrong rate, split or evicted
     interval: 1m
     input_series:
@@ -168,6 +183,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'stream_detector_restores_total{job="cold", outcome="cold"}', values: 1x70}
+      - {series: 'process_start_time_seconds{job="cold"}', values: 0x70}
+      - {series: 'process_start_time_seconds{job="sound"}', values: 0x70}
       - {series: 'stream_detector_restores_total{job="sound", outcome="cold"}', values: 0x70}
       - {series: 'stream_detector_restores_total{job="sound", outcome="restored"}', values: 1+1x70}
       - {series: 'stream_detector_skipped_offsets_total{job="overtaken"}', values: 0x49 500x20}

@@ -3,8 +3,11 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: stream-detector
 resources: [../base]
-# Each needs its operator in the cluster. Leave out what you do not run.
-components: [../components/prometheus-operator, ../components/keda]
+# Leave out those that you do not need.
+components:
+  - ../components/prometheus-operator # scraping, by the Prometheus Operator
+  - ../components/keda # replicas that follow the lag, by KEDA
+  # - ../components/model-volume # for a model over a ConfigMap's limit of 1 MiB
 images:
   - {name: stream-detector, newName: your-registry/stream-detector, newTag: 0.1.0}
 configMapGenerator:

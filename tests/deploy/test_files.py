@@ -1,0 +1,206 @@
+"""The deployment files agree with their own tools, with each other, and with the product."""
+
+import json
+import re
+import shutil
+import sys
+import tomllib
+from importlib import import_module
+from pathlib import Path
+
+import kubernetes_validate
+import pytest
+import typer
+import yaml
+
+from stream_detector.cli.main import build_app
+from stream_detector.cli.options import groups_of
+from stream_detector.kafka.pulse import GRACE_SECONDS
+from stream_detector.settings.metrics import Monitoring
+from stream_detector.settings.sources import all_groups, flag, keys, load_settings, variable
+from tests.support import deployment
+from tests.support.deployment import DEPLOY, ROOT, compose_services, output_of, tool
+from tests.support.metrics import Bench
+from tests.support.models import make_model
+
+PORT = Monitoring().metrics_port
+IMAGE = deployment.dockerfile_stages()[-1]
+KERNEL_CACHE = deployment.variables_of(IMAGE)["NUMBA_CACHE_DIR"]
+
+
+def settings_of(arguments, variables, monkeypatch):
+    """What the product makes of a container's command and variables. It must know every one of them."""
+    name = arguments[0]
+    groups = list(groups_of(getattr(import_module(f"stream_detector.cli.{name}"), name)).values())
+    assert variables.keys() <= {variable(key) for group in groups for key in keys(group).values()}
+    for key, value in variables.items():
+        monkeypatch.setenv(key, value)
+    given = typer.main.get_command(build_app((name,))).commands[name].make_context(name, arguments[1:]).params
+    loaded = load_settings(groups, {key: value or None for key, value in given.items()}, None)
+    return given | {key: value for group in loaded for key, value in group}
+
+
+@pytest.fixture(scope="module")
+def services():
+    return compose_services()
+
+
+def mounts(service):
+    return {volume["target"]: volume for volume in service.get("volumes", [])}
+
+
+def on_host(service, path):
+    """The file that a container finds at `path`."""
+    [(target, volume)] = [item for item in mounts(service).items() if Path(path).is_relative_to(item[0])]
+    return Path(volume["source"]) / Path(path).relative_to(target)
+
+
+def test_compose_publishes_on_loopback_alone_and_mounts_files_that_exist(services):
+    assert services.keys() == {"kafka", "detector", "plant", "prometheus", "grafana"}
+    for name, service in services.items():
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
+        assert name == "plant" or (service["healthcheck"] and service["volumes"])
+        for volume in mounts(service).values():
+            assert volume["type"] == "volume" or (volume["read_only"] and Path(volume["source"]).exists())
+
+
+def test_composes_services_find_each_other(services, monkeypatch):
+    detector, grafana = services["detector"], services["grafana"]
+    plant = settings_of(services["plant"]["command"], {}, monkeypatch)
+    run = settings_of(detector["command"], detector["environment"], monkeypatch)
+    assert f"://{run['brokers']}" in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+    assert (run["brokers"], run["topic"]) == (plant["brokers"], (plant["topic"],))
+    assert on_host(detector, run["model"]).is_file()
+    assert (run["metrics_host"], run["metrics_port"]) == ("0.0.0.0", detector["ports"][0]["target"])
+    assert f":{PORT}/readyz" in detector["healthcheck"]["test"][-1]
+    assert detector["read_only"]
+    assert not mounts(detector)[KERNEL_CACHE].get("read_only")
+
+    flags = dict(argument.split("=") for argument in services["prometheus"]["command"])
+    config = yaml.safe_load(on_host(services["prometheus"], flags["--config.file"]).read_text())
+    assert config["scrape_configs"][0]["static_configs"][0]["targets"] == [f"detector:{PORT}"]
+
+    def provisioned(kind):
+        [path] = on_host(grafana, f"/etc/grafana/provisioning/{kind}").iterdir()
+        return yaml.safe_load(path.read_text())
+
+    [source] = provisioned("datasources")["datasources"]
+    assert source["url"] == f"http://prometheus:{flags['--web.listen-address'].split(':')[1]}"
+    assert source["jsonData"]["timeInterval"] == config["global"]["scrape_interval"]
+    folder = on_host(grafana, provisioned("dashboards")["providers"][0]["options"]["path"])
+    assert (
+        on_host(grafana, grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])
+        in folder.iterdir()
+    )
+
+
+def test_one_variable_puts_the_users_model_in_place_of_the_plant():
+    services = compose_services(STREAM_DETECTOR_MODEL="my.model")
+    assert on_host(services["detector"], services["detector"]["command"][1]) == ROOT / "my.model"
+    assert "plant" not in services
+
+
+def test_the_image_has_what_the_package_is_built_from_and_no_root_user():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    assert {*packages, project["project"]["readme"], "constraints.txt"} <= {*deployment.build_context()}
+    assert all((ROOT / path).exists() for path in deployment.build_context())
+    image = dict(IMAGE)
+    assert json.loads(image["ENTRYPOINT"]) == list(project["project"]["scripts"])
+    assert (int(image["EXPOSE"]), image["VOLUME"]) == (PORT, KERNEL_CACHE)
+    assert int(image["USER"].split(":")[0]) > 0
+
+
+def kustomized(folder):
+    found = yaml.safe_load_all(output_of(tool("kubectl"), "kustomize", folder))
+    resources = {resource["kind"]: resource for resource in found}
+    for kind in resources.keys() - {"PodMonitor", "ScaledObject"}:  # their schemas come with their operators
+        kubernetes_validate.validate(resources[kind], "1.34", strict=True)
+    return resources
+
+
+@pytest.mark.parametrize("folder", ["base", "example"])
+def test_the_kubernetes_deployment_runs_the_worker_as_it_expects(folder, monkeypatch):
+    resources = kustomized(DEPLOY / "kubernetes" / folder)
+    template = resources["Deployment"]["spec"]["template"]
+    pod, [container] = template["spec"], template["spec"]["containers"]
+    assert container["envFrom"] == [{"configMapRef": {"name": resources["ConfigMap"]["metadata"]["name"]}}]
+    secrets = {entry["name"]: "security.protocol=SASL_SSL" for entry in container["env"]}
+    run = settings_of(container["args"], resources["ConfigMap"]["data"] | secrets, monkeypatch)
+    assert (run["metrics_host"], run["kafka"]) == ("0.0.0.0", {"security.protocol": "SASL_SSL"})
+    assert container["ports"] == [{"name": "metrics", "containerPort": run["metrics_port"]}]
+    assert template["metadata"]["annotations"]["prometheus.io/port"] == str(run["metrics_port"])
+    for probe, path in {"startup": "/healthz", "liveness": "/healthz", "readiness": "/readyz"}.items():
+        assert container[f"{probe}Probe"]["httpGet"] == {"path": path, "port": "metrics"}
+
+    mounted = {mount["mountPath"]: mount["name"] for mount in container["volumeMounts"]}
+    volumes = {volume["name"]: volume for volume in pod["volumes"]}
+    assert set(mounted.values()) == volumes.keys()
+    assert mounted[str(Path(run["model"]).parent)] == "model"
+    assert "emptyDir" in volumes[mounted[KERNEL_CACHE]]
+    assert str(pod["securityContext"]["runAsUser"]) == dict(IMAGE)["USER"].split(":")[0]
+    assert pod["terminationGracePeriodSeconds"] > 2 * GRACE_SECONDS
+    assert (
+        resources["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"] == template["metadata"]["labels"]
+    )
+
+
+def test_the_kubernetes_components_fit_the_deployment(tmp_path):
+    example = shutil.copytree(DEPLOY / "kubernetes", tmp_path / "copy") / "example/kustomization.yaml"
+    example.write_text(example.read_text().replace("# - ../components", "- ../components"))
+    resources = kustomized(example.parent)
+    workers, scaler, monitor = (
+        resources[kind]["spec"] for kind in ("Deployment", "ScaledObject", "PodMonitor")
+    )
+    assert "replicas" not in workers
+    assert scaler["scaleTargetRef"]["name"] == resources["Deployment"]["metadata"]["name"]
+    read = {name for key, name in scaler["triggers"][0]["metadata"].items() if key.endswith("FromEnv")}
+    assert read < resources["ConfigMap"]["data"].keys()
+    assert monitor["selector"] == workers["selector"]
+    [model] = [volume for volume in workers["template"]["spec"]["volumes"] if volume["name"] == "model"]
+    assert model.keys() == {"name", "persistentVolumeClaim"}
+
+
+def test_promtool_sees_each_rule_both_firing_and_quiet():
+    cases = Path(__file__).with_name("rules.test.yml")
+    output_of(tool("promtool"), "check", "config", DEPLOY / "prometheus/prometheus.yml")
+    output_of(tool("promtool"), "test", "rules", cases)
+    checks = [
+        check for test in yaml.safe_load(cases.read_text())["tests"] for check in test["alert_rule_test"]
+    ]
+    alerts = [name for name, rule in deployment.rules().items() if "alert" in rule]
+    expected = {(name, fires) for name in alerts for fires in (True, False)}
+    assert {(check["alertname"], "exp_alerts" in check) for check in checks} == expected
+
+
+def test_each_alert_has_its_runbook_entry():
+    links = {
+        name: rule["annotations"]["runbook"] for name, rule in deployment.rules().items() if "alert" in rule
+    }
+    entries = re.findall(r"^### (\w+)$", (ROOT / "docs/runbooks.md").read_text(), re.MULTILINE)
+    assert links == {entry: f"docs/runbooks.md#{entry.lower()}" for entry in entries}
+
+
+def test_the_committed_dashboards_are_what_the_sdk_builds(tmp_path):
+    output_of(sys.executable, DEPLOY / "grafana/build.py", tmp_path)
+    built = [json.loads(path.read_text()) for path in sorted(tmp_path.iterdir())]
+    assert built == deployment.dashboards(), "Run: python deploy/grafana/build.py"
+
+
+def test_dashboards_and_runbooks_advise_only_flags_that_exist():
+    pages = [(ROOT / "docs" / name).read_text() for name in ("runbooks.md", "metrics.md")]
+    advice = " ".join([*(panel["description"] for panel in deployment.panels()), *pages])
+    known = {flag(key) for group in all_groups() for key in keys(group).values()}
+    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", advice)) <= known
+
+
+def test_the_metrics_follow_prometheuss_conventions_and_each_is_in_the_manual():
+    model = make_model()
+    model.manifest.training["history_end"] = 0
+    bench = Bench(model)
+    output_of(tool("promtool"), "check", "metrics", input=bench.text())
+    served = re.findall(r"^# TYPE stream_detector_(\w+) (\w+)", bench.text(), re.MULTILINE)
+    listed = re.findall(
+        r"^\| `(\w+)` \| (counter|gauge|histogram) ", (ROOT / "docs/metrics.md").read_text(), re.M
+    )
+    assert sorted(listed) == sorted(served)

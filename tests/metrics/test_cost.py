@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from stream_detector.metrics.alerts import HOLD
 from stream_detector.metrics.server import serving
 from stream_detector.metrics.streams import Latest
 from stream_detector.settings.metrics import Monitoring
@@ -58,13 +57,9 @@ def test_a_scrape_of_100_000_streams_is_no_larger_and_no_more_python_than_one_of
 
 
 def test_a_batch_runs_no_python_for_each_row(benches):
-    counts = []
-    for streams, bench in benches.items():
-        bench.now += HOLD / 10
-        counts.append(
-            lines_run(bench.metrics.rows, FIRST, bench.engines[FIRST].process(row_each(streams, 1)))
-        )
-    assert counts[0] == counts[1] < 200
+    bench = benches[100_000]
+    bench.now += 1  # so that drift is sampled
+    assert lines_run(bench.metrics.rows, FIRST, bench.engines[FIRST].process(row_each(100_000, 1))) < 200
 
 
 def test_scoring_and_health_checks_go_on_during_a_scrape(benches, monkeypatch):

@@ -1,5 +1,3 @@
-"""The `simulate` command."""
-
 import logging
 import secrets
 from collections import deque

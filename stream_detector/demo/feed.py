@@ -7,7 +7,8 @@ import polars as pl
 
 from stream_detector.demo.pump import SENSORS
 from stream_detector.engine.results import ISO_8601
-from stream_detector.kafka.outbox import Outbox
+from stream_detector.errors import UserError
+from stream_detector.kafka.outbox import Outbox, Undelivered
 from stream_detector.kafka.pulse import Pulse
 from stream_detector.settings.kafka import Connection
 
@@ -24,7 +25,12 @@ def feed(
     for day in days:
         for _, rows in day.group_by((pl.col("time").rank("dense") - 1) // minutes, maintain_order=True):
             time.sleep(max(0, due - time.monotonic()))
-            outbox.send_all(topic, rows.select(message).to_series().to_list(), rows["pump"].to_list())
-            outbox.flush()
+            try:
+                outbox.send_all(topic, rows.select(message).to_series().to_list(), rows["pump"].to_list())
+                outbox.flush()
+            except Undelivered as error:
+                raise UserError(
+                    f"Kafka did not take the plant's readings ({error}). Check the broker."
+                ) from None
             due = max(due + 60 * minutes / speed, time.monotonic())  # an outage is not made up for
             yield rows

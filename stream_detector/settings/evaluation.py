@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from stream_detector.settings.base import Settings
+from stream_detector.settings.training import Horizon
 
 
 class Judging(Settings):
@@ -15,7 +16,7 @@ class Judging(Settings):
         None,
         description="Column that marks events. Default: the model's, if the data has it and there is no --events.",
     )
-    horizon: str | None = Field(
+    horizon: Horizon | None = Field(
         None,
         description="How long before an event an alert counts: rows, or a duration. Default: the model's.",
     )

@@ -120,6 +120,12 @@ def test_report_is_written_for_every_shape_of_history(shape):
     assert not re.search(r"\b(nan|inf|None)\b", re.sub(r'src="[^"]*"', "", html))
 
 
+def test_one_row_dated_2099_does_not_squash_the_time_axis():
+    rows = ROWS.with_columns(ROWS["time"].scatter(600, ROWS["time"][0].replace(year=2099)))
+    labels = "".join(charts_of(page_of(make_model(stream="machine"), rows))[0].itertext()).split()
+    assert "00:10" in labels
+
+
 def test_size_is_bounded_for_a_large_fleet():
     rows = history(
         200_000, faults=[(i, i + 5) for i in range(180, 200_000, 200)], events=range(190, 200_000, 100)

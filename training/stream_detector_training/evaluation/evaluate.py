@@ -13,9 +13,9 @@ from stream_detector.inputs.tables.sources import Source, list_runs, open_again
 from stream_detector.inputs.times import to_ticks
 from stream_detector.model.model import Model
 from stream_detector.model.schema import Schema
-from stream_detector.settings.base import ticks
 from stream_detector.settings.evaluation import Judging
 from stream_detector.settings.files import FileFormat
+from stream_detector.settings.training import horizon_ticks
 from stream_detector_training.evaluation.backtest import Batches, backtest
 from stream_detector_training.evaluation.summary import Summary, summarise
 
@@ -36,7 +36,7 @@ def _horizon(model: Model, given: str | None) -> int | None:
         return model.manifest.horizon
     if model.schema.columns.records:
         raise UserError("Records have no order, so there is nothing to warn ahead of. Leave out --horizon.")
-    return int(given) * model.manifest.timing.interval if given.isdigit() else ticks(given)
+    return horizon_ticks(given, model.manifest.timing.interval, model.schema.time_kind == "date")
 
 
 def _since(schema: Schema, text: str, given: FileFormat) -> int:

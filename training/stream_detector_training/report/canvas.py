@@ -93,7 +93,10 @@ def image(axes: Axes) -> str:
 
 
 def time_axis(axes: Axes, time: Int64, kind: TimeKind, ticks: int = 10) -> Float64:
-    """Label the x axis for these times, and return their places on it."""
+    """Label the x axis for these times, and return their places on it. A stray year 2099 goes at the edge."""
+    early, late = np.quantile(time, [0.01, 0.99], method="nearest").tolist()
+    usual = time[(time >= early - 3 * (late - early)) & (time <= late + 3 * (late - early))]
+    time = time.clip(usual.min(), usual.max())
     if kind == "date":
         x: Float64 = (time / DAY).clip(-6e5, 2.8e6) + date2num(np.datetime64(0, "s"))  # type: ignore[no-untyped-call]
         locator = AutoDateLocator(minticks=2, maxticks=ticks)  # type: ignore[no-untyped-call]

@@ -1,0 +1,105 @@
+"""The demo from start to end: the plant's readings go in at one topic, and alerts come out at another."""
+
+import logging
+from collections.abc import Iterable
+from contextlib import ExitStack
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Final
+
+import polars as pl
+from rich.console import Console
+from rich.text import Text
+
+from stream_detector.demo.feed import feed
+from stream_detector.demo.plant import DEMO_SEED, PUMPS, plant_days
+from stream_detector.demo.pump import SENSORS
+from stream_detector.demo.rig import ALERT_TOPIC, SENSOR_TOPIC, Rig, running_rig
+from stream_detector.demo.tally import clock, closing_table, tally, time_of
+from stream_detector.engine.alerts import Alert
+from stream_detector.kafka.watch import describe
+from stream_detector.metrics.metrics import Metrics
+from stream_detector.metrics.server import serving
+from stream_detector.model.model import Model
+from stream_detector.settings.demo import Demo
+from stream_detector.settings.metrics import Monitoring
+
+DAYS: Final = 2
+
+_LATER_SPEED = 600
+
+
+class Ticker:
+    """Prints alerts as they arrive, and among them the failures, which only the plant knows of."""
+
+    def __init__(self, console: Console, rig: Rig) -> None:
+        self._console, self._rig = console, rig
+        self._failures: list[tuple[datetime, str, str]] = []
+        self._shown: set[str] = set()
+
+    def follow(self, days: Iterable[pl.DataFrame], speed: float) -> None:
+        with self._console.status("") as status:
+            for rows in feed(self._rig.connection, SENSOR_TOPIC, days, speed):
+                self._failures += rows.drop_nulls("cause").select("time", "pump", "cause").rows()
+                self.show(self._rig.new_alerts())
+                self.show_failures(
+                    rows["time"][-1] - timedelta(seconds=speed)
+                )  # alerts get a second to come first
+                status.update(f"Plant time: {clock(rows['time'][-1])}")
+
+    def show(self, alerts: list[Alert]) -> None:
+        for alert in sorted(alerts, key=time_of):
+            if alert.id not in self._shown:
+                self._shown.add(alert.id)
+                self.show_failures(time_of(alert))
+                if alert.reason != "skipped":  # the pump has stopped, as the line before says
+                    self._console.print(describe(_brief(alert)))
+
+    def show_failures(self, until: datetime) -> None:
+        while self._failures and self._failures[0][0] <= until:
+            time, pump, cause = self._failures.pop(0)
+            stopped = f"  {'FAILED':25}", "bold red"
+            self._console.print(Text.assemble((clock(time), "dim"), stopped, (pump, "bold"), f"  {cause}"))
+
+
+def _brief(alert: Alert) -> Alert:
+    """Cut down to fit a line of 80 characters."""
+    sensors = [
+        sensor.model_copy(
+            update={key: float(f"{number:.3g}") for key, number in sensor if isinstance(number, float)}
+        )
+        for sensor in alert.sensors[:1]
+    ]
+    return alert.model_copy(
+        update={"time": clock(time_of(alert)), "score": None, "expected_by": None, "sensors": sensors}
+    )
+
+
+def run_demo(model: Model, demo: Demo, monitoring: Monitoring) -> None:
+    logging.getLogger("stream_detector").setLevel(logging.WARNING)
+    console, metrics, days = Console(highlight=False), Metrics(monitoring), plant_days(DEMO_SEED)
+    console.print(
+        f"{PUMPS} simulated pumps send {len(SENSORS)} readings a minute each to an embedded Kafka broker.\n"
+        f"The worker scores {DAYS} days that the model has not seen, and is told of no failure.\n"
+    )
+    with ExitStack() as stack:
+        port = stack.enter_context(serving(metrics, monitoring)) if demo.keep_running else None
+        with console.status("Starting the worker. The first start compiles it, which takes a while."):
+            rig = stack.enter_context(running_rig(model, metrics))
+        ticker, shown = Ticker(console, rig), list(islice(days, DAYS))
+        ticker.follow(shown, DAYS * 86_400 / demo.seconds)
+        rows = pl.concat(shown)
+        alerts = rig.all_alerts(len(rows))
+        ticker.show(alerts)
+        ticker.show_failures(rows["time"][-1])
+        console.print(closing_table(tally(rows, alerts, model.manifest.horizon)))
+        if not demo.keep_running:
+            console.print("\nNext, on your own history: stream-detector train --help")
+            return
+        console.print(
+            f"\nThe plant goes on until Ctrl-C, with the topics {SENSOR_TOPIC} and {ALERT_TOPIC}. Try:\n"
+            f"  stream-detector watch --brokers {rig.connection.brokers}\n"
+            f"  curl http://{monitoring.metrics_host}:{port}/metrics\n",
+            markup=False,
+        )
+        ticker.follow(days, _LATER_SPEED)

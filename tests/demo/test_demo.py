@@ -1,0 +1,59 @@
+import re
+import signal
+import subprocess
+from urllib.request import urlopen
+
+import pytest
+
+from stream_detector.demo.model import SHIPPED
+from stream_detector.demo.plant import DEMO_SEED, history
+from stream_detector.demo.show import DAYS
+from stream_detector.model.model import Model
+from stream_detector_training.evaluation import findings
+from stream_detector_training.evaluation.wording import duration, percent
+from tests.support.backtests import SERVING_ONLY, evaluated
+
+
+@pytest.fixture(scope="module")
+def backtest():
+    return evaluated(Model.load(SHIPPED), history(DAYS, DEMO_SEED))[0]
+
+
+def test_shipped_model_has_not_seen_the_demos_run_and_beats_chance_on_it(backtest):
+    assert "trained_on" not in backtest.test.left_out
+    assert backtest.beats_chance
+    assert SHIPPED.stat().st_size < 400_000
+
+
+def test_demo_needs_no_extra_and_ends_with_the_figures_of_evaluate(backtest):
+    done = subprocess.run(
+        [*SERVING_ONLY, "demo", "--seconds", "1"], capture_output=True, text=True, check=False
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    ticker, table = done.stdout.split("Lead time")
+    assert ticker.count("FIRING    early warning") == len(backtest.outcome.start)
+    assert ticker.count("FAILED") == len(backtest.outcome.warned)
+    assert findings.verdict(backtest).headline.replace("event", "failure") in table
+    assert f"on for {percent(backtest.outcome.alerting_share)} of" in table
+    events = sorted(backtest.events(), key=lambda event: (event.time, event.stream))
+    assert re.findall(r"(pump-\d) .*? (missed|[\d.]+ (?:min|h|s))\b", table) == [
+        (event.stream, "missed" if event.lead is None else duration(event.lead, "date")) for event in events
+    ]
+
+
+def test_keep_running_serves_metrics_until_ctrl_c():
+    command = [*SERVING_ONLY, "demo", "--seconds", "0.1", "--keep-running", "--metrics-port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as demo:
+        try:
+            address = next(line.split()[1] for line in demo.stdout if "curl" in line)
+            with urlopen(address) as metrics:
+                assert b"stream_detector_alerts_total" in metrics.read()
+            demo.send_signal(signal.SIGINT)
+            assert (demo.communicate()[1], demo.returncode) == ("", 0)
+        finally:
+            demo.kill()
+
+
+def test_save_model_writes_the_shipped_model(cli, tmp_path):
+    cli("demo", "--save-model", tmp_path / "plant.model")
+    assert (tmp_path / "plant.model").read_bytes() == SHIPPED.read_bytes()

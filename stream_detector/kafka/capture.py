@@ -20,7 +20,8 @@ from stream_detector.inputs.messages import Reason
 from stream_detector.inputs.messages.matching import loosely
 from stream_detector.inputs.messages.survey import STREAM, TIMESTAMP, Survey
 from stream_detector.inputs.spreadsheets import as_inert_text
-from stream_detector.kafka.tail import Tail, by_partition
+from stream_detector.kafka.fetch import by_partition
+from stream_detector.kafka.tail import Tail
 from stream_detector.settings.base import TICKS, ticks
 from stream_detector.settings.kafka import Connection
 from stream_detector.settings.messages import MessageFormat

@@ -19,7 +19,8 @@ from stream_detector.inputs.messages.missing import advice, unused
 from stream_detector.inputs.messages.wanted import Plan
 from stream_detector.inputs.rows import joined
 from stream_detector.inputs.times import format_time
-from stream_detector.kafka.tail import Tail, by_partition
+from stream_detector.kafka.fetch import by_partition
+from stream_detector.kafka.tail import Tail
 from stream_detector.model.model import Model
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.kafka import Connection

@@ -33,6 +33,11 @@ Lot = tuple[list[bytes], list[bytes | None]]
 """The values and keys of some messages."""
 
 
+class _QuietPulse(Pulse):
+    def waited_for(self, what: str, cause: str = "") -> None:
+        """A replay outruns the broker as a rule, and an outage ends it when its messages time out."""
+
+
 def replay(
     connection: Connection,
     topic: str,
@@ -52,7 +57,7 @@ def replay(
         for values, keys in lots:
             if outbox is None:  # only now, so that a file that cannot be read leaves no topic behind
                 ensure_topics(connection, {topic: Wanted()})
-                outbox = Outbox(connection, Pulse(), _PRODUCER)
+                outbox = Outbox(connection, _QuietPulse(), _PRODUCER)
             outbox.send_all(topic, values, keys)
             if speed:
                 outbox.flush()

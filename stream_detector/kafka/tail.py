@@ -1,7 +1,7 @@
 """Reads topics without joining a group or committing, so that no worker notices."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Self
 
@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.clients import new_consumer, reach, redacted
+from stream_detector.kafka.fetch import partition_of
 from stream_detector.settings.kafka import Connection
 
 PATIENCE_SECONDS = 30.0
@@ -97,17 +98,6 @@ class Tail:
             f"Cannot read {topics} ({redacted(self._connection, cause)}). "
             "Check that the brokers are up and that this user may read there."
         )
-
-
-def partition_of(message: Message) -> Partition:
-    return Partition(message.topic() or "", message.partition() or 0)
-
-
-def by_partition(messages: Iterable[Message]) -> dict[Partition, list[Message]]:
-    groups: dict[tuple[str | None, int | None], list[Message]] = {}
-    for message in messages:
-        groups.setdefault((message.topic(), message.partition()), []).append(message)
-    return {partition_of(group[0]): group for group in groups.values()}
 
 
 def _no_topic(topic: str, known: list[str]) -> UserError:

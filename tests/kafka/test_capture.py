@@ -18,6 +18,7 @@ from stream_detector.settings.messages import MessageFormat
 from stream_detector.settings.tools import Capturing
 from tests.support.brokers import read, send, unique, wait_for
 from tests.support.messages import PARTITION, SHAPES, as_bytes, rows_of
+from tests.support.registry import Registry, reading_schema
 from tests.support.workers import Plant, Rows
 
 SECONDS = 1_772_348_400
@@ -86,6 +87,16 @@ def test_late_fields_clashing_names_and_formulas_are_kept_as_text(embedded, tmp_
         "b,2,,'@x",
     )
     assert "Left out 1 as not_json" in account
+
+
+def test_avro_is_captured_too(embedded, tmp_path):
+    with Registry() as registry:
+        record = registry.writer(reading_schema(["pressure"]))({"time": SECONDS * 1000, "pressure": 4.1})
+        text, account = captured(
+            embedded, fill(embedded, [("a", record)]), tmp_path, schema_registry=registry.url
+        )
+    assert text.split() == ["stream,time,pressure", "a,2026-03-01T07:00:00Z,4.1"]
+    assert flags_of(account, "run") == {"schema_registry": registry.url}
 
 
 def test_past_and_max_rows_choose_the_stretch(apache, tmp_path):

@@ -5,11 +5,13 @@ import numpy as np
 import polars as pl
 import pytest
 
+from stream_detector.errors import UserError
 from stream_detector.inputs.messages import Decoder
 from stream_detector.inputs.reader import read_batches
 from stream_detector.inputs.rows import joined
-from stream_detector.kafka.replay import LONGEST_PAUSE, as_messages, schedule
+from stream_detector.kafka.replay import LONGEST_PAUSE, as_messages, replay, schedule
 from stream_detector.settings.base import TICKS
+from stream_detector.settings.kafka import Connection
 from stream_detector.settings.messages import MessageFormat
 from tests.support.brokers import read, unique
 from tests.support.messages import PARTITION, messages_of, rows_of, schema_of
@@ -122,3 +124,10 @@ def test_a_file_that_does_not_fit_the_model_sends_nothing(cli, embedded, files):
     done = cli("replay", *files, "--brokers", embedded.brokers, "--topic", "sensors", ok=False)
     assert '"s0"' in done.stderr
     assert read(embedded, "sensors") == []
+
+
+def test_a_broker_that_goes_away_ends_the_replay_with_one_sentence(embedded, monkeypatch):
+    monkeypatch.setattr("stream_detector.kafka.replay.ensure_topics", lambda *_: embedded.stop())
+    connection = Connection(brokers=embedded.brokers, kafka={"message.timeout.ms": "500"})
+    with pytest.raises(UserError, match='Kafka did not take every row for "sensors"'):
+        replay(connection, "sensors", schema_of(), [make_batch(np.zeros((5, 2)))], None, 0)

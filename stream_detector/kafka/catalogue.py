@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from stream_detector.errors import UserError, quoted
 from stream_detector.kafka.clients import new_consumer
@@ -38,7 +38,7 @@ class Catalogue:
         self._kinds: dict[str, dict[str, Entry]] = {kind: {} for kind in _KINDS}
         self.last = dict.fromkeys(self._kinds, -1)  # the offset of each kind's newest entry
         self._reader = new_reader(connection, membership.group, wait_ms=100)
-        self._reader.assign([TopicPartition(self.topic, CATALOGUE, OFFSET_BEGINNING)])
+        self._reader.assign([TopicPartition(self.topic, CATALOGUE, 0)])  # "beginning" takes a slow look-up
 
     def __getitem__(self, kind: str) -> dict[str, Entry]:
         """Entries by name, oldest first."""

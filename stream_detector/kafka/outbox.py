@@ -1,8 +1,7 @@
 """Sends messages, and commits input offsets only when everything sent has been delivered."""
 
 import logging
-import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from textwrap import shorten
@@ -51,19 +50,14 @@ class Outbox:
     """At least once: a crash between a delivery and its commit repeats the message."""
 
     def __init__(self, connection: Connection, pulse: Pulse, properties: Properties) -> None:
+        self.urgent = False  # whether readers are kept waiting until the next commit
         self._connection = connection
         self._pulse = pulse
         self._notices = Notices(log)
         self._failures: list[tuple[KafkaError, str]] = []
         self._properties = {**_DEFAULTS, **properties, "on_delivery": self._on_delivery}
-        self._sent = False  # since the last commit
         self._fixed: dict[str, Any] = {"acks": "all"}
         self._producer = new_producer(connection, self._properties, self._fixed)
-
-    @property
-    def urgent(self) -> bool:
-        """Whether readers are kept waiting until the next commit."""
-        return False
 
     def send(self, topic: str, value: bytes | str | None, key: bytes | str | None, **options: Any) -> None:
         self.send_all(topic, [value], [key], **options)
@@ -73,7 +67,6 @@ class Outbox:
         produce = partial(self._producer.produce, topic, **options)
         queued: list[None] = []
         while len(queued) < len(values):
-            self._sent = True
             try:
                 queued.extend(map(produce, values[len(queued) :], keys[len(queued) :]))
             except BufferError:
@@ -137,50 +130,3 @@ class Outbox:
             return Undelivered(shorten(said, 200))
         what = f"a message for {quoted(topic)}" if topic else "the worker"
         return UserError(f"Kafka refused {what} ({said}). {_FIXES[error.code()]}.")
-
-
-class TransactionalOutbox(Outbox):
-    """Exactly once: messages and offsets are committed together, or not at all."""
-
-    def __init__(self, connection: Connection, pulse: Pulse, properties: Properties, group: str) -> None:
-        timeout = connection.kafka.get("transaction.timeout.ms", 10_000)
-        timeouts = {"transaction.timeout.ms": timeout, "message.timeout.ms": timeout}
-        # A transaction's first request is often turned away while the last one ends, so retry soon.
-        super().__init__(connection, pulse, {**properties, **timeouts, "retry.backoff.ms": 10})
-        # The group's generation fences a worker that was dropped, so the id need only be unique.
-        self._fixed["transactional.id"] = f"{group}-{secrets.token_hex(8)}"
-        self.start_over()
-
-    @property
-    def urgent(self) -> bool:
-        return self._sent
-
-    def commit(self, consumer: Consumer, offsets: list[TopicPartition]) -> bool:
-        self.flush()
-        membership = consumer.consumer_group_metadata()
-        if not consumer.memberid():  # the broker would not fence a commit that names no member
-            raise Undelivered("the group has dropped this worker")
-        self._insist(partial(self._producer.send_offsets_to_transaction, offsets, membership))
-        self._insist(self._producer.commit_transaction)
-        self._begin()
-        return True
-
-    def start_over(self) -> None:
-        """A new producer under the same id aborts the open transaction."""
-        super().start_over()
-        self._insist(self._producer.init_transactions)
-        self._begin()
-
-    def _begin(self) -> None:
-        """The broker hears of it, and starts its timeout, only with the first message."""
-        self._insist(lambda _: self._producer.begin_transaction())
-        self._sent = False
-
-    def _insist(self, call: Callable[[float], None]) -> None:
-        while True:
-            try:
-                return call(5)
-            except KafkaException as error:
-                if not error.args[0].retriable():
-                    raise self._failure(error.args[0]) from None
-            self._pulse.waited_for("the transaction coordinator")

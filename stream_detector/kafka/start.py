@@ -16,13 +16,14 @@ from stream_detector.kafka.diagnosis import Diagnosis
 from stream_detector.kafka.fetch import Fetcher
 from stream_detector.kafka.member import Member, group_consumer
 from stream_detector.kafka.model_file import ModelFile
-from stream_detector.kafka.outbox import Outbox, TransactionalOutbox
+from stream_detector.kafka.outbox import Outbox
 from stream_detector.kafka.publisher import Publisher
 from stream_detector.kafka.pulse import Pulse
 from stream_detector.kafka.restore import Restorer
 from stream_detector.kafka.silence import silent_seconds
 from stream_detector.kafka.store import STATE_TOPIC, Store
 from stream_detector.kafka.topics import Wanted, ensure_topics
+from stream_detector.kafka.transactions import TransactionalOutbox
 from stream_detector.kafka.upkeep import Upkeep
 from stream_detector.kafka.worker import Worker
 from stream_detector.metrics.metrics import Metrics

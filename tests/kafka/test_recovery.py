@@ -6,6 +6,7 @@ from confluent_kafka import TopicPartition
 
 from stream_detector.engine.engine import Engine
 from stream_detector.kafka.clients import new_consumer, new_producer
+from stream_detector.kafka.transactions import TransactionalOutbox
 from tests.support.brokers import read, wait_for
 from tests.support.workers import Rows, by_id
 
@@ -217,3 +218,21 @@ def test_snapshots_keep_ahead_of_a_short_retention(embedded, plant_on):
     oldest = read(embedded, plant.topic)[0].offset()
     assert oldest > 0
     wait_for(lambda: json.loads(plant.commits()[0][0].metadata)["start"] > oldest, timeout=30)
+
+
+def test_transaction_call_that_never_returns_is_abandoned_and_repeats_nothing(apache, plant_on, monkeypatch):
+    plant, ending, hung = plant_on(apache), TransactionalOutbox._end_and_begin, threading.Event()
+    monkeypatch.setattr("stream_detector.kafka.transactions._CALL_SECONDS", 1.5)
+    plant.thread(delivery="exactly-once").wait_until_ready()
+
+    def hanging_once(outbox, *calls):
+        if outbox.urgent and not hung.is_set():
+            hung.set()
+            calls = (lambda _: threading.Event().wait(),)
+        ending(outbox, *calls)
+
+    monkeypatch.setattr(TransactionalOutbox, "_end_and_begin", hanging_once)
+    plant.send(ROWS.messages())
+    plant.catch_up()
+    assert hung.is_set()
+    assert sorted(alert["id"] for alert in plant.alerts()) == sorted(ROWS.alerts(plant.model))

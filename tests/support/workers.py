@@ -110,7 +110,15 @@ class Plant:
     def process(self, *flags, program=("-m", "stream_detector"), brokers=None, kafka=QUICK_GROUP):
         """A worker started as a user starts it."""
         properties = [f"--kafka={key}={value}" for key, value in kafka.items()]
-        command = [sys.executable, *program, *self.arguments(brokers), *properties, *flags]
+        command = [
+            sys.executable,
+            "-X",
+            "faulthandler",
+            *program,
+            *self.arguments(brokers),
+            *properties,
+            *flags,
+        ]
         self.workers.append(ProcessWorker(command, self.folder / f"worker-{len(self.workers)}.log"))
         return self.workers[-1]
 
@@ -200,7 +208,7 @@ class ProcessWorker:
         return self
 
     def check(self):
-        assert self._ended or self.process.poll() is None, self.log()
+        assert self._ended or self.process.poll() is None, f"Exit code {self.process.poll()}:\n{self.log()}"
 
     def log(self):
         return self._log.read_text()

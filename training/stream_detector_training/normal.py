@@ -34,7 +34,8 @@ _ROWS = 20_000
 _FLOOR = 0.02  # spreads: the least that a signal is taken to vary
 _TOLERANCE = 3  # standard deviations of a sensor's shift
 _WILD = 50  # scaled units
-_AFTERMATH = 30  # rows in which a wild value still shows in the signals
+_RARE, _RARELY_SO_FAR = 0.001, 10  # a sensor that spikes more often than this is just spiky
+_AFTERMATH = 60  # rows in which a wild value still shows in the score
 _ERAS = 8
 _DRIFT_POWER = 2
 _RECORD_SHRINKAGE, _RECORD_CORE, _RECORD_FLOOR, _RECORD_ROUNDS = 0.6, 0.9, 0.1, 4
@@ -42,7 +43,10 @@ _RECORD_SHRINKAGE, _RECORD_CORE, _RECORD_FLOOR, _RECORD_ROUNDS = 0.6, 0.9, 0.1, 
 
 def calm(scaled: Scaled) -> Bool:
     """The normal rows that do not hold, or closely follow, a wild value. Unless those are most of them."""
-    wild = abs(scaled.rows).max(axis=1) > _WILD
+    size = abs(scaled.rows)
+    suspects = size[:, size.max(axis=0) > _WILD]
+    usual = np.quantile(suspects, 1 - max(_RARE, 3 / len(size)), axis=0, method="lower")
+    wild = (suspects > np.maximum(_WILD, _RARELY_SO_FAR * usual)).any(axis=1)
     if (scaled.slots > 0).any():
         wild = np.convolve(wild, np.ones(_AFTERMATH))[: len(wild)] > 0
     chosen: Bool = scaled.normal & ~wild

@@ -1,0 +1,1 @@
+"""How well the default settings detect, on public data. docs/detection.md has the results."""

@@ -1,0 +1,25 @@
+"""Finished runs on disk, so that a long benchmark can be stopped and resumed."""
+
+import json
+import re
+import sys
+
+from stream_detector.atomic import atomic_write
+
+
+class Results:
+    def __init__(self, folder):
+        self._folder = folder
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def get(self, name, measure, *arguments):
+        path = self._folder and self._folder / (re.sub(r"[^\w.=]+", "-", name) + ".json")
+        if path and path.exists():
+            return json.loads(path.read_text())
+        print(f"Running {name}", file=sys.stderr)
+        result = measure(*arguments)
+        if path:
+            with atomic_write(path) as file:
+                file.write(json.dumps(result).encode())
+        return result

@@ -58,7 +58,9 @@ def budgets(model, frame, timeline):
         scores = scored(at_budget(model, budget), frame)
         outcome = judge(timeline, scores["alerting"])
         figures[f"events caught at {budget}"] = {"score": outcome.warned.mean()}
-        figures[f"false alarms in 1,000 rows at {budget}"] = {"score": 1000 * outcome.false.sum() / len(frame)}
+        figures[f"false alarms in 1,000 rows at {budget}"] = {
+            "score": 1000 * outcome.false.sum() / len(frame)
+        }
         figures[f"normal rows above at {budget}"] = {"score": scores["above"][timeline.normal].mean()}
     return figures
 
@@ -74,7 +76,9 @@ def papermill(data, train):
         model = train(table[:cut], time="time", month_first=True, label="y", ignore="x28,x61", horizon=2)
         test = table[cut:end]
         timeline = shifted(test["y"], 2)
-        runs.append({"ROC AUC": ranked(roc_auc, scored(model, test), timeline)} | budgets(model, test, timeline))
+        runs.append(
+            {"ROC AUC": ranked(roc_auc, scored(model, test), timeline)} | budgets(model, test, timeline)
+        )
     return averaged(runs)
 
 
@@ -99,7 +103,9 @@ def records(data, train):
     runs = []
     for path in sorted(data.glob("records/*_train.csv.gz")):
         test = read(str(path).replace("_train.", "_test."))
-        runs.append(ranked(average_precision, scored(train(path, records=True), test), shifted(test["label"])))
+        runs.append(
+            ranked(average_precision, scored(train(path, records=True), test), shifted(test["label"]))
+        )
     return {"average precision": mean(runs)}
 
 
@@ -134,9 +140,15 @@ def smd(data, train):
     for path in sorted(data.glob("smd/*_train.csv.gz")):
         model, test = train(path), read(str(path).replace("_train.", "_test."))
         scores, timeline = scored(model, test), shifted(test["label"])
-        runs.append({"average precision": ranked(average_precision, scores, timeline)} | budgets(model, test, timeline))
+        runs.append(
+            {"average precision": ranked(average_precision, scores, timeline)}
+            | budgets(model, test, timeline)
+        )
         named += _first_sensors(model, test, path.with_name(path.name.replace("train.csv.gz", "causes.txt")))
-    blame = {"first sensor is a cause": {"score": np.mean(named)}, "incidents detected": {"score": len(named)}}
+    blame = {
+        "first sensor is a cause": {"score": np.mean(named)},
+        "incidents detected": {"score": len(named)},
+    }
     return averaged(runs) | blame
 
 

@@ -29,13 +29,18 @@ def pca_on_cardfraud(data):
     table = pl.read_parquet(data / "cardfraud/transactions.parquet")
     rows = StandardScaler().fit_transform(table.drop("Class").cast(pl.Float64).to_numpy())
     fraud = table["Class"].to_numpy() > 0
-    train, test, train_fraud, test_fraud = train_test_split(rows, fraud, test_size=0.3, random_state=1, stratify=fraud)
+    train, test, train_fraud, test_fraud = train_test_split(
+        rows, fraud, test_size=0.3, random_state=1, stratify=fraud
+    )
     centre = train.mean(axis=0)
     fitted = fit_pca(train - centre, (train - centre, train_fraud), None)
     sweep = dict(zip(fitted.sweep["components"], fitted.sweep["average_precision"], strict=True))
     error = Pca(fitted.dropped).error((test - centre).astype(np.float32))
     curve = Curve.of((error - error.min()) / np.ptp(error), test_fraud)
-    print("PCA on cardfraud, training average precision:", ", ".join(f"{sweep[k]:.4f} at k={k}" for k in (26, 27, 28)))
+    print(
+        "PCA on cardfraud, training average precision:",
+        ", ".join(f"{sweep[k]:.4f} at k={k}" for k in (26, 27, 28)),
+    )
     print(f"  test {average_precision(error, test_fraud):.3f} at k={fitted.chosen}", end="; ")
     print(f"min-max threshold for recall 0.8: {curve.threshold[curve.recall >= 0.8][0]:.4f}")
 
@@ -50,8 +55,12 @@ def lstm_on_papermill(data, seed):
     rows = table.drop("time", "y", "x28", "x61").to_numpy()[timeline.judged]
     positive = timeline.positive[timeline.judged]
     training, autoencoder = load_settings([Training, Autoencoder], {}, RECIPE)
-    rest, test = train_test_split(np.arange(training.lookback - 1, len(rows)), test_size=0.2, random_state=seed)
-    fit, validation = (ends[~positive[ends]] for ends in train_test_split(rest, test_size=0.2, random_state=seed))
+    rest, test = train_test_split(
+        np.arange(training.lookback - 1, len(rows)), test_size=0.2, random_state=seed
+    )
+    fit, validation = (
+        ends[~positive[ends]] for ends in train_test_split(rest, test_size=0.2, random_state=seed)
+    )
     scaled = StandardScaler().fit(rows[fit]).transform(rows).astype(np.float32, order="C")
     trainer = Trainer(autoencoder, training.lookback, rows.shape[1], seed)
     residuals = trainer.fit_windows(scaled, fit, validation, quietly).network.run(scaled, test)[1]
@@ -62,15 +71,21 @@ def lstm_on_papermill(data, seed):
 def main(
     data: Annotated[Path, typer.Argument(help="Folder of the public data sets.")],
     seeds: int = 5,
-    keep: Annotated[Path | None, typer.Option(help="Folder that keeps finished runs, to resume from.")] = None,
+    keep: Annotated[
+        Path | None, typer.Option(help="Folder that keeps finished runs, to resume from.")
+    ] = None,
 ):
     pca_on_cardfraud(data)
     results = Results(keep)
     runs = [results.get(f"textbook-lstm {seed}", lstm_on_papermill, data, seed) for seed in range(seeds)]
     aucs = [run["roc_auc"] for run in runs]
     if runs:
-        print(f"LSTM on papermill, {runs[0]['parameters']:,} parameters: ROC AUC {np.mean(aucs):.3f}", end=", ")
-        print(f"standard deviation {np.std(aucs, ddof=1):.3f}, by seed {np.round(aucs, 3).tolist()}; published 0.706")
+        print(
+            f"LSTM on papermill, {runs[0]['parameters']:,} parameters: ROC AUC {np.mean(aucs):.3f}", end=", "
+        )
+        print(
+            f"standard deviation {np.std(aucs, ddof=1):.3f}, by seed {np.round(aucs, 3).tolist()}; published 0.706"
+        )
 
 
 if __name__ == "__main__":

@@ -15,7 +15,9 @@ from stream_detector_training.policies import at_share, policy_at
 from stream_detector_training.verdict import verdict
 
 _ENOUGH = 3  # independent false alarms that the history must have room for, to confirm a budget
-_BLOCK = 32
+_ALIKE = 32  # neighbouring rows of a stream that count as one, since they score alike
+_USUAL_SPREAD, _USUAL_WEIGHT = 0.55, 100
+_STRETCHES = 5
 _LOOSEST = 0.5  # the share of normal rows above the lowest threshold that is ever chosen
 
 
@@ -72,14 +74,20 @@ def _pace(held: HeldOut, alerting: Alerting) -> Policy:
 
 
 def _for_share(held: HeldOut, share: float) -> Choice:
-    normal = held.normal(held.score)
-    threshold, independent = at_share(normal, share), _independent(normal)
+    normal, independent = _trusted(held, share), _independent(held)
     if independent * share >= _ENOUGH:
-        return Choice(threshold)
-    vouched = percent(min(_ENOUGH / independent, 1))
-    return Choice(
-        max(threshold, _bound(held, share)), _too_short(f"{vouched} of normal rows above the threshold")
-    )
+        return Choice(at_share(normal, share))
+    vouched = f"{percent(min(_ENOUGH / independent, 1))} of normal rows above the threshold"
+    return Choice(max(at_share(normal, share), _bound(held, share)), _too_short(vouched))
+
+
+def _trusted(held: HeldOut, share: float) -> Float32:
+    """The normal rows' scores. Streams without labels may hold a fault, so their worst stretch has no say."""
+    normal = held.normal(held.score)
+    if held.records or held.timeline.positive.any():
+        return normal
+    stretches = sorted(np.array_split(normal, _STRETCHES), key=lambda part: at_share(part, share))
+    return np.concatenate(stretches[:-1])
 
 
 def _for_rate(held: HeldOut, pace: Policy, per_day: float) -> Choice:
@@ -94,7 +102,7 @@ def _for_rate(held: HeldOut, pace: Policy, per_day: float) -> Choice:
         threshold = policy.threshold
     if allowed >= _ENOUGH:
         return Choice(threshold)
-    threshold = max(threshold, _bound(held, allowed / _independent(normal)))
+    threshold = max(threshold, _bound(held, allowed / _independent(held)))
     return Choice(threshold, _too_short(f"{number(_ENOUGH / held.days)} false alarms a day"))
 
 
@@ -117,20 +125,22 @@ def _too_short(vouched: str) -> str:
     return f"That is an estimate, as the history is too short to confirm it; it can vouch for {vouched}."
 
 
-def _independent(normal: Float32) -> float:
-    """How many independent rows these are worth: neighbours score alike, so the means of blocks vary more."""
-    ranks = stats.rankdata(normal)
-    length = min(_BLOCK, max(len(ranks) // 8, 1))
-    blocks = ranks[: len(ranks) // length * length].reshape(-1, length).mean(axis=1)
-    return float(np.clip(len(blocks) * ranks.var() / max(blocks.var(), 1e-9), 5, len(ranks)))
+def _independent(held: HeldOut) -> float:
+    """How many independent rows the normal ones are worth."""
+    return max(len(held.normal(held.score)) / (1 if held.records else _ALIKE), 5)
 
 
 def _bound(held: HeldOut, share: float) -> float:
-    """Beyond what was seen: Student's prediction bound on the log of the score. A risk has no such tail."""
-    if held.manifest.decision.score == "risk":
+    """Beyond what was seen: Student's prediction bound on the log of the score. A risk has no such tail.
+
+    A short history says little of the score's spread, so that leans on what is usual for so many sensors.
+    """
+    kind, count = held.manifest.decision.score, _independent(held)
+    if kind == "risk":
         return 0.0
-    normal = held.normal(held.score)
-    middle, upper = np.log(np.quantile(normal, [0.5, 0.9]).astype(np.float64) + 1e-9)
-    count, deviation = _independent(normal), (upper - middle) / stats.norm.ppf(0.9)
-    reach = stats.t.isf(min(share, 0.5), count - 1) * np.sqrt(1 + 1 / count)
-    return float(np.exp(middle + min(deviation * reach, np.log(1e3))))
+    middle, upper = np.log(np.quantile(held.normal(held.score), [0.5, 0.9]).astype(np.float64) + 1e-9)
+    spread = (upper - middle) / stats.norm.ppf(0.9)
+    if kind == "distance" and not held.records:
+        usual = _USUAL_SPREAD / len(held.manifest.inputs.sensors) ** 0.4
+        spread = np.average([spread, usual], weights=[count, _USUAL_WEIGHT])
+    return float(np.exp(middle + min(spread * stats.t.isf(min(share, 0.5), count - 1), np.log(1e3))))

@@ -24,9 +24,9 @@ class View(NamedTuple):
 
 RECIPE = {
     NOW: View(0.2, 1e-4, 100),
-    WEAR: View(0.05, 1e-4, 100),
+    WEAR: View(0.05, 1e-4, 400),
     SHIFT: View(0.4, 0.01, 100),
-    ROUGHNESS: View(0.35, 0.5, 0),
+    ROUGHNESS: View(0.35, 0.7, 0),
 }
 
 EDGE = 0.98  # the quantile of normal rows at which a view's distance is 1
@@ -37,7 +37,7 @@ _WILD = 50  # scaled units
 _RARE, _RARELY_SO_FAR = 0.001, 10  # a sensor that spikes more often than this is just spiky
 _AFTERMATH = 60  # rows in which a wild value still shows in the score
 _ERAS = 8
-_DRIFT_POWER = 2
+_DRIFT_POWER = 2.5
 _RECORD_SHRINKAGE, _RECORD_CORE, _RECORD_FLOOR, _RECORD_ROUNDS = 0.6, 0.9, 0.1, 4
 
 

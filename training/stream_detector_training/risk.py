@@ -1,7 +1,7 @@
 """Fitting the label-trained score with scikit-learn, and storing it as plain arrays."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,28 +10,37 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from stream_detector.arrays import Bool, Float32, Float64, Int64
-from stream_detector.model.levels import GAP, JUMP, LEVEL, NOW, ROUGHNESS, SHIFT, WEAR, Levels, block
+from stream_detector.model.levels import GAP, JUMP, LEVEL, NOW, ROUGHNESS, SHIFT, WEAR, Levels
 from stream_detector.model.risk import DEPTH, LEAVES
-from stream_detector_training.normal import Fitted, whitening
+from stream_detector_training.normal import Fitted, calm, whitening
 from stream_detector_training.sample import Scaled
 
-LEARNERS = {"linear": ("linear",), "trees": ("trees",), "linear and trees": ("linear", "trees")}
+LEARNERS = {
+    "linear": ("linear",),
+    "trees": ("trees",),
+    "linear and trees": ("linear", "trees"),
+    "cautious trees": ("cautious",),
+}
 """Each candidate for the risk is the mean log odds of its learners."""
 
+SIGNALS = {
+    "linear": (WEAR, LEVEL),
+    "trees": (NOW, SHIFT, ROUGHNESS, LEVEL),
+    "cautious": (
+        SHIFT,
+        ROUGHNESS,
+        JUMP,
+    ),  # no levels: when warnings are faint, trees learn their drift instead
+}
+
+_BOOSTING = {
+    "trees": {"learning_rate": 0.05, "max_features": 0.2, "l2_regularization": 10, "max_bins": 255},
+    "cautious": {"learning_rate": 0.02, "max_features": 0.05, "l2_regularization": 20, "max_bins": 32},
+}
+_TREES = 150
 _VALUES = 1_500_000  # rows times signals that a learner sees
 _FEWEST_RUNS = 10  # with fewer, the age is only a row counter
 _FAR = 3  # times the largest distance of a normal row
-TREES = {
-    "max_iter": 150,
-    "learning_rate": 0.05,
-    "max_features": 0.1,
-    "l2_regularization": 20,
-    "min_samples_leaf": 20,
-    "max_bins": 64,
-}
-LINEAR = (WEAR, LEVEL)
-STRENGTH = 0.1
-SKIP = (WEAR,)
 
 
 class Learnt(NamedTuple):
@@ -61,45 +70,53 @@ def fit_risks(
     at = np.concatenate([positive, normal])
     reach = np.quantile(signals[at], [0, 1], axis=0)
     rows, target = signals[at].astype(np.float64), scaled.positive[at]
-    fit = {"linear": _fit_linear, "trees": _fit_trees}
-    learners = {learner for name in names for learner in LEARNERS[name]}
-    learnt = {learner: fit[learner](rows, columns[learner], target, seed) for learner in learners}
-    far = _FAR * max(distance[scaled.normal].max(), 1)
+    learnt = {
+        learner: _fit_trees(rows, columns[learner], target, _BOOSTING[learner], seed)
+        if learner in _BOOSTING
+        else _fit_linear(rows, columns[learner], target)
+        for learner in {learner for name in names for learner in LEARNERS[name]}
+    }
+    far = _FAR * max(distance[calm(scaled)].max(), 1)
     return {name: _arrays([learnt[part] for part in LEARNERS[name]], reach, thinning, far) for name in names}
 
 
 def _columns(scaled: Scaled, width: int, levels: Levels | None) -> dict[str, Int64]:
     every = np.arange(width)
     if not levels:
-        return {"linear": every, "trees": every}
+        return dict.fromkeys(SIGNALS, every)
     age = every[-1:] if (scaled.flags & GAP > 0).sum() >= _FEWEST_RUNS else every[:0]
-
-    def of(*signals: int) -> Int64:
-        wanted = [signal for signal in signals if levels.settles or signal != WEAR]  # else it equals LEVEL
-        return np.concatenate([*(block(every[None], signal)[0] for signal in wanted), age])  # type: ignore[arg-type]
-
+    blocks = every[:-1].reshape(-1, scaled.rows.shape[1])
     return {
-        "linear": of(*LINEAR),
-        "trees": of(*[s for s in (NOW, WEAR, SHIFT, ROUGHNESS, JUMP, LEVEL) if s not in SKIP]),
+        learner: np.append(
+            blocks[[s for s in signals if levels.settles or s != WEAR]], age
+        )  # else it is LEVEL
+        for learner, signals in SIGNALS.items()
     }
 
 
-def _fit_linear(rows: Float64, columns: Int64, target: Bool, seed: int) -> Learnt:
+def _fit_linear(rows: Float64, columns: Int64, target: Bool) -> Learnt:
     """On whitened signals, so that wear shows even where the load moves the sensors far more."""
     centre = rows[:, columns].mean(axis=0)
     centred = rows[:, columns] - centre
     whiten = whitening(centred.T @ centred / len(rows), 1e-5, 1e-4)
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        fitted = LogisticRegression(C=STRENGTH, random_state=seed).fit(centred @ whiten, target)
+        fitted = LogisticRegression(C=0.1).fit(centred @ whiten, target)
     weights, no_trees = np.zeros(rows.shape[1]), np.zeros((0, LEAVES))
     weights[columns] = whiten @ fitted.coef_[0]
     bias = fitted.intercept_[0] - centre @ weights[columns]
     return Learnt(bias, weights, no_trees.astype(np.int64), no_trees, no_trees)
 
 
-def _fit_trees(rows: Float64, columns: Int64, target: Bool, seed: int) -> Learnt:
+def _fit_trees(
+    rows: Float64, columns: Int64, target: Bool, options: Mapping[str, float], seed: int
+) -> Learnt:
     boosted = HistGradientBoostingClassifier(
-        **{"max_depth": DEPTH, **TREES}, max_leaf_nodes=None, early_stopping=False, random_state=seed
+        max_iter=_TREES,
+        max_depth=DEPTH,
+        max_leaf_nodes=None,
+        early_stopping=False,
+        random_state=seed,
+        **options,
     )
     return export_trees(boosted.fit(rows[:, columns], target), columns, rows.shape[1])
 

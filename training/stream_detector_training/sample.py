@@ -82,9 +82,11 @@ def thinned(indexes: Int64, most: int) -> Int64:
 
 
 def timeline_of(rows: Table, horizon: int | None, records: bool) -> Timeline:
+    """A row that --where skips may be an event, but is not judged."""
+    skipped, label = rows["status"] == Status.SKIPPED, rows["label"]
     if records:
-        return Timeline.of_records(rows["label"])
-    return Timeline.of(rows["slot"], rows["time"], rows["label"], horizon)
+        return Timeline.of_records(label & ~skipped).without(skipped)
+    return Timeline.of(rows["slot"], rows["time"], label, horizon).without(skipped)
 
 
 def stream_blocks(slots: Int32, counts: Int64 | int) -> tuple[Int64, Int64]:
@@ -115,10 +117,12 @@ def bounded(sample: Sample, timeline: Timeline) -> Sample:
         blocks = with_their_events(blocks, timeline) if whole else blocks
     sizes = np.bincount(blocks, sample.usable)
     order = np.random.default_rng(0).permutation(np.flatnonzero(sizes))
-    eventful = order[np.bincount(blocks, ~sample.normal)[order] > 0]
+    eventful = order[np.bincount(blocks, sample.positive)[order] > 0]
     chosen = np.zeros(len(sizes), np.bool_)
     chosen[eventful[sizes[eventful].cumsum() <= room // 2]] = True
     rest = order[~chosen[order]]
     chosen[rest[sizes[rest].cumsum() <= room - sizes[chosen].sum()]] = True
-    idle = ~sample.usable & sample.normal & ~np.roll(sample.usable, 1)  # one row of a stoppage stands for all
+    idle = ~(
+        sample.usable | sample.rows["label"] | np.roll(sample.usable, 1)
+    )  # one row stands for a stoppage
     return sample.only(chosen[blocks] & ~idle)

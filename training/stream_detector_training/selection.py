@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from stream_detector.arrays import Float32
 from stream_detector.errors import UserError
 from stream_detector_training.evaluation.events import Timeline
@@ -12,13 +14,17 @@ from stream_detector_training.preparing import Prepared
 from stream_detector_training.progress import Progress
 from stream_detector_training.risk import LEARNERS
 from stream_detector_training.sample import timeline_of
-from stream_detector_training.split import Split
+from stream_detector_training.split import FOLDS, Split
 from stream_detector_training.validation import FEWEST_EVENTS, can_learn, cross_fit, cross_fit_errors
 
 if TYPE_CHECKING:
     from stream_detector_training.autoencoder import Trainer
 
-_CLEAR_GAIN = 0.03
+_HANDICAP = {
+    "distance": -0.01,
+    "lstm": 0.05,
+    "pca": 0.05,
+}  # a raw error knows nothing of a stream's own level
 _NAMES = {"distance": "the distance from normal", "lstm": "the LSTM error", "pca": "the PCA error"} | {
     name: f"a risk learnt from the labels ({name})" for name in LEARNERS
 }
@@ -50,11 +56,11 @@ def select(
     if trainer and (labelled or wanted == "lstm"):
         scores["lstm"] = cross_fit_errors(sample, split, trainer, plan.lookback, progress)
     if wanted == "risk":
-        name, why = max(LEARNERS, key=lambda name: _merit(scores[name], timeline)), "as asked"
+        name, why = max(LEARNERS, key=lambda name: _merit(scores[name], timeline, split)), "as asked"
     elif wanted != "auto":
         name, why = wanted, "as asked"
     elif learns:
-        name = _best(scores, timeline)
+        name = _best(scores, timeline, split)
         why = (
             f"{'as nothing did clearly better' if name == 'distance' else 'which did best'} on held-out rows"
         )
@@ -66,15 +72,21 @@ def select(
     return Selected(name, scores, f"The score is {_NAMES[name]}, {why}.")
 
 
-def _merit(score: Float32, timeline: Timeline) -> float:
-    """Average precision tells good scores apart; ROC AUC is steadier when all are weak."""
-    curve = Curve.of(score[timeline.judged], timeline.positive[timeline.judged])
-    return curve.average_precision + curve.roc_auc
+def _merit(score: Float32, timeline: Timeline, split: Split) -> float:
+    """Average precision tells good scores apart; ROC AUC is steadier when all are weak.
+
+    Folds are judged apart, since their models differ in what score they call normal.
+    """
+    folds = (timeline.judged & (split.fold == fold) for fold in range(FOLDS))
+    curves = [Curve.of(score[rows], timeline.positive[rows]) for rows in folds]
+    mixed = [curve for curve in curves if curve.true[-1:].any() and curve.false[-1:].any()]
+    weights = np.array([curve.true[-1] for curve in mixed])
+    return float(
+        weights @ [curve.average_precision + curve.roc_auc for curve in mixed] / max(weights.sum(), 1)
+    )
 
 
-def _best(scores: dict[str, Float32], timeline: Timeline) -> str:
-    """The distance cannot overfit the labels and sees faults that they lack, so another must beat it clearly."""
-    merits = {name: _merit(score, timeline) for name, score in scores.items()}
-    best = max(merits, key=merits.__getitem__)
-    beats_chance = ranking_intervals(timeline, scores[best], 0).roc_auc.low > 0.5
-    return best if beats_chance and merits[best] > merits["distance"] + _CLEAR_GAIN else "distance"
+def _best(scores: dict[str, Float32], timeline: Timeline, split: Split) -> str:
+    """The distance cannot overfit the labels, so another score must beat it and chance too."""
+    best = max(scores, key=lambda name: _merit(scores[name], timeline, split) - _HANDICAP.get(name, 0))
+    return best if ranking_intervals(timeline, scores[best], 0).roc_auc.low > 0.5 else "distance"

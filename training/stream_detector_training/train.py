@@ -20,6 +20,7 @@ from stream_detector_training.evaluation.seen import remember
 from stream_detector_training.fitting import Plan, fit
 from stream_detector_training.giveaways import giveaways
 from stream_detector_training.held_out import RIVALS, HeldOut
+from stream_detector_training.normal import calm
 from stream_detector_training.preparing import prepare
 from stream_detector_training.progress import Progress, quietly
 from stream_detector_training.scaler import with_fault_limits
@@ -72,8 +73,12 @@ def train_on(
     found |= {"settings": training.model_dump(mode="json"), "pca_sweep": fitted.pca.sweep}
     if schema.time_kind == "date":
         found["history_end"] = int(history.rows.time.max()) / TICKS
+    scaled, score = sample.scaled(fitted.sensors, plan.lookback), selected.scores[selected.name]
+    score[scaled.windows.scored[scaled.normal & ~calm(scaled)]] = (
+        np.nan
+    )  # a wild value must not set the threshold
     if trainer:
-        trained = trainer.fit(sample.scaled(fitted.sensors, plan.lookback), progress)
+        trained = trainer.fit(scaled, progress)
         arrays |= trained.arrays
         found |= {"loss": trained.loss, "autoencoder": autoencoder.model_dump(mode="json")}
     manifest = Manifest(
@@ -89,7 +94,7 @@ def train_on(
     rivals = {
         name: score for name, score in selected.scores.items() if name in RIVALS and np.any(sample.positive)
     }
-    arrays |= HeldOut(manifest, sample.rows, selected.scores[selected.name], rivals).to_arrays()
+    arrays |= HeldOut(manifest, sample.rows, score, rivals).to_arrays()
     arrays |= with_fault_limits(fitted.sensors, sample).to_arrays() | dict(remember(schema, history.rows))
     return calibrate(Model(manifest, arrays), alerting)
 

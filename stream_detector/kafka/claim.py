@@ -23,7 +23,7 @@ class Checkpoint(msgspec.Struct, frozen=True, omit_defaults=True):
     model: Blob
     snapshot: Blob
     start: int  # the input offset at which the snapshot was taken
-    resets: int  # requests before this offset of the catalogue are in the snapshot
+    resets: int  # requests before this offset of the catalogue have been dealt with
     silences: Blob | None = None
     unsent: Blob | None = None  # alerts that no replay would give, and that may not be published yet
 

@@ -98,6 +98,7 @@ class Member:
                 if not claim.replaying and claim.position > claim.checkpoint.start:
                     self._checkpoints.settle(claim, snapshot=True)
             self._checkpoints.commit()
+            self._checkpoints.store.outbox.flush()
 
     def start_over(self, reason: object) -> None:
         """Drop all that is not committed. Each partition is then restored from its last commit."""

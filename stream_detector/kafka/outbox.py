@@ -20,10 +20,11 @@ log = logging.getLogger(__name__)
 MAX_VALUE_BYTES = 900_000
 """With a key and headers, this fits a broker's default limit on a message."""
 
+_ONLY_ERRORS = "delivery.report.only.error"
 _DEFAULTS = {
     "linger.ms": 0,
     "queue.buffering.max.kbytes": 16_384,
-    "delivery.report.only.error": True,
+    _ONLY_ERRORS: True,
     "message.timeout.ms": 0,  # an outage of any length is waited out
 }
 _FIXES = {
@@ -56,7 +57,7 @@ class Outbox:
         self._notices = Notices(log)
         self._failures: list[tuple[KafkaError, str]] = []
         self._properties = {**_DEFAULTS, **properties, "on_delivery": self._on_delivery}
-        self._fixed: dict[str, Any] = {"acks": "all"}
+        self._fixed = {"acks": "all", "transactional.id": None, _ONLY_ERRORS: self._properties[_ONLY_ERRORS]}
         self._producer = new_producer(connection, self._properties, self._fixed)
 
     def send(self, topic: str, value: bytes | str | None, key: bytes | str | None, **options: Any) -> None:

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from stream_detector.errors import UserError
@@ -22,6 +22,7 @@ from stream_detector.settings.metrics import Monitoring
 
 log = logging.getLogger(__name__)
 
+_SPAWN = multiprocessing.get_context("spawn")
 _RESTART_SECONDS = 5.0
 """A worker is started no more often than this."""
 
@@ -33,53 +34,53 @@ def run_alone(job: Job, monitoring: Monitoring) -> None:
 
 
 def supervise(job: Job, monitoring: Monitoring) -> None:
-    """Start the workers, and start again any that dies. An error of the user's stops them all."""
-    context, team, stopping = (
-        multiprocessing.get_context("spawn"),
-        Team(job.running.workers),
-        threading.Event(),
-    )
-    refusals, refuse = context.Pipe(duplex=False)
-    processes: dict[int, BaseProcess] = {}
-    started = dict.fromkeys(range(job.running.workers), -_RESTART_SECONDS)
+    team, stopping = Team(job.running.workers), threading.Event()
+    posts = [_Post(job, monitoring, team, number) for number in range(job.running.workers)]
     _on_stop_signal(stopping.set)
     try:
         with serving(team, monitoring):
             while not stopping.is_set():
-                for number, process in list(processes.items()):
-                    if not process.is_alive():
-                        if refusals.poll():
-                            raise UserError(refusals.recv())
-                        log.warning(
-                            "Worker %d exited with code %s and is started again.", number, process.exitcode
-                        )
-                        del processes[number]
-                for number in started.keys() - processes.keys():
-                    if time.monotonic() > started[number] + _RESTART_SECONDS:
-                        arguments = (
-                            job,
-                            monitoring,
-                            number,
-                            team.seat(number),
-                            refuse,
-                            logging.root.handlers[0].formatter,
-                        )
-                        processes[number] = context.Process(target=_supervised, args=arguments)
-                        processes[number].start()
-                        log.info("Worker %d is process %s.", number, processes[number].pid)
-                        started[number] = time.monotonic()
-                wait([process.sentinel for process in processes.values()], timeout=0.2)
+                for post in posts:
+                    post.keep_filled()
+                time.sleep(0.2)
     finally:
-        _stop_all(list(processes.values()))
+        processes = [post.process for post in posts if post.process]
+        for process in processes:
+            process.terminate()
+        deadline = time.monotonic() + 2 * GRACE_SECONDS
+        for process in processes:
+            process.join(max(deadline - time.monotonic(), 0))
+            process.kill()
 
 
-def _stop_all(processes: list[BaseProcess]) -> None:
-    for process in processes:
-        process.terminate()
-    deadline = time.monotonic() + 2 * GRACE_SECONDS
-    for process in processes:
-        process.join(max(deadline - time.monotonic(), 0))
-        process.kill()
+class _Post:
+    """The place of one worker, which is started again when it dies.
+
+    An error of the user's in the first worker stops them all. In a replacement it is only logged: an
+    outage or a bad model file, which running workers bear, must not bring them down.
+    """
+
+    def __init__(self, job: Job, monitoring: Monitoring, team: Team, number: int) -> None:
+        self.process: BaseProcess | None = None
+        self._job, self._monitoring, self._team, self._number = job, monitoring, team, number
+        self._refusals, self._refuse = _SPAWN.Pipe(duplex=False)
+        self._starts, self._next_start = 0, 0.0
+
+    def keep_filled(self) -> None:
+        if self.process and not self.process.is_alive():
+            refusal = self._refusals.recv() if self._refusals.poll() else ""
+            if refusal and self._starts == 1:
+                raise UserError(refusal)
+            ending = f"exited with code {self.process.exitcode} and is started again. {refusal}".rstrip()
+            log.warning("Worker %d %s", self._number, ending)
+            self.process = None
+        if not self.process and time.monotonic() >= self._next_start:
+            seat, log_format = self._team.seat(self._number), logging.root.handlers[0].formatter
+            arguments = (self._job, self._monitoring, self._number, seat, self._refuse, log_format)
+            self.process = _SPAWN.Process(target=_supervised, args=arguments)
+            self.process.start()
+            self._starts, self._next_start = self._starts + 1, time.monotonic() + _RESTART_SECONDS
+            log.info("Worker %d is process %s.", self._number, self.process.pid)
 
 
 def _supervised(

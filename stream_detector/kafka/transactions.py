@@ -68,7 +68,8 @@ class TransactionalOutbox(Outbox):
             try:
                 for call in calls:
                     call(_CALL_SECONDS)
-                outcome.set_result(producer.begin_transaction())
+                producer.begin_transaction()
+                outcome.set_result(None)
             except Exception as error:
                 outcome.set_exception(error)
 

@@ -77,3 +77,17 @@ def test_supervisor_serves_its_workers_as_one_and_replaces_one_that_dies(plant):
     assert team.stop() == 0
     assert by_id(plant.alerts()) == ROWS.alerts(plant.model)
     assert team.log().count("Stopped.") == 2
+
+
+def test_killed_supervisor_leaves_no_worker_behind(embedded, plant_on):
+    team = plant_on(embedded).process("--workers=2")
+    wait_for(lambda: team.log().count("reads group") == 2, why=team.log)
+    team.close()
+    wait_for(lambda: team.log().count("Stopped.") == 2, why=team.log)
+
+
+@pytest.mark.parametrize(("damage", "words"), [(None, "Cannot read the model"), (-9, "is a damaged model")])
+def test_unusable_model_is_one_clear_sentence(embedded, plant_on, cli, damage, words):
+    plant = plant_on(embedded)
+    plant.path.write_bytes(plant.model.to_bytes()[:damage]) if damage else plant.path.unlink()
+    assert words in cli(*plant.arguments(), "--metrics-port=0", ok=False).stderr.splitlines()[-1]

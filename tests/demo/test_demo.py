@@ -5,7 +5,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from stream_detector.demo.model import SHIPPED
+from stream_detector.demo.model import SHIPPED, train_afresh
 from stream_detector.demo.plant import DEMO_SEED, history
 from stream_detector.demo.show import DAYS
 from stream_detector.model.model import Model
@@ -52,6 +52,13 @@ def test_keep_running_serves_metrics_until_ctrl_c():
             assert (demo.communicate()[1], demo.returncode) == ("", 0)
         finally:
             demo.kill()
+
+
+def test_training_afresh_gives_a_model_that_reads_what_the_shipped_one_does(monkeypatch):
+    monkeypatch.setattr("stream_detector.demo.model.TRAINING_DAYS", 2)
+    fresh, shipped = train_afresh(), Model.load(SHIPPED)
+    assert (fresh.schema, fresh.manifest.horizon) == (shipped.schema, shipped.manifest.horizon)
+    assert fresh.id != shipped.id
 
 
 def test_save_model_writes_the_shipped_model(cli, tmp_path):

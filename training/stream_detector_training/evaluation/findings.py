@@ -11,6 +11,8 @@ from stream_detector_training.evaluation.wording import counted, duration, numbe
 
 FEW_EVENTS: Final = 10
 
+_NO_EVENTS = "No row is labelled as an event, so only false alarms can be counted."
+_NO_LABELS = "Without labels (--label or --events) no alert can be called right or false."
 _LEFT_OUT = {
     "trained_on": "that the model was trained on, which only warmed the state",
     "before_since": "before --since, which only warmed the state",
@@ -61,13 +63,9 @@ def verdict(summary: Summary) -> Verdict:
     alarms = counted(int(outcome.false.sum()), noun)
     share = f"{percent(outcome.alerting_share)} of the {'records' if test.model.schema.columns.records else 'time'}"
     if not summary.curves:
-        why = "No row is labelled as an event" if test.labelled else "Without labels (--label or --events)"
-        rest = (
-            ", so only false alarms can be counted."
-            if test.labelled
-            else " no alert can be called right or false."
+        return Verdict(
+            "plain", f"Raised {alarms}, and alerted for {share}.", _NO_EVENTS if test.labelled else _NO_LABELS
         )
-        return Verdict("plain", f"Raised {alarms}, and alerted for {share}.", why + rest)
     headline = (
         f"{caught(summary).capitalize()} {outcome.warned.sum():,} of {counted(len(outcome.warned), 'event')}"
     )
@@ -87,7 +85,7 @@ def verdict(summary: Summary) -> Verdict:
 
 def measures(summary: Summary) -> list[Line]:
     rate, unit, labelled = summary.exposure[1], rate_unit(summary), summary.test.labelled
-    records = summary.test.model.schema.columns.records
+    extent = "Records" if summary.test.model.schema.columns.records else "Time"
     positive = "in a horizon" if summary.test.horizon else "of an event"
     when = "within their horizon and before them" if summary.test.horizon else "while they lasted"
     alarms = (
@@ -98,19 +96,9 @@ def measures(summary: Summary) -> list[Line]:
     described = [
         ("warned_share", f"Events {caught(summary)}", percent, f"An alert was firing {when}."),
         alarms,
-        (
-            "alerting_share",
-            f"{'Records' if records else 'Time'} alerting",
-            percent,
-            "Rows on which an alert was firing.",
-        ),
+        ("alerting_share", f"{extent} alerting", percent, "Rows on which an alert was firing."),
         ("above_share", "Rows above the threshold", percent, "Before the alert policy."),
-        (
-            "precision",
-            "Precision",
-            _score,
-            f"Of the rows above the threshold, those {positive}.",
-        ),
+        ("precision", "Precision", _score, f"Of the rows above the threshold, those {positive}."),
         ("recall", "Recall", _score, f"Of the rows {positive}, those above the threshold."),
         ("average_precision", "Average precision", _score, "Precision, averaged over every level of recall."),
         ("roc_auc", "ROC AUC", _score, f"How often a row {positive} outscores another."),
@@ -131,9 +119,7 @@ def _line(name: str, figure: Figure, shown: Callable[[float], str], meaning: str
 
 
 def _score(value: float) -> str:
-    return (
-        number(value) if isnan(value) or value == 0 else f"{value:.3f}" if value >= 0.01 else f"{value:.2g}"
-    )
+    return f"{value:.3f}" if value >= 0.01 else number(float(f"{value:.2g}"))
 
 
 def leads(summary: Summary) -> list[float]:

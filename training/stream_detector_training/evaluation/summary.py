@@ -138,18 +138,14 @@ def summarise(test: Backtest) -> Summary:
     signals = ["score", *(["lstm_error"] if test.model.network else []), "pca_error"]
     curves = {name: Curve.of(test.rows[name][judged], positive) for name in signals}
     threshold = float(np.float32(test.model.manifest.policy.threshold))
-    spread, base_rate = (
-        ranking_intervals(timeline, test.rows["score"], threshold),
-        positive.sum() / max(len(above), 1),
-    )
+    spread = ranking_intervals(timeline, test.rows["score"], threshold)
+    base_rate = float(positive.sum() / max(len(above), 1))
     precision, recall = precision_recall(above, positive)
     figures |= {
         "warned_share": Figure(warned / events, share_interval(warned, events), chance.warned / events),
-        "precision": Figure(precision, spread.precision, float(base_rate)),
+        "precision": Figure(precision, spread.precision, base_rate),
         "recall": Figure(recall, spread.recall, above_share),
-        "average_precision": Figure(
-            curves["score"].average_precision, spread.average_precision, float(base_rate)
-        ),
+        "average_precision": Figure(curves["score"].average_precision, spread.average_precision, base_rate),
         "roc_auc": Figure(curves["score"].roc_auc, spread.roc_auc, 0.5),
     }
     return Summary(test, outcome, figures, curves, chance.p_value, days)

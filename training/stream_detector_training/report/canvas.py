@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from matplotlib.transforms import Transform, offset_copy
 
-from stream_detector.arrays import Float32, Float64, Int64
+from stream_detector.arrays import Bool, Float32, Float64, Int64
 from stream_detector.model.schema import TimeKind
 from stream_detector.settings.base import TICKS
 from stream_detector_training.evaluation.wording import DAY, number
@@ -111,6 +111,12 @@ def time_axis(axes: Axes, time: Int64, kind: TimeKind, ticks: int = 10) -> Float
     margin = (x.max() - x.min()) / 150 or (1 / 86_400 if kind == "date" else 1)
     axes.set_xlim(x.min() - margin, x.max() + margin)
     return x
+
+
+def plot_rows(axes: Axes, x: Float64, y: Float32 | Float64, gaps: Bool, **style: Any) -> None:
+    """A line that breaks where the stream stopped. `gaps` has a flag for each spacing."""
+    after = np.flatnonzero(gaps) + 1
+    axes.plot(np.insert(x, after, np.nan), np.insert(y, after, np.nan), **style)
 
 
 class ScoreScale(NamedTuple):

@@ -22,8 +22,9 @@ from stream_detector_training.report.canvas import (
     above,
     canvas,
     image,
+    plot_rows,
     time_axis,
-)  # fmt: skip
+)
 
 _RIGHT, _FALSE = 3, 2
 _SENSORS = 3
@@ -46,17 +47,11 @@ def closeups(summary: Summary, batches: Batches) -> list[Closeup]:
     actual, expected = explain(test, wanted, batches)
     found = []
     for (episode, alert), rows in zip(episodes, around, strict=True):
-        (tone, fate), lines, charts = _fate(summary, episode), wanted.searchsorted(rows), []
+        tone, fate = _fate(summary, episode)
+        start, lines, charts = summary.outcome.start[episode], wanted.searchsorted(rows), []
         for sensor in alert.sensors[:_SENSORS]:
             column = test.model.schema.sensors.index(sensor.name)
-            drawn = _sensor(
-                test,
-                rows,
-                actual[lines, column],
-                expected[lines, column],
-                summary.outcome.start[episode],
-                tone,
-            )
+            drawn = _sensor(test, rows, actual[lines, column], expected[lines, column], start, tone)
             charts.append(Chart(sensor.name, _reading(sensor.value, sensor.expected, sensor.share), drawn))
         found.append(Closeup(alert, tone, fate, charts))
     return found
@@ -88,10 +83,8 @@ def _around(summary: Summary, episode: int) -> Int64:
     reach = int(np.clip(2 * (stop - start), *_ROWS))
     rows = np.arange(max(start - reach, 0), min(min(stop, start + reach) + reach // 6, len(test.rows)))
     run = test.timeline.begins[rows].cumsum()
-    near = (
-        np.abs(test.rows["time"][rows] - test.rows["time"][start])
-        <= 3 * reach * test.model.manifest.timing.gap
-    )
+    time = test.rows["time"]
+    near = np.abs(time[rows] - time[start]) <= 3 * reach * test.model.manifest.timing.gap
     close: Int64 = rows[(run == run[start - rows[0]]) & near]
     return close
 
@@ -103,19 +96,14 @@ def explain(test: Backtest, rows: Int64, batches: Batches) -> tuple[Float64, Flo
     """
     model, numbers = test.model, test.rows["number"][rows]
     names = {test.names[stream] for stream in np.unique(test.rows["stream"][rows])}
-    found, engine, done = (
-        np.full((2, len(rows), len(model.schema.sensors)), np.nan, np.float32),
-        Engine(model),
-        0,
-    )
+    found = np.full((2, len(rows), len(model.schema.sensors)), np.nan, np.float32)
+    engine, done = Engine(model), 0
     logging.disable(logging.WARNING)  # the reader has already had its say on these files
     try:
         for batch in batches() if len(rows) else ():
             own = np.flatnonzero(np.array([*(name in names for name in batch.names), False])[batch.stream])
-            results, here = (
-                engine.process(batch[own], explain=True),
-                (numbers >= done) & (numbers < done + len(batch)),
-            )
+            results = engine.process(batch[own], explain=True)
+            here = (numbers >= done) & (numbers < done + len(batch))
             for side, values in enumerate((results.actual, results.expected)):
                 found[side, here] = np.asarray(values)[own.searchsorted(numbers[here] - done)]
             done += len(batch)
@@ -127,7 +115,7 @@ def explain(test: Backtest, rows: Int64, batches: Batches) -> tuple[Float64, Flo
 
 
 def _reading(value: float | None, expected: float | None, share: float) -> str:
-    read, due = (number(None) if v is None else f"{v:,.5g}" for v in (value, expected))
+    read, due = (number(None) if v is None else f"{v:,.6g}" for v in (value, expected))
     return f"Read {read}, expected {due}; blame {percent(share)}"
 
 
@@ -139,17 +127,12 @@ def _sensor(test: Backtest, rows: Int64, actual: Float64, expected: Float64, sta
     first, last = np.flatnonzero(episode)[[0, -1]]
     axes.axvspan(x[first], x[min(last + 1, len(x) - 1)], color=colour, alpha=0.22, linewidth=0)
     axes.axvline(x[first], color=colour, linewidth=1)
-    axes.plot(x, expected, color=GREY, linewidth=1.2, linestyle=(0, (3, 2)))
-    axes.plot(x, actual, color=BLUE, linewidth=1.3)
+    gaps = np.diff(own["time"]) > test.model.manifest.timing.gap
+    plot_rows(axes, x, expected, gaps, color=GREY, linewidth=1.2, linestyle=(0, (3, 2)))
+    plot_rows(axes, x, actual, gaps, color=BLUE, linewidth=1.3)
     events = x[np.isin(rows, test.timeline.events)]
     axes.plot(
-        events,
-        np.ones(len(events)),
-        "v",
-        color=INK,
-        markersize=5.5,
-        transform=above(axes),
-        clip_on=False,
+        events, np.ones(len(events)), "v", color=INK, markersize=5.5, transform=above(axes), clip_on=False
     )
     axes.locator_params("y", nbins=4)
     axes.yaxis.set_major_formatter("{x:,.6g}")
@@ -162,13 +145,7 @@ def _record(test: Backtest, alert: Alert) -> list[Chart]:
     for sensor in alert.sensors[:_SENSORS]:
         axes, column = canvas(THIRD, 56, top=4, bottom=22), test.model.schema.sensors.index(sensor.name)
         axes.set_position((0.05, 0.4, 0.88, 0.55))
-        axes.plot(
-            [sensors.low[column], sensors.high[column]],
-            [0, 0],
-            color="#d5dbe2",
-            linewidth=9,
-            solid_capstyle="butt",
-        )
+        axes.hlines(0, sensors.low[column], sensors.high[column], color="#d5dbe2", linewidth=9, zorder=1)
         value, expected = np.array([sensor.value, sensor.expected], float).clip(-1e30, 1e30)
         axes.plot(expected, 0, "o", markersize=8, color=GREY, fillstyle="none")
         axes.plot(value, 0, "o", markersize=8, color=BLUE)

@@ -22,7 +22,7 @@ from stream_detector_training.report.canvas import (
     canvas,
     image,
     legend,
-)  # fmt: skip
+)
 from stream_detector_training.report.tradeoff import sweep
 
 SIGNALS = {"score": ("Score", BLUE), "lstm_error": ("LSTM error", VIOLET), "pca_error": ("PCA error", AMBER)}
@@ -65,7 +65,7 @@ def _trade_off(summary: Summary) -> Chart:
     axes.set(xlabel=f"False alarms {findings.rate_unit(summary)}", ylabel=f"Events, of {events:,}")
     axes.set(xlim=(0, 1.3 * max(*rates, by_luck[0], 10 / exposure)), ylim=(0, events * 1.04))
     legend(axes)
-    caption = "What a looser or tighter budget would have bought. Set one with calibrate, and judge it on other rows."
+    caption = "What a looser or tighter budget would have bought. Set one with calibrate --false-alarms."
     return Chart(f"Events {caught} against false alarms", caption, image(axes))
 
 
@@ -135,6 +135,4 @@ def _now(axes: Axes, x: float, y: float, label: str = "This model") -> None:
 
 def _thinned(curve: Curve) -> Int64:
     """The points at which recall first reaches each of a few hundred levels."""
-    return np.unique(curve.true.searchsorted(np.linspace(1, curve.true[-1], _POINTS))).clip(
-        max=len(curve.true) - 1
-    )
+    return np.unique(curve.true.searchsorted(np.linspace(1, curve.true[-1], _POINTS)))

@@ -6,16 +6,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from pydantic import BaseModel, Field, ValidationError
 
 from stream_detector.model.model import Model
-from stream_detector_training.report.canvas import (
-    AMBER,
-    BLUE,
-    DASHED,
-    GREY,
-    Chart,
-    canvas,
-    image,
-    legend,
-)
+from stream_detector_training.report.canvas import AMBER, BLUE, DASHED, GREY, Chart, canvas, image, legend
 
 
 class _Loss(BaseModel):

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stream_detector.arrays import Int64
 from stream_detector.engine.results import shown_time
+from stream_detector.inputs.batch import DEFAULT_STREAM
 from stream_detector_training.evaluation import findings
 from stream_detector_training.evaluation.backtest import Batches
 from stream_detector_training.evaluation.summary import Summary
@@ -42,11 +43,8 @@ class Stream(NamedTuple):
 
 def render(summary: Summary, batches: Batches, model_name: str, data_names: Sequence[str]) -> str:
     test, records = summary.test, summary.test.model.schema.columns.records
-    scale, kinds = (
-        ScoreScale.of(test.rows["score"], test.model.manifest.policy.threshold),
-        episode_kinds(summary),
-    )
-    streams = [] if records else _streams(summary)
+    scale = ScoreScale.of(test.rows["score"], test.model.manifest.policy.threshold)
+    streams, kinds = [] if records else _streams(summary), episode_kinds(summary)
     with styled():
         charts = {
             "scores": _score_charts(summary, streams, kinds, scale),
@@ -80,7 +78,7 @@ def render(summary: Summary, batches: Batches, model_name: str, data_names: Sequ
         span=_span(summary),
         cards=_cards(summary),
         events=summary.events(LISTED),
-        streams=streams[:LISTED],
+        streams=streams,
     )
 
 
@@ -111,7 +109,7 @@ def _streams(summary: Summary) -> list[Stream]:
 
 def _score_charts(summary: Summary, streams: list[Stream], kinds: Int64, scale: ScoreScale) -> list[Chart]:
     if not streams:
-        return [Chart("Records", "in the order in which they were read", records_chart(summary, scale))]
+        return [Chart("Records", "in the order read; of many, a sample", records_chart(summary, scale))]
     charts, height = [], 260 if len(streams) == 1 else 125
     for stream in sorted(streams[:STREAMS_DRAWN]):
         said = counted(stream.false_alarms, "false alarm" if summary.test.labelled else "alert")
@@ -127,7 +125,10 @@ def _score_charts(summary: Summary, streams: list[Stream], kinds: Int64, scale: 
 
 def _named(summary: Summary, stream: str) -> str:
     """A bare number says little, so 74 becomes "engine 74"."""
-    return f"{summary.test.model.schema.columns.stream} {stream}" if stream.isdigit() else stream
+    column = summary.test.model.schema.columns.stream
+    if not column:
+        return "The machine" if stream == DEFAULT_STREAM else stream
+    return f"{column} {stream}" if stream.isdigit() else stream
 
 
 def _cards(summary: Summary) -> list[Card]:
@@ -135,13 +136,8 @@ def _cards(summary: Summary) -> list[Card]:
     lines, kind = findings.measures(summary), test.model.schema.time_kind
     if summary.curves:
         warned, *lines = lines
-        cards.append(
-            Card(
-                warned.name,
-                f"{outcome.warned.sum():,} of {len(outcome.warned):,}",
-                f"{warned.value}; chance gives {warned.chance}",
-            )
-        )
+        count = f"{outcome.warned.sum():,} of {len(outcome.warned):,}"
+        cards.append(Card(warned.name, count, f"{warned.value}; chance gives {warned.chance}"))
     if findings.lead_times(summary):
         least, median, most = (duration(ticks, kind) for ticks in findings.leads(summary))
         cards.append(

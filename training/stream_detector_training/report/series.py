@@ -25,12 +25,15 @@ from stream_detector_training.report.canvas import (
     above,
     canvas,
     image,
+    plot_rows,
     time_axis,
-)  # fmt: skip
+)
 
 _FLEET_LINES = 200
 _FLEET_NAMES = 36
 _DOTS = 20_000
+_WARNED = {"marker": "v", "markersize": 7, "color": "#075c47", "markeredgecolor": "w", "markeredgewidth": 0.5}
+_MISSED = {"marker": "x", "markersize": 5.5, "color": RED, "markeredgewidth": 1.6}
 _EPISODE_COLOURS = (VIOLET, GREEN, AMBER)  # too late, right, false
 
 
@@ -64,7 +67,7 @@ def score_chart(summary: Summary, rows: slice, kinds: Int64, scale: ScoreScale, 
 
 
 def records_chart(summary: Summary, scale: ScoreScale) -> str:
-    """The range of the scores in the order of reading, with each event and false alarm at its own."""
+    """Each record's score, in the order of reading. Of a kind that is very common, a sample."""
     rows, outcome, axes = summary.test.rows, summary.outcome, _score_axes(summary, scale, 300)
     x = time_axis(axes, (rows["number"] + 1) * TICKS, "counter")
     y = np.nan_to_num(rows["score"], nan=scale.low).clip(scale.low, scale.high)
@@ -92,9 +95,8 @@ def fleet_chart(summary: Summary, kinds: Int64) -> str:
     axes = canvas(WIDE, int(np.clip(12 * lines, 120, 432)) + 34, top=10, bottom=24)
     kind = summary.test.model.schema.time_kind
     x, stream = time_axis(axes, rows["time"], kind), np.append(0, np.cumsum(np.diff(rows["stream"]) != 0))
-    columns = int(
-        np.clip(np.ptp(rows["time"]) // (2 * summary.test.model.manifest.timing.interval), 1, BINS // 2)
-    )
+    intervals = np.ptp(rows["time"]) // summary.test.model.manifest.timing.interval
+    columns = int(np.clip(intervals, 2, BINS)) // 2
     picture = np.zeros((lines, columns), np.int64)
     np.maximum.at(picture, (stream * lines // summary.streams, _cells(x, columns)), kinds + 2)
     colours = ListedColormap(["white", FAINT, *_EPISODE_COLOURS])
@@ -102,13 +104,8 @@ def fleet_chart(summary: Summary, kinds: Int64) -> str:
     extent = (x.min(), max(x.max(), (left + right) / 2 + 1e-6), summary.streams + 0.5, 0.5)
     axes.imshow(picture, colours, vmin=-0.5, vmax=4.5, aspect="auto", interpolation="nearest", extent=extent)
     for warned, at in _events(summary, slice(0, len(rows))):
-        _mark(
-            axes,
-            x[at],
-            stream[at] + 1.0,
-            warned,
-            **({} if len(at) < 200 else {"markersize": 3.5, "rasterized": True}),
-        )
+        crowded = {"markersize": 3.5, "rasterized": True} if len(at) > _FLEET_LINES else {}
+        _mark(axes, x[at], stream[at] + 1.0, warned, **crowded)
     axes.set_xlim(left, right)
     if summary.streams <= _FLEET_NAMES:
         names = [quoted(summary.test.names[code])[1:-1] for code in np.unique(rows["stream"])]
@@ -128,8 +125,7 @@ def _cells(x: Float64, count: int) -> Int64:
 
 def _draw_score(axes: Axes, x: Float64, score: Float32, cell: Int64, gaps: Bool) -> None:
     if len(x) <= 2 * BINS:
-        after = np.flatnonzero(gaps) + 1
-        axes.plot(np.insert(x, after, np.nan), np.insert(score, after, np.nan), color=BLUE, linewidth=1)
+        plot_rows(axes, x, score, gaps, color=BLUE, linewidth=1)
         return
     least, most = np.full((2, BINS), np.nan, np.float32)
     np.fmin.at(least, cell, score)
@@ -152,15 +148,4 @@ def _events(summary: Summary, rows: slice) -> list[tuple[bool, Int64]]:
 
 
 def _mark(axes: Axes, x: Float64, y: Float64, warned: bool, **style: Any) -> None:
-    shape = (
-        {
-            "marker": "v",
-            "color": "#075c47",
-            "markeredgecolor": "white",
-            "markeredgewidth": 0.5,
-            "markersize": 7,
-        }
-        if warned
-        else {"marker": "x", "color": RED, "markeredgewidth": 1.6}
-    )
-    axes.plot(x, y, **{"linestyle": "", "markersize": 5.5, "clip_on": False, **shape, **style})
+    axes.plot(x, y, linestyle="", clip_on=False, **((_WARNED if warned else _MISSED) | style))

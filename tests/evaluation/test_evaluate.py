@@ -136,6 +136,13 @@ def test_verdict_tells_real_warnings_from_luck(model):
     assert sum(detail.startswith("No better than chance") for detail in details) >= 18
 
 
+def test_headline_gives_away_an_alarm_that_never_stops():
+    model = make_model(horizon=20, label="failed", policy={"threshold": 1e-9, "release": 0, "debounce": 1})
+    assert findings.verdict(evaluated(model, history())[0]).headline.endswith(
+        "alerting for 100% of the time."
+    )
+
+
 def test_interleaving_streams_changes_no_figure(model):
     rows = pl.concat([history(), history(machine="b", seed=1)])
     assert repr(figures(model, rows)) == repr(figures(model, rows.sort("time", maintain_order=True)))

@@ -71,7 +71,7 @@ def verdict(summary: Summary) -> Verdict:
     )
     if test.horizon and len(outcome.lead):
         headline += f", typically {duration(leads(summary)[1], test.model.schema.time_kind)} ahead"
-    headline += f", with {alarms}."
+    headline += f", while alerting for {share}." if _stays_on(summary) else f", with {alarms}."
     by_luck = number(round(figures["warned_share"].chance * len(outcome.warned), 1))
     luck = f"alerting at random for {share} would have {caught(summary)} {by_luck}"
     luck += f" (p = {summary.p_value:.2g})."
@@ -81,6 +81,11 @@ def verdict(summary: Summary) -> Verdict:
     if figures["roc_auc"].interval.low > 0.5:
         detail += " The score itself does beat chance, so try another threshold with the calibrate command."
     return Verdict("bad", headline, detail)
+
+
+def _stays_on(summary: Summary) -> bool:
+    """Whether alerts are on far longer than the events call for."""
+    return bool(summary.outcome.alerting_share > 0.25 + summary.test.timeline.positive.mean())
 
 
 def measures(summary: Summary) -> list[Line]:
@@ -161,7 +166,7 @@ def notes(summary: Summary) -> list[str]:
         )
     if test.sensor_faults:
         said.append(f"Not in the figures: {counted(test.sensor_faults, 'sensor_fault alert')}.")
-    if summary.outcome.alerting_share > 0.25 + timeline.positive.mean():
+    if _stays_on(summary):
         said.append("Alerts stay on for much of the time, which makes lead times long and false alarms few.")
     if 0 < len(timeline.events) < FEW_EVENTS:
         said.append(

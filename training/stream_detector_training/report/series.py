@@ -32,8 +32,14 @@ from stream_detector_training.report.canvas import (
 _FLEET_LINES = 200
 _FLEET_NAMES = 36
 _DOTS = 20_000
-_WARNED = {"marker": "v", "markersize": 7, "color": "#075c47", "markeredgecolor": "w", "markeredgewidth": 0.5}
-_MISSED = {"marker": "x", "markersize": 5.5, "color": RED, "markeredgewidth": 1.6}
+_WARNED: Any = {
+    "marker": "v",
+    "markersize": 7,
+    "color": "#075c47",
+    "markeredgecolor": "w",
+    "markeredgewidth": 0.5,
+}
+_MISSED: Any = {"marker": "x", "markersize": 5.5, "color": RED, "markeredgewidth": 1.6}
 _EPISODE_COLOURS = (VIOLET, GREEN, AMBER)  # too late, right, false
 
 

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint faults docs demo-model speed pins
 
 demo: .venv/serving  ## Stream a simulated plant through the worker
 	$(BIN)/stream-detector demo
@@ -15,6 +15,20 @@ lint: .venv/development  ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+faults: .venv/development  ## Put workers on Apache Kafka through 100 faults, in each delivery mode
+	$(BIN)/python -m tests.kafka.faults --faults 100
+	$(BIN)/python -m tests.kafka.faults --faults 100 --delivery exactly-once
+
+docs: .venv/serving  ## Rewrite the pages that derive from the code
+	$(BIN)/python docs/generate.py
+
+demo-model: .venv/development  ## Train the shipped model again
+	$(BIN)/stream-detector demo --train --save-model stream_detector/demo/plant.model
+
+speed: .venv/development .venv-quix/installed  ## Measure speed beside the peers; DATA is the public data's folder
+	$(INSTALL) --editable '.[bench]'
+	$(BIN)/python -m benchmarks.speed --data '$(DATA)'
 
 pins:  ## Pin the newest versions in constraints.txt; needs uv
 	uv pip compile --quiet --upgrade --all-extras --no-header --no-annotate pyproject.toml -o constraints.txt
@@ -29,3 +43,9 @@ $(BIN)/pip:
 .venv/development: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[train,avro,dev]'
 	touch $@ .venv/serving
+
+# Quix Streams needs an older Kafka client than ours.
+.venv-quix/installed:
+	$(PYTHON) -m venv .venv-quix
+	.venv-quix/bin/pip install --quiet quixstreams==3.28.1 $(shell grep ^onnxruntime== constraints.txt)
+	touch $@

@@ -77,7 +77,10 @@ class Format:
         try:
             yield _split(body[_SIZES.size :], length)
         except (ValueError, OverflowError, RecursionError, msgspec.DecodeError) as error:
-            cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+            cause = str(error)
+            if isinstance(error, ValidationError):
+                first = error.errors()[0]
+                cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
             raise UserError(f"{place} is a damaged {self.noun}: {quoted(cause)}. Use a good copy.") from error
 
 

@@ -72,7 +72,8 @@ services:
     <<: *stream-detector
     # The empty profile is always on. With your own model the plant stays off: its rows are not that model's.
     profiles: ["${STREAM_DETECTOR_MODEL:+plant}"]
-    command: [simulate, --brokers, "kafka:19092", --topic, sensors, --speed, "120"]
+    # In this run a pump fails within the first few minutes.
+    command: [simulate, --brokers, "kafka:19092", --topic, sensors, --speed, "240", --seed, "3"]
 
   prometheus:
     image: prom/prometheus:v3.13.1

@@ -36,10 +36,17 @@ def settings_page():
             commands_of[group].append(f"`{name}`")
     sections = [INTRODUCTION]
     for group, commands in commands_of.items():
-        lines = [f"## {inspect.getdoc(group)}: {', '.join(commands)}", "", "| option | meaning |", "| --- | --- |"]
+        lines = [
+            f"## {inspect.getdoc(group)}: {', '.join(commands)}",
+            "",
+            "| option | meaning |",
+            "| --- | --- |",
+        ]
         for name, key in keys(group).items():
             field = group.model_fields[name]
-            meaning = f"{field.description} {shown_default(field)}".strip().replace("|", r"\|").replace("<", r"\<")
+            meaning = (
+                f"{field.description} {shown_default(field)}".strip().replace("|", r"\|").replace("<", r"\<")
+            )
             lines.append(f"| `{flag(key)}` | {meaning} |")
         sections.append("\n".join(lines) + "\n")
     return "\n".join(sections)

@@ -38,7 +38,7 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
         settings = load_settings(list(groups.values()), flags, config)
         function(**arguments, **dict(zip(groups, settings, strict=True)))
 
-    command.__doc__ = function.__doc__
+    command.__doc__, command.__annotations__ = function.__doc__, {}
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return command
 
@@ -61,7 +61,7 @@ def _option(name: str, field: FieldInfo, group: type[Settings]) -> inspect.Param
     option = typer.Option(
         spelling,
         help=f"{field.description} {shown_default(field)}".strip(),
-        metavar=None if field.annotation is bool else _metavar(field.annotation),
+        metavar="" if field.annotation is bool else _metavar(field.annotation),
         show_default=False,
         rich_help_panel=inspect.getdoc(group),
     )

@@ -10,6 +10,7 @@ import polars as pl
 from confluent_kafka import Message
 
 from stream_detector.arrays import Bool, Float64
+from stream_detector.engine.rows import FAILS, match
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch
 from stream_detector.inputs.messages import Decoded, Decoder
@@ -64,7 +65,11 @@ def examine(model: Model, message_format: MessageFormat, messages: list[Message]
         rows, plan = joined(batches), decoder.plan
         lines += _streams(model, plan, seen, rows, batches)
         lines += _times(model, plan, seen, rows)
-        lines += _sensors(model, plan, seen, rows)
+        running = rows[np.flatnonzero(~_skipped(model, rows))]
+        if len(running) < len(rows):
+            heading = "Skipped" if len(running) else "Problem"
+            lines.append((heading, f"{len(rows) - len(running):,} rows fail the model's --where."))
+        lines += _sensors(model, plan, seen, running if len(running) else rows)
         usable = (np.isfinite(rows.values).sum(axis=1) > 0) & (True if rows.tag is None else rows.tag >= 0)
         if not model.schema.columns.records:
             usable &= (rows.stream != NO_STREAM) & (
@@ -75,6 +80,16 @@ def examine(model: Model, message_format: MessageFormat, messages: list[Message]
     return findings + (problems or [("Result", "The messages fit the model.")]), bool(
         usable.any()
     ) and _TOO_FAST not in problems
+
+
+def _skipped(model: Model, rows: Batch) -> Bool:
+    sensors, skipped = model.schema.sensors, np.zeros(len(rows), bool)
+    for comparison in model.schema.columns.comparisons:
+        if comparison.column not in sensors:
+            skipped |= match(comparison, rows.extras[comparison.column]) == FAILS
+        elif rows.tag is None:
+            skipped |= match(comparison, rows.values[:, sensors.index(comparison.column)]) == FAILS
+    return skipped
 
 
 def _latest(connection: Connection, topic: str) -> list[Message]:

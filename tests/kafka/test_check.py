@@ -93,3 +93,10 @@ def test_with_one_tag_a_message_a_tag_that_never_comes_is_missing(model):
     assert ("Missing", '"temperature"') in lines
     assert ("Extra", "5 readings of tags that the model lacks") in lines
     assert problems(model, messages_of(values), tag_from="tag", field={"temperature": "TT-1"}) == ("", True)
+
+
+def test_a_stopped_machine_is_no_problem_when_the_model_skips_it():
+    model = make_model(["pressure", "temperature"], interval=60, where="pressure>10")
+    rows = [*readings()[:5], *readings(pressure=0)[5:]]
+    assert problems(model, messages_of(rows)) == ("", True)
+    assert "--where" in problems(model, messages_of(rows[5:]))[0]

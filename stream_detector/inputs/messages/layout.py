@@ -64,9 +64,11 @@ class Layout:
         self._is_sensor = [path in self._sensors for path in members]
         # Eight bytes a cell, so that rows can be viewed as floats. `?` takes any cell that is not a sensor's.
         self._row = struct.Struct("".join("d" if wanted else "?7x" for wanted in self._is_sensor))
-        self._sensor_cells = _chooser(np.flatnonzero(self._is_sensor).tolist())
+        chosen = np.flatnonzero(self._is_sensor).tolist()
+        self._sensor_cells = itemgetter(run) if (run := _as_slice(chosen)) else itemgetter(*chosen)
         places = {path: place for place, path in enumerate(members)}
-        self._places = np.array([places[path] if path else 0 for path in match.sensors], np.intp)
+        self._places = [places[path] if path else 0 for path in match.sensors]
+        self._run = _as_slice(self._places)
         self._lacking = np.flatnonzero([path is None for path in match.sensors])
 
     def read(self, documents: Sequence[Document]) -> Read:
@@ -99,12 +101,14 @@ class Layout:
             table[np.ix_(loose_rows, self._is_sensor)] = self._numbers(loose_cells).reshape(
                 len(loose_rows), -1
             )
-        values = table.take(self._places, axis=1)
+        values = table[:, self._run].copy() if self._run else table.take(self._places, axis=1)
         if len(self._lacking):
             values[:, self._lacking] = np.nan
-        bare = np.logical_and.reduce(np.isnan(values), axis=1)
+        bare = np.isnan(values[:, 0])
         if loose_rows:
             bare[loose_rows] = False
+        if bare.any():
+            bare[bare] = np.isnan(values[bare]).all(axis=1)
         if bare.any():  # JSON has no NaN, so these have no sensor's field at all
             left = sorted(left + np.delete(np.arange(len(documents)), left)[bare].tolist())
             return Read(values[~bare], list(compress(labels, ~bare)), left)
@@ -150,10 +154,10 @@ class Layout:
         return lambda row: astuple(inner(row)), self._members[parent]
 
 
-def _chooser(places: list[int]) -> Callable[[tuple[Cell, ...]], tuple[Cell, ...]]:
+def _as_slice(places: list[int]) -> slice | None:
+    """Neighbours in order are much quicker to take at once."""
     first = places[0] if places else 0
-    run = range(first, first + len(places))
-    return itemgetter(slice(run.start, run.stop)) if places == list(run) else itemgetter(*places)
+    return slice(first, first + len(places)) if places == list(range(first, first + len(places))) else None
 
 
 def _outside_envelope(paths: Sequence[Path]) -> set[Path]:

@@ -73,14 +73,14 @@ class ApacheKafka:
         self._java = ["java", *jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{jars()}/*"]
         self._process = None
         plain, controller, tls = (f"127.0.0.1:{port}" for port in free_ports(3))
-        self.brokers, self.secure_brokers = plain, tls
+        self.brokers, self.secure_brokers, self._controller = plain, tls, f"CONTROLLER://{controller}"
         listeners = f"PLAINTEXT://{plain}" + (f",SASL_SSL://{tls}" if secure else "")
         properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"{listeners},CONTROLLER://{controller}",
+            "listeners": f"{listeners},{self._controller}",
             "advertised.listeners": listeners,
             "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
             "log.dirs": self.folder / "data",
@@ -94,6 +94,7 @@ class ApacheKafka:
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
             "broker.heartbeat.interval.ms": 500,
+            "controlled.shutdown.enable": "false",  # there is no other broker to hand over to
             "log.cleaner.dedupe.buffer.size": 8 << 20,
             "log.cleaner.backoff.ms": 2000,
             "num.network.threads": 2,
@@ -130,6 +131,8 @@ class ApacheKafka:
 
     def start(self):
         """Returns when it answers."""
+        if self._process:
+            self._fence_last_run()
         log = self.folder / "server.log"
         with log.open("ab") as output:
             command = [*self._java, "kafka.Kafka", str(self._properties)]
@@ -145,6 +148,29 @@ class ApacheKafka:
             time.sleep(0.2)
         self.stop(kill=True)
         raise AssertionError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+
+    def _fence_last_run(self):
+        """Run the controller alone until it has noticed that the broker is gone, as a cluster's would.
+
+        A broker that is back sooner coordinates transactions while its partitions lose their leader. Kafka
+        then skips their commit and abort markers, which leaves readers blocked or shows them aborted messages.
+        """
+        alone = {
+            "process.roles": "controller",
+            "listeners": self._controller,
+            "advertised.listeners": self._controller,
+            "broker.session.timeout.ms": 600,
+        }
+        verbose = "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.controller=info"
+        command = ["java", verbose, *self._java[1:], "kafka.Kafka", str(self._properties)]
+        for key, value in alone.items():
+            command += ["--override", f"{key}={value}"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as controller:
+            fenced = any("Fencing broker" in line for line in controller.stderr)
+            time.sleep(0.3)
+            controller.terminate()
+            controller.communicate()
+        assert fenced, "Kafka's controller did not start."
 
     def stop(self, *, kill=False):
         if self._process:

@@ -11,14 +11,17 @@ import numpy as np
 import polars as pl
 
 from stream_detector import Detector
+from stream_detector.demo.plant import history
+from stream_detector.settings.training import Alerting
 from stream_detector_training.calibration import calibrate
 from stream_detector_training.evaluation.events import Timeline
 from stream_detector_training.evaluation.ranking import average_precision, precision_recall, roc_auc
 from stream_detector_training.evaluation.warned import judge
-from stream_detector.settings.training import Alerting
 
-SCORERS = ("score", "lstm_error", "pca_error", "chance")
-BUDGETS = ("0.01%", "0.1%", "1%")
+ERRORS = ("lstm_error", "pca_error")
+SCORERS = ("score", *ERRORS, "with_lstm", "chance")
+BUDGETS = ("0.1%", "0.5%", "1%")
+_LSTM_POWER = 0.2  # "with_lstm" is the score times this power of the LSTM error
 
 read = partial(pl.read_csv, infer_schema_length=None)
 
@@ -26,14 +29,16 @@ read = partial(pl.read_csv, infer_schema_length=None)
 def scored(model, frame):
     """Every scorer's value for each row, -inf where it has none, and the engine's other columns."""
     table = Detector(model).process(frame).scores
-    scores = {name: table[name].fill_null(-np.inf).to_numpy() for name in SCORERS[:-1]}
+    scores = {name: table[name].fill_null(-np.inf).to_numpy() for name in ("score", *ERRORS)}
+    if table["lstm_error"].count():
+        scores["with_lstm"] = scores["score"] * table["lstm_error"].fill_null(1).to_numpy() ** _LSTM_POWER
     flags = {name: table[name].fill_null(False).to_numpy() for name in ("above", "alerting")}
     return scores | flags | {"chance": np.random.default_rng(len(frame)).random(len(frame))}
 
 
 def ranked(measure, scores, timeline):
     positive = timeline.positive[timeline.judged]
-    known = [name for name in SCORERS if np.isfinite(scores[name]).any()]
+    known = [name for name in SCORERS if np.isfinite(scores.get(name, np.nan)).any()]
     return {name: measure(scores[name][timeline.judged], positive) for name in known}
 
 
@@ -84,12 +89,26 @@ def papermill(data, train):
 
 def cmapss(name, engines, data, train):
     table = read(data / f"cmapss/{name}.csv.gz")
-    history, test = table.filter(pl.col("engine") <= engines), table.filter(pl.col("engine") > engines)
-    model = train(history, time="cycle", stream="engine", label="failed", horizon=30)
+    earlier, test = table.filter(pl.col("engine") <= engines), table.filter(pl.col("engine") > engines)
+    model = train(earlier, time="cycle", stream="engine", label="failed", horizon=30)
     timeline = shifted(test["failed"], 30, test["engine"])
     return {"average precision": ranked(average_precision, scored(model, test), timeline)} | budgets(
         model, test, timeline
     )
+
+
+def plant(_, train):
+    """The demo's simulated plant: two weeks to train on, and two more from another seed."""
+    columns = {"time": "time", "stream": "pump", "label": "failure", "where": "speed_rpm>0"}
+    model, test = (
+        train(history(14, 0).drop("cause"), horizon=60, **columns),
+        history(14, 1).sort("pump", "time"),
+    )
+    timeline = shifted(test["failure"], 60, test["pump"].rank("dense")).without(
+        test["speed_rpm"].to_numpy() <= 0
+    )
+    ranking = ranked(average_precision, scored(model, test), timeline)
+    return {"average precision": ranking} | budgets(model, test, timeline)
 
 
 def cardfraud(data, train):
@@ -117,7 +136,7 @@ def skab(data, train):
         scores = scored(train(table[:400], time="datetime", ignore="anomaly,changepoint"), table)
         faulty.append(table["anomaly"].to_numpy()[400:] > 0)
         above["score"].append(scores["above"][400:])
-        for name in SCORERS[1:-1]:
+        for name in ERRORS:
             above[name].append(scores[name][400:] > np.quantile(scores[name][:400], 0.99))
     above, faulty = {name: np.concatenate(parts) for name, parts in above.items()}, np.concatenate(faulty)
     above["chance"] = np.random.default_rng(0).permutation(above["score"])
@@ -171,4 +190,5 @@ PROTOCOLS = {
     "skab": skab,
     "tep": tep,
     "smd": smd,
+    "plant": plant,
 }

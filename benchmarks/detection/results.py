@@ -3,8 +3,15 @@
 import json
 import re
 import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from stream_detector.atomic import atomic_write
+
+Data = Annotated[Path, typer.Argument(help="Folder of the public data sets.")]
+Keep = Annotated[Path | None, typer.Option(help="Folder that keeps finished runs, to resume from.")]
 
 
 class Results:

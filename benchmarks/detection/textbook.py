@@ -4,7 +4,6 @@ python -m benchmarks.detection.textbook DATA
 """
 
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import polars as pl
@@ -12,7 +11,7 @@ import typer
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.detection.results import Results
+from benchmarks.detection.results import Data, Keep, Results
 from stream_detector.model.pca import Pca
 from stream_detector.settings.sources import load_settings
 from stream_detector.settings.training import Autoencoder, Training
@@ -68,13 +67,7 @@ def lstm_on_papermill(data, seed):
     return {"roc_auc": auc, "parameters": trainer.keras_model.count_params()}
 
 
-def main(
-    data: Annotated[Path, typer.Argument(help="Folder of the public data sets.")],
-    seeds: int = 5,
-    keep: Annotated[
-        Path | None, typer.Option(help="Folder that keeps finished runs, to resume from.")
-    ] = None,
-):
+def main(data: Data, seeds: int = 5, keep: Keep = None):
     pca_on_cardfraud(data)
     results = Results(keep)
     runs = [results.get(f"textbook-lstm {seed}", lstm_on_papermill, data, seed) for seed in range(seeds)]

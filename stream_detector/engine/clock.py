@@ -7,7 +7,7 @@ import numpy as np
 from stream_detector.arrays import Float64
 from stream_detector.engine.rows import FAILS, MATCHES, RESET, Table
 from stream_detector.engine.status import Status
-from stream_detector.model.decision import GAP, START
+from stream_detector.model.decision import GAP, RESUMED, START
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.settings.base import TICKS
 
@@ -132,6 +132,8 @@ def admit(
         elif row.status == Status.SCORED.value:
             if not clock.running:
                 row.flags |= START | GAP
-            elif clock.broken or not 0 <= spacing <= gap:
+            elif clock.broken:
+                row.flags |= GAP | RESUMED
+            elif not 0 <= spacing <= gap:
                 row.flags |= GAP
             clock.running, clock.broken = True, False

@@ -36,7 +36,8 @@ def report(
             alerts += episodes.resolve_all(slot, moment, "reset" if reset[i] else "skipped")
         if change[i] == FIRES:
             line = windows.scored.searchsorted(i)
-            alerts.append(episodes.fire(slot, moment, decided.expected[line], decided.blame[line]))
+            expected = decided.expected(slice(line, line + 1))[0]
+            alerts.append(episodes.fire(slot, moment, expected, decided.blame[line]))
         elif change[i] == RECOVERS:
             alerts += episodes.resolve(slot, SCORE, moment, "recovered")
         for sensor, faulty in faults.get(i, ()):

@@ -74,7 +74,7 @@ class Results:
         self.lstm_error[at] = found.lstm_error
         self.missing += found.windows.missing
         if self.expected is not None and self.actual is not None:
-            self.expected[at], self.actual[at] = decided.expected[:, : len(self.missing)], found.rows
+            self.expected[at], self.actual[at] = decided.expected(slice(None)), found.rows
 
     @property
     def above(self) -> Bool:

@@ -23,7 +23,7 @@ ROW = np.dtype(
         ("marker", "i8"),  # a hash of the --reset-on value; 0 without one
         ("slot", "i4"),
         ("status", "u1"),
-        ("flags", "u1"),  # the decision's START and GAP, and RESET
+        ("flags", "u1"),  # the decision's FLAGS, and RESET
         ("match", "u1"),  # how it fares under --where
         ("label", "?"),
     ],

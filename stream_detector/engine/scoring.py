@@ -7,7 +7,7 @@ import numpy as np
 from stream_detector.arrays import Float32
 from stream_detector.engine.rows import Table
 from stream_detector.engine.windows import Windows
-from stream_detector.model.decision import GAP, START, Decided
+from stream_detector.model.decision import FLAGS, Decided
 from stream_detector.model.model import Model
 from stream_detector.model.network import Network
 
@@ -40,5 +40,5 @@ def reconstruct(network: Network | None, windows: Windows) -> Reconstructed:
 
 def decide(model: Model, rows: Table, found: Reconstructed, levels: Float32) -> Decided:
     scored = found.windows.scored
-    slots, flags = rows["slot"][scored], rows["flags"][scored] & (START | GAP)
+    slots, flags = rows["slot"][scored], rows["flags"][scored] & FLAGS
     return model.decision.decide(found.rows, found.lstm_error, found.residuals, slots, flags, levels)

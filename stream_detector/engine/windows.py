@@ -9,7 +9,7 @@ from stream_detector.arrays import Bool, Float32, Float64, Int64
 from stream_detector.engine.rows import Table
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT
-from stream_detector.model.decision import GAP, START
+from stream_detector.model.decision import GAP, RESUMED, START
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.sensors import CLIP, NEVER, Sensors
 
@@ -112,7 +112,7 @@ def _build(
             top += kept
         if slot != NO_SLOT and (row.flags or row.status == Status.SKIPPED.value):
             filled[slot] = 0
-            if row.flags != GAP:  # its episodes are closed, so a fault that lasts must fire anew
+            if row.flags & ~RESUMED != GAP:  # its episodes are closed, so a fault that lasts must fire anew
                 still[slot], absent[slot] = 0, 0
         if due or row.status == Status.NO_VALUES.value:
             before = centred if row.flags & START else table[top - 1]

@@ -1,7 +1,6 @@
 """The decision score: one number a row, higher when the row is worse. docs/score.md explains it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -10,14 +9,17 @@ from pydantic import Field
 from stream_detector.arrays import Float32, Int32, UInt8
 from stream_detector.model.container import Arrays, stored
 from stream_detector.model.distance import VIEWS, Distance, remember
-from stream_detector.model.levels import GAP, SIGNALS, START, Habits, Levels, block
+from stream_detector.model.levels import GAP, RESUMED, SIGNALS, START, Habits, Levels, block
 from stream_detector.model.network import Affine
 from stream_detector.model.pca import Pca
 from stream_detector.model.risk import Risk
 from stream_detector.model.schema import Part
 from stream_detector.model.sensors import Sensors
 
-__all__ = ["GAP", "START", "Decided", "Decision", "DecisionSpec"]
+__all__ = ["FLAGS", "GAP", "RESUMED", "START", "Decided", "Decision", "DecisionSpec"]
+
+FLAGS = START | GAP | RESUMED
+"""The row flags that the score heeds."""
 
 
 class DecisionSpec(Part):
@@ -53,10 +55,9 @@ class Decided:
     _rows: Float32
     _now: Float32
 
-    @cached_property
-    def expected(self) -> Float32:
-        """(n, sensors), scaled. Only alerts and reports ask for it."""
-        return self._expectation(self._rows, self._now)
+    def expected(self, lines: slice) -> Float32:
+        """(lines, sensors), scaled. Only alerts and reports ask for it."""
+        return self._expectation(self._rows[lines], self._now[lines])
 
 
 class Decision:
@@ -81,13 +82,15 @@ class Decision:
         lstm_error: Float32,  # (n,) NaN without a full window
         residuals: Float32,  # (n, sensors) the row less its reconstruction; 0 without a full window
         slots: Int32,  # (n,) each row's line of `state`
-        flags: UInt8,  # (n,) START and GAP
+        flags: UInt8,  # (n,) FLAGS
         state: Float32,  # (streams, state_width), updated in place. Records leave it alone.
     ) -> Decided:
         signals = self._levels.follow(rows, slots, flags, state) if self._levels else rows
         views = [block(signals, view) for view in VIEWS] if self._levels else [rows]
         score, blame = self._distance.measure(views)
         pca_error = self._pca.error(rows)
+        if self._levels:
+            score = remember(score, slots, flags, state)
         if self._risk:
             score = self._risk(signals, score)
         elif self._spec.score == "lstm":  # until the window is full, PCA's error stands in, as a mean too
@@ -96,8 +99,6 @@ class Decision:
             blame = np.where(warming[:, None], blame, residuals**2)
         elif self._spec.score == "pca":
             score = pca_error
-        elif self._levels:
-            score = remember(score, slots, flags, state)
         return Decided(score, pca_error, blame, self._expectation, rows, views[0])
 
     def carry(self, state: Float32, old: "Decision", before: Sensors, after: Sensors) -> Float32:

@@ -8,7 +8,7 @@ import numpy as np
 from stream_detector.arrays import Float32, Int32, UInt8
 from stream_detector.model.container import Arrays, stored
 from stream_detector.model.jit import compiled, inlined
-from stream_detector.model.levels import NOW, ROUGHNESS, SHIFT, START, WEAR
+from stream_detector.model.levels import NOW, RESUMED, ROUGHNESS, SHIFT, START, WEAR
 from stream_detector.model.network import Affine
 
 VIEWS: Final = (NOW, WEAR, SHIFT, ROUGHNESS)
@@ -76,7 +76,7 @@ def remember(distance: Float32, slots: Int32, flags: UInt8, state: Float32) -> F
     """
     out = np.empty_like(distance)
     for i in range(len(distance)):
-        memory = np.float32(0) if flags[i] & START else state[slots[i], -1]
+        memory = np.float32(0) if flags[i] & (START | RESUMED) else state[slots[i], -1]
         memory += (min(distance[i], _MEMORY_CAP) - memory) / _MEMORY_ROWS
         state[slots[i], -1] = memory
         out[i] = distance[i] + _MEMORY_SHARE * (memory - distance[i])

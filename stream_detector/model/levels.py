@@ -1,7 +1,6 @@
 """Each stream's levels, and the signals that say how a row stands against them."""
 
-from dataclasses import dataclass, fields
-from typing import Any, Final, Self
+from typing import Any, Final, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,8 @@ START: Final = 1
 """Row flag: the stream is new or was reset, so its state starts again from zeros."""
 GAP: Final = 2
 """Row flag: the window was cleared before this row. START implies it."""
+RESUMED: Final = 8
+"""Row flag: the rows before it were skipped, as while a machine is stopped. It implies GAP."""
 
 SIGNALS: Final = 6
 NOW: Final = 0  # the row less the reference level
@@ -35,37 +36,41 @@ _ONE, _ZERO = np.float32(1), np.float32(0)
 
 _BLOCKS: Final = 7
 _REFERENCE, _VOTES, _PREVIOUS, _FAST, _RECENT, _WEAR, _ROUGHNESS = range(_BLOCKS)
-_SEEN, _AGE = -2, -1
-"""A stream's state is _BLOCKS blocks with a column a sensor, and two counts. Levels count from the reference."""
+_SEEN, _AGE, _SETTLES = -3, -2, -1
+"""A stream's state is _BLOCKS blocks with a column a sensor, and three numbers. Levels count from the reference."""
 
 
-@dataclass(frozen=True)
-class Habits:
-    """How each sensor moved within a stream in training. Every array has the shape (sensors,) and is scaled."""
+class Habits(NamedTuple):
+    """How each sensor moved within a stream in training, in scaled units."""
 
-    spread: Float32  # its standard deviation
-    step: Float32  # its mean change from one row to the next
-    tolerance: Float32  # the recent level does not follow a larger shift
+    spread: Float32  # (sensors,) its standard deviation
+    step: Float32  # (sensors,) its mean change from one row to the next
+    tolerance: Float32  # (sensors,) the recent level does not follow a larger shift
+    surprise: Float32  # (sensors, sensors) a settled mean times this is standard normal, for a machine like the rest
+    passing: (
+        Float32  # (sensors, sensors) and that times this is the part of it that will pass, such as the load
+    )
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, count: int) -> Self:
-        return cls(**{f.name: stored(arrays, f"levels/{f.name}", (count,)) for f in fields(cls)})
+        vectors = [stored(arrays, f"levels/{name}", (count,)) for name in ("spread", "step", "tolerance")]
+        matrices = [stored(arrays, f"levels/{name}", (count, count)) for name in ("surprise", "passing")]
+        return cls(*vectors, *matrices)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        return {f"levels/{f.name}": getattr(self, f.name) for f in fields(self)}
+        return {f"levels/{name}": array for name, array in self._asdict().items()}
 
 
 class Levels:
-    """With `settles`, a stream's first rows set its reference. Otherwise the reference is the history's mean."""
+    """A stream's first rows set its reference, with `settles` or after a reset. Else it is the history's mean."""
 
     def __init__(self, habits: Habits, settles: bool) -> None:
         self.habits, self.settles = habits, settles
-        self.state_width = _BLOCKS * len(habits.spread) + 2
+        self.state_width = _BLOCKS * len(habits.spread) + 3
 
     def follow(self, rows: Float32, slots: Int32, flags: UInt8, state: Float32) -> Float32:
         """Advance `state`, of which a line's first `state_width` floats are ours, and return each row's signals."""
-        habits = self.habits
-        return _follow(rows, slots, flags, state, habits.spread, habits.step, habits.tolerance, self.settles)
+        return _follow(rows, slots, flags, state, self.habits, self.settles)
 
     def carry(self, state: Float32, before: Sensors, after: Sensors) -> Float32:
         """Another model's state (streams, state_width), in this model's scale."""
@@ -73,10 +78,8 @@ class Levels:
         blocks = carried[:, :_SEEN].reshape(len(state), _BLOCKS, -1)
         reference = (blocks[:, _REFERENCE] * before.scale + before.centre - after.centre) / after.scale
         blocks[:, _PREVIOUS:] *= before.scale / after.scale
-        if self.settles:
-            blocks[:, _REFERENCE] = reference
-        else:
-            blocks[:, _PREVIOUS:_ROUGHNESS] += reference[:, None]
+        blocks[:, _REFERENCE] = reference * state[:, _SETTLES, None]
+        blocks[:, _PREVIOUS:_ROUGHNESS] += (reference - blocks[:, _REFERENCE])[:, None]
         carried[:, :_SEEN] = blocks.reshape(len(state), -1).clip(-CLIP, CLIP)
         return carried.astype(np.float32)
 
@@ -85,6 +88,14 @@ def block(signals: Float32, signal: int) -> Float32:
     """One signal's columns, (n, sensors)."""
     sensors = (signals.shape[1] - 1) // SIGNALS
     return signals[:, signal * sensors : (signal + 1) * sensors]
+
+
+@inlined
+def _unsettled(votes: Float32) -> bool:
+    count = 0
+    for s in range(len(votes)):
+        count += votes[s] < SETTLING
+    return count > 0
 
 
 @inlined
@@ -149,25 +160,54 @@ def _flush(levels: Float32) -> None:
 
 
 @inlined
-def _advance(
-    row: Float32, flags: int, own: Float32, out: Float32, held: Float32,
-    spread: Float32, step: Float32, tolerance: Float32, settles: bool,
-) -> None:  # fmt: skip
+def _discount(own: Float32, habits: Habits, surprise: Float32) -> None:
+    """Once settled, take out of the reference what was only the load of the moment.
+
+    A machine unlike those in training keeps its mean as it is, since their habits say nothing of it.
+    """
+    k, size = len(surprise), _ZERO
+    for j in range(k):
+        surprise[j] = _ZERO
+        for s in range(k):
+            surprise[j] += own[_REFERENCE * k + s] * habits.surprise[s, j]
+        size += surprise[j] ** 2
+    if size < k + 4 * np.sqrt(2 * k):
+        for s in range(k):
+            passing = _ZERO
+            for j in range(k):
+                passing += surprise[j] * habits.passing[j, s]
+            own[_REFERENCE * k + s] -= passing
+            for level in (_PREVIOUS, _FAST, _RECENT):
+                own[level * k + s] += passing
+
+
+@inlined
+def _restart(own: Float32, flags: int, step: Float32, settles: bool) -> None:
+    """After a stop, the last few rows may be those of a fault that has been repaired. The levels stay."""
+    k = len(step)
+    if flags & START or not own[_SEEN] >= _ONE:
+        was_reset = own[_SEEN] >= _ONE
+        own[:] = _ZERO
+        own[_SETTLES] = settles or was_reset
+    for s in range(k):
+        own[_FAST * k + s], own[_WEAR * k + s], own[_ROUGHNESS * k + s] = own[_RECENT * k + s], _ZERO, step[s]
+
+
+@inlined
+def _advance(row: Float32, flags: int, own: Float32, out: Float32, held: Float32, habits: Habits) -> None:
     """One row of one stream. A block's length is left to the loops that use it."""
     k = len(row)
-    if flags & START or not own[_SEEN] >= _ONE:
-        own[:] = _ZERO
-        for s in range(k):
-            own[_ROUGHNESS * k + s] = step[s]
     own[_SEEN] = seen = min(own[_SEEN] + _ONE, _RECENT_ROWS)
     own[_AGE] = out[-1] = _ZERO if flags & GAP else own[_AGE] + _ONE
     reference, fast = own[_REFERENCE * k :], own[_FAST * k :]
-    if settles:
-        _settle(row, reference, own[_VOTES * k :], spread, step)
-    _depart(row, reference, spread, out[NOW * k :], held)
+    if own[_SETTLES] and _unsettled(own[_VOTES * k : (_VOTES + 1) * k]):
+        _settle(row, reference, own[_VOTES * k :], habits.spread, habits.step)
+        if seen == SETTLING:
+            _discount(own, habits, held)
+    _depart(row, reference, habits.spread, out[NOW * k :], held)
     _smooth(held, fast, _ONE / min(seen, _FAST_ROWS), out[JUMP * k :])
     _wear(held, own[_WEAR * k :], reference, out[WEAR * k :], out[LEVEL * k :])
-    _track(fast, own[_RECENT * k :], tolerance, seen, out[SHIFT * k :])
+    _track(fast, own[_RECENT * k :], habits.tolerance, seen, out[SHIFT * k :])
     rate = _ZERO if flags & GAP else _ONE / _ROUGHNESS_ROWS  # a change across a gap is not roughness
     _roughen(held, own[_PREVIOUS * k :], own[_ROUGHNESS * k :], rate, out[ROUGHNESS * k :])
     _flush(own[_FAST * k : _BLOCKS * k])
@@ -175,12 +215,13 @@ def _advance(
 
 @compiled
 def _follow(
-    rows: Float32, slots: Int32, flags: UInt8, state: Float32,
-    spread: Float32, step: Float32, tolerance: Float32, settles: bool,
-) -> Float32:  # fmt: skip
+    rows: Float32, slots: Int32, flags: UInt8, state: Float32, habits: Habits, settles: bool
+) -> Float32:
     n, k = rows.shape
     signals, held = np.empty((n, SIGNALS * k + 1), np.float32), np.empty(k, np.float32)
     for i in range(n):
-        own = state[slots[i], : _BLOCKS * k + 2]
-        _advance(rows[i], flags[i], own, signals[i], held, spread, step, tolerance, settles)
+        own = state[slots[i], : _BLOCKS * k + 3]
+        if flags[i] & (START | RESUMED) or not own[_SEEN] >= _ONE:
+            _restart(own, flags[i], habits.step, settles)
+        _advance(rows[i], flags[i], own, signals[i], held, habits)
     return signals

@@ -10,6 +10,8 @@ from stream_detector.errors import UserError
 from stream_detector.settings.base import TICKS, Settings, ticks
 
 DEFAULT_BUDGET = "0.1%"
+DEFAULT_WARNING_BUDGET = "0.5%"
+"""With a horizon, rows that warn earlier than it count as normal, and use up part of the budget."""
 
 _BUDGET = re.compile(r"(\d{1,9}(?:\.\d*)?|\.\d+) ?(%|/ ?(?:hour|day|week|month|year))")
 _DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30, "year": 365}
@@ -72,7 +74,7 @@ class Alerting(Settings):
     false_alarms: Annotated[str, AfterValidator(_checked_budget)] | None = Field(
         None,
         description="The budget: a share of normal rows above the threshold, such as 1%, or alerts for each "
-        f"stream, such as 2/day. Default: {DEFAULT_BUDGET}.",
+        f"stream, such as 2/day. Default: {DEFAULT_WARNING_BUDGET} with a horizon, else {DEFAULT_BUDGET}.",
     )
     min_recall: float | None = Field(
         None,

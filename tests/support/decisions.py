@@ -18,7 +18,9 @@ def plain_decision(sensors, records, rng):
         "distance/weights": np.full(len(views), 0.5 / len(views) / sensors),
         "expected/from_others": np.zeros((sensors, sensors)),
         "expected/range": [-3 * ones, 3 * ones],
-        **Habits(ones, _STEP * ones, 1.5 * ones).to_arrays(),
+        **Habits(
+            ones, _STEP * ones, 1.5 * ones, np.eye(sensors) * 40**0.5, np.eye(sensors) / 40**0.5
+        ).to_arrays(),
     }
     spec = DecisionSpec(score="distance", reference="none" if records else "history", components=0)
     return spec, {name: np.array(array, np.float32) for name, array in arrays.items()}

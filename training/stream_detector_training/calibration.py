@@ -8,7 +8,7 @@ from scipy import stats
 from stream_detector.arrays import Float32
 from stream_detector.errors import UserError
 from stream_detector.model.model import Model, Policy
-from stream_detector.settings.training import DEFAULT_BUDGET, Alerting, parse_budget
+from stream_detector.settings.training import DEFAULT_BUDGET, DEFAULT_WARNING_BUDGET, Alerting, parse_budget
 from stream_detector_training.evaluation.wording import number, percent
 from stream_detector_training.held_out import HeldOut
 from stream_detector_training.policies import at_share, policy_at
@@ -16,7 +16,7 @@ from stream_detector_training.verdict import verdict
 
 _ENOUGH = 3  # independent false alarms that the history must have room for, to confirm a budget
 _ALIKE = 32  # neighbouring rows of a stream that count as one, since they score alike
-_USUAL_SPREAD, _USUAL_WEIGHT = 0.55, 100
+_USUAL_SPREAD, _USUAL_WEIGHT = 0.67, 100
 _STRETCHES = 5
 _LOOSEST = 0.5  # the share of normal rows above the lowest threshold that is ever chosen
 
@@ -39,7 +39,9 @@ def calibrate(model: Model, alerting: Alerting) -> Model:
     if alerting.min_recall:
         choice, wanted = _for_recall(held, alerting.min_recall), f"a recall of {alerting.min_recall:g}"
     else:
-        budget = alerting.false_alarms or DEFAULT_BUDGET
+        budget = alerting.false_alarms or (
+            DEFAULT_WARNING_BUDGET if model.manifest.horizon else DEFAULT_BUDGET
+        )
         amount, per_day = parse_budget(budget)
         choice = _for_rate(held, pace, amount) if per_day else _for_share(held, amount)
         wanted = f"a false-alarm budget of {budget}"
@@ -141,6 +143,6 @@ def _bound(held: HeldOut, share: float) -> float:
     middle, upper = np.log(np.quantile(held.normal(held.score), [0.5, 0.9]).astype(np.float64) + 1e-9)
     spread = (upper - middle) / stats.norm.ppf(0.9)
     if kind == "distance" and not held.records:
-        usual = _USUAL_SPREAD / len(held.manifest.inputs.sensors) ** 0.4
-        spread = np.average([spread, usual], weights=[count, _USUAL_WEIGHT])
+        usual = _USUAL_SPREAD / len(held.manifest.inputs.sensors) ** 0.45
+        spread = np.average([min(spread, 2 * usual), usual], weights=[count, _USUAL_WEIGHT])
     return float(np.exp(middle + min(spread * stats.t.isf(min(share, 0.5), count - 1), np.log(1e3))))

@@ -1,15 +1,13 @@
 """Fitting everything but the network on one set of rows."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from stream_detector.arrays import Float32
 from stream_detector.model.decision import Decision, DecisionSpec
-from stream_detector.model.distance import VIEWS, Distance
-from stream_detector.model.levels import block
 from stream_detector.model.sensors import Sensors
 from stream_detector_training.normal import (
     Fitted,
@@ -25,6 +23,7 @@ from stream_detector_training.sample import Sample, Scaled, thinned
 from stream_detector_training.scaler import fit_scaler
 
 _PCA_ROWS = 20_000
+_FAR = (2, 5)  # times the distance of the furthest normal rows: the more, the further they have strayed
 
 
 class Plan(NamedTuple):
@@ -69,17 +68,19 @@ def fit(sample: Sample, plan: Plan, candidates: Collection[str]) -> Fit:
     sensors = fit_scaler(sample)
     scaled = sample.scaled(sensors, plan.lookback)
     if plan.reference == "none":
-        levels, signals, views, shared = None, scaled.rows, [scaled.rows], fit_record_distance(scaled)
+        levels, signals, shared, strays = None, scaled.rows, fit_record_distance(scaled), 0.0
     else:
         levels = fit_levels(scaled, plan.reference == "stream")
         signals = signals_of(scaled, levels)
-        views = [block(signals, view) for view in VIEWS]
-        shared = levels.habits.to_arrays() | fit_stream_distance(scaled, signals, levels)
-    pca, risks = _fit_pca(scaled, plan.components), {}
-    if learners := [name for name in candidates if name in LEARNERS]:
-        distance = Distance(shared, scaled.rows.shape[1], len(views)).measure(views)[0]
-        risks = fit_risks(scaled, signals, levels, distance, learners, plan.seed)
-    return Fit(plan, sensors, pca, shared | {"pca/dropped": pca.dropped}, risks)
+        shared, strays = fit_stream_distance(scaled, signals, levels)
+        shared |= levels.habits.to_arrays()
+    pca = _fit_pca(scaled, plan.components)
+    fitted = Fit(plan, sensors, pca, shared | {"pca/dropped": pca.dropped}, risks={})
+    if not (learners := [name for name in candidates if name in LEARNERS]):
+        return fitted
+    strays = max(strays, fitted.score("distance", scaled)[calm(scaled)].max(), 1)
+    far = strays * float(np.clip(strays, *_FAR))
+    return replace(fitted, risks=fit_risks(scaled, signals, levels, far, learners, plan.seed))
 
 
 def _fit_pca(scaled: Scaled, components: int | None) -> FittedPca:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream_detector.arrays import Bool, Float64
-from stream_detector.errors import quoted
+from stream_detector.errors import listed
 from stream_detector_training.sample import Sample
 
 _ROWS = 20_000
@@ -13,13 +13,19 @@ _FEWEST = 3
 
 
 def giveaways(sample: Sample, sensors: Sequence[str]) -> list[str]:
-    label = sample.rows["label"]
-    labelled, others = sample.readings(label, _ROWS), sample.readings(~label, _ROWS)
+    """Against the events, and against the rows before them, which a column of the time left gives away."""
+    others, telling = sample.readings(sample.normal, _ROWS), set()
+    for marked in (sample.rows["label"], sample.positive):
+        for name, at_events, elsewhere in zip(
+            sensors, sample.readings(marked, _ROWS).T, others.T, strict=True
+        ):
+            if _tells_apart(at_events[~np.isnan(at_events)], elsewhere[~np.isnan(elsewhere)]):
+                telling.add(name)
+    if not telling:
+        return []
     return [
-        f"{quoted(name)} gives the label away: it alone tells the labelled rows from the rest. Unless it is a "
-        "sensor that reads so live, leave it out with --ignore."
-        for name, at_events, elsewhere in zip(sensors, labelled.T, others.T, strict=True)
-        if _tells_apart(at_events[~np.isnan(at_events)], elsewhere[~np.isnan(elsewhere)])
+        f"{listed([name for name in sensors if name in telling])} {'each ' * (len(telling) > 1)}gives the label away: "
+        "it alone tells the events from normal rows. Unless it reads so live, leave it out with --ignore."
     ]
 
 

@@ -1,13 +1,13 @@
 """Learning what normal rows look like: each sensor's habits, the distance's whitening and expected values."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Bool, Float32, Float64, Int64
+from stream_detector.arrays import Bool, Float32, Float64, Int32, Int64
 from stream_detector.model.distance import VIEWS, Distance
 from stream_detector.model.levels import GAP, NOW, ROUGHNESS, SETTLING, SHIFT, WEAR, Habits, Levels, block
 from stream_detector_training.sample import Scaled, thinned
@@ -24,18 +24,20 @@ class View(NamedTuple):
 
 RECIPE = {
     NOW: View(0.2, 1e-4, 100),
-    WEAR: View(0.05, 1e-4, 400),
-    SHIFT: View(0.4, 0.01, 100),
-    ROUGHNESS: View(0.35, 0.7, 0),
+    WEAR: View(0.06, 1e-4, 400),
+    SHIFT: View(0.42, 0.01, 100),
+    ROUGHNESS: View(0.32, 0.7, 0),
 }
 
-EDGE = 0.98  # the quantile of normal rows at which a view's distance is 1
+_EDGE = 0.98  # the quantile of normal rows at which a view's distance is 1
 _ROWS = 20_000
 _FLOOR = 0.02  # spreads: the least that a signal is taken to vary
 _TOLERANCE = 3  # standard deviations of a sensor's shift
 _WILD = 50  # scaled units
 _RARE, _RARELY_SO_FAR = 0.001, 10  # a sensor that spikes more often than this is just spiky
 _AFTERMATH = 60  # rows in which a wild value still shows in the score
+_NEW_MACHINE = 4  # its offset may vary this much more than those in training
+_ODD_PART = 4  # one odd part of the history raises a view's edge at most this many times
 _ERAS = 8
 _DRIFT_POWER = 2.5
 _RECORD_SHRINKAGE, _RECORD_CORE, _RECORD_FLOOR, _RECORD_ROUNDS = 0.6, 0.9, 0.1, 4
@@ -60,31 +62,46 @@ def fit_levels(scaled: Scaled, settles: bool) -> Levels:
     spread = np.where(spread > 1e-6, spread, 1).astype(np.float32)
     later = at[scaled.flags[at] & GAP == 0]
     step = abs(scaled.rows[later] - scaled.rows[later - 1]).sum(axis=0) / max(len(later), 1)
-    free = Habits(spread, step, np.full_like(spread, np.inf))
+    free = Habits(spread, step, np.full_like(spread, np.inf), *_settling(scaled, spread, settles))
     shift = block(signals_of(scaled, Levels(free, settles)), SHIFT)[at]
-    return Levels(replace(free, tolerance=_TOLERANCE * (shift.std(axis=0) + _FLOOR * spread)), settles)
+    tolerance = _TOLERANCE * (shift.std(axis=0) + _FLOOR * spread) / np.sqrt(_present(scaled))
+    return Levels(free._replace(tolerance=tolerance.astype(np.float32)), settles)
+
+
+def _settling(scaled: Scaled, spread: Float32, settles: bool) -> tuple[Float32, Float32]:
+    """A settled mean is the machine's offset plus an error. Bayes' rule says how much of it is the error."""
+    normal = np.flatnonzero(calm(scaled))
+    doubt = _reference_doubt(scaled, normal)
+    means = _stream_means(scaled.rows[normal], scaled.slots[normal])[0]
+    offsets = np.diag(_NEW_MACHINE * means.var(axis=0) * settles)
+    surprise = whitening(doubt + offsets, 1e-6, _FLOOR * spread.astype(np.float64) / np.sqrt(SETTLING))
+    return surprise.astype(np.float32, order="C"), (surprise.T @ doubt).astype(np.float32)
 
 
 def signals_of(scaled: Scaled, levels: Levels) -> Float32:
     return levels.follow(scaled.rows, scaled.slots, scaled.flags, scaled.state(levels.state_width))
 
 
-def fit_stream_distance(scaled: Scaled, signals: Float32, levels: Levels) -> Fitted:
+def fit_stream_distance(scaled: Scaled, signals: Float32, levels: Levels) -> tuple[Fitted, float]:
+    """The arrays, and how far normal rows stray when their part of the history is held out."""
     normal = np.flatnonzero(calm(scaled))
     at, floor = thinned(normal, _ROWS), _FLOOR * levels.habits.spread.astype(np.float64)
-    views = [block(signals, view)[at].astype(np.float64) for view in VIEWS]
     doubt = _reference_doubt(scaled, normal) if levels.settles else 0.0
-    part = np.arange(len(at)) * FOLDS // len(at)
-
-    def fit(rows: Bool) -> list[tuple[Float64, Float64]]:
-        return [_fit_view(name, view[rows], floor, doubt) for name, view in zip(VIEWS, views, strict=True)]
-
-    edges = np.zeros((len(views), len(at)))
-    for held in (part == k for k in range(FOLDS)):
-        for edge, view, fitted in zip(edges, views, fit(~held), strict=True):
-            edge[held] = _measure(fitted, view[held])
-    weights = [RECIPE[name].weight for name in VIEWS] / _edge(edges)
-    return _distance_arrays(fit(part >= 0), weights) | _expectation(views[0], floor)
+    fitted, weights, held_out = [], [], np.zeros(len(at))
+    for name in VIEWS:
+        view = block(signals, name)[at].astype(np.float64)
+        unseen = (view.var(axis=0) + floor**2) * (
+            1 / _present(scaled) - 1
+        )  # a missing sensor only seemed still
+        fit = partial(_fit_view, name, floor=np.sqrt(floor**2 + unseen), doubt=doubt)
+        parts = np.array_split(np.arange(len(view)), FOLDS)
+        held = [_measure(fit(np.delete(view, part, axis=0)), view[part]) for part in parts]
+        edge = min(_edge(np.concatenate(held)), _ODD_PART * float(np.median([_edge(part) for part in held])))
+        fitted.append(fit(view))
+        weights.append(RECIPE[name].weight / edge)
+        held_out += weights[-1] * np.concatenate(held)
+    expectation = _expectation(block(signals, NOW)[at].astype(np.float64), floor)
+    return _distance_arrays(fitted, weights) | expectation, float(np.quantile(held_out, 0.999))
 
 
 def fit_record_distance(scaled: Scaled) -> Fitted:
@@ -97,9 +114,7 @@ def fit_record_distance(scaled: Scaled) -> Fitted:
         fitted = whitening(_moments(core - centre), _RECORD_SHRINKAGE, floor), centre
         distance = _measure(fitted, rows)
         core = rows[distance <= np.quantile(distance, _RECORD_CORE)]
-    return _distance_arrays([fitted], 1 / _edge(distance[None].astype(np.float64))) | _expectation(
-        rows, floor
-    )
+    return _distance_arrays([fitted], [1 / _edge(distance)]) | _expectation(rows, floor)
 
 
 def whitening(covariance: Float64, shrinkage: float, floor: Float64 | float) -> Float64:
@@ -128,7 +143,10 @@ def _reference_doubt(scaled: Scaled, normal: Int64) -> Float64:
     """The covariance of a reference's error: how the mean of a settling period differs from its stream's."""
     rows = _about_stream_means(scaled.rows[normal].astype(np.float64), scaled.slots[normal])
     length = min(SETTLING, len(rows))
-    return _moments(rows[: len(rows) // length * length].reshape(-1, length, rows.shape[1]).mean(axis=1))
+    means = rows[: len(rows) // length * length].reshape(-1, length, rows.shape[1]).mean(axis=1)
+    return (
+        _moments(means) + _moments(rows[:: len(rows) // _ROWS + 1]) / SETTLING
+    )  # few means miss some directions
 
 
 def _expectation(now: Float64, floor: Float64) -> Fitted:
@@ -142,28 +160,39 @@ def _expectation(now: Float64, floor: Float64) -> Fitted:
     }
 
 
-def _about_stream_means(rows: Float64, slots: NDArray[Any]) -> Float64:
+def _stream_means(rows: Float32 | Float64, slots: Int32) -> tuple[Float64, Int64]:
+    """Each stream's mean, and how many rows it has."""
     _, first, counts = np.unique(slots, return_index=True, return_counts=True)
-    return rows - np.repeat(np.add.reduceat(rows, first) / counts[:, None], counts, axis=0)
+    return np.add.reduceat(rows, first, dtype=np.float64) / counts[:, None], counts
+
+
+def _about_stream_means(rows: Float64, slots: Int32) -> Float64:
+    means, counts = _stream_means(rows, slots)
+    return rows - np.repeat(means, counts, axis=0)
 
 
 def _moments(rows: Float64) -> Float64:
     return rows.T @ rows / len(rows)
 
 
-def _edge(distances: Float64) -> Float64:
-    """For each view, (views, n). Normal rows that all coincide still leave some room."""
-    return np.maximum(np.quantile(distances, EDGE, axis=1), 1)
+def _present(scaled: Scaled) -> Float64:
+    """The share of rows in which each sensor had a value."""
+    return np.maximum(1 - scaled.windows.missing / len(scaled.rows), 1e-9)
 
 
-def _distance_arrays(views: Sequence[tuple[Float64, Float64]], weights: Float64) -> Fitted:
+def _edge(distance: Float32) -> float:
+    """Normal rows that all coincide still leave some room."""
+    return max(float(np.quantile(distance, _EDGE)), 1)
+
+
+def _distance_arrays(views: Sequence[tuple[Float64, Float64]], weights: Sequence[float]) -> Fitted:
     return {
         "distance/whiten": np.array([whiten for whiten, _ in views], np.float32),
         "distance/bias": np.array([-centre @ whiten for whiten, centre in views], np.float32),
-        "distance/weights": weights.astype(np.float32),
+        "distance/weights": np.array(weights, np.float32),
     }
 
 
 def _measure(fitted: tuple[Float64, Float64], rows: Float64) -> Float32:
-    distance = Distance(_distance_arrays([fitted], np.ones(1)), rows.shape[1], views=1)
+    distance = Distance(_distance_arrays([fitted], [1]), rows.shape[1], views=1)
     return distance.measure([rows.astype(np.float32)])[0]

@@ -16,8 +16,8 @@ from stream_detector_training.evaluation.events import on_timeline
 from stream_detector_training.evaluation.wording import counted, duration
 from stream_detector_training.sample import Sample, bounded, timeline_of
 
-FEWEST_ROWS = 100
-FEWEST_RECORDS = 50
+FEWEST_ROWS = 50
+FEW_ROWS, FEW_RECORDS = 300, 100
 
 _SPACINGS = 1_000_000
 
@@ -45,6 +45,8 @@ def prepare(history: History, training: Training) -> Prepared:
     whole = Sample(rows, values, timeline.positive, timeline.normal, records)
     _check_size(history, whole, lookback, left_out)
     notes = [f"Rows not used: {left_out}."] if left_out else []
+    if whole.usable.sum() < (enough := FEW_RECORDS if records else FEW_ROWS):
+        notes.append(f"So few rows give only a rough model; train again once there are {enough} or more.")
     if history.rows.label is not None:
         notes += _label_notes(history, whole, len(timeline.events), horizon, timing)
     sample = bounded(whole, timeline)
@@ -85,7 +87,7 @@ def _horizon(history: History, training: Training, timing: Timing) -> int | None
 
 def _check_size(history: History, sample: Sample, lookback: int, left_out: str) -> None:
     usable, normal = int(sample.usable.sum()), int((sample.usable & sample.normal).sum())
-    needed = FEWEST_RECORDS if sample.records else max(FEWEST_ROWS, 10 * lookback)
+    needed = max(FEWEST_ROWS, 10 * lookback)
     if usable < needed:
         fix = "give a longer history" + (" or a shorter --lookback" if 10 * lookback > FEWEST_ROWS else "")
         raise UserError(

@@ -10,9 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from stream_detector.arrays import Bool, Float32, Float64, Int64
-from stream_detector.model.levels import GAP, JUMP, LEVEL, NOW, ROUGHNESS, SHIFT, WEAR, Levels
-from stream_detector.model.risk import DEPTH, LEAVES
-from stream_detector_training.normal import Fitted, calm, whitening
+from stream_detector.model.levels import GAP, JUMP, LEVEL, NOW, ROUGHNESS, SHIFT, START, WEAR, Levels
+from stream_detector.model.trees import DEPTH, LEAVES
+from stream_detector_training.normal import Fitted, whitening
 from stream_detector_training.sample import Scaled
 
 LEARNERS = {
@@ -25,7 +25,7 @@ LEARNERS = {
 
 SIGNALS = {
     "linear": (WEAR, LEVEL),
-    "trees": (NOW, SHIFT, ROUGHNESS, LEVEL),
+    "trees": (NOW, WEAR, SHIFT, ROUGHNESS, LEVEL),
     "cautious": (
         SHIFT,
         ROUGHNESS,
@@ -34,13 +34,13 @@ SIGNALS = {
 }
 
 _BOOSTING = {
-    "trees": {"learning_rate": 0.05, "max_features": 0.2, "l2_regularization": 10, "max_bins": 255},
+    "trees": {"learning_rate": 0.1, "max_features": 0.2, "l2_regularization": 10, "max_bins": 255},
     "cautious": {"learning_rate": 0.02, "max_features": 0.05, "l2_regularization": 20, "max_bins": 32},
 }
 _TREES = 150
 _VALUES = 1_500_000  # rows times signals that a learner sees
 _FEWEST_RUNS = 10  # with fewer, the age is only a row counter
-_FAR = 3  # times the largest distance of a normal row
+_FEWEST_STARTS = 30  # with fewer, a level beside its wear only names the machine
 
 
 class Learnt(NamedTuple):
@@ -57,7 +57,7 @@ def fit_risks(
     scaled: Scaled,
     signals: Float32,
     levels: Levels | None,
-    distance: Float32,
+    far: float,
     names: Collection[str],
     seed: int,
 ) -> dict[str, Fitted]:
@@ -76,7 +76,6 @@ def fit_risks(
         else _fit_linear(rows, columns[learner], target)
         for learner in {learner for name in names for learner in LEARNERS[name]}
     }
-    far = _FAR * max(distance[calm(scaled)].max(), 1)
     return {name: _arrays([learnt[part] for part in LEARNERS[name]], reach, thinning, far) for name in names}
 
 
@@ -86,12 +85,9 @@ def _columns(scaled: Scaled, width: int, levels: Levels | None) -> dict[str, Int
         return dict.fromkeys(SIGNALS, every)
     age = every[-1:] if (scaled.flags & GAP > 0).sum() >= _FEWEST_RUNS else every[:0]
     blocks = every[:-1].reshape(-1, scaled.rows.shape[1])
-    return {
-        learner: np.append(
-            blocks[[s for s in signals if levels.settles or s != WEAR]], age
-        )  # else it is LEVEL
-        for learner, signals in SIGNALS.items()
-    }
+    many = levels.settles and (scaled.flags & START > 0).sum() >= _FEWEST_STARTS
+    usable = {learner: [s for s in signals if many or s != LEVEL] for learner, signals in SIGNALS.items()}
+    return {learner: np.append(blocks[signals], age) for learner, signals in usable.items()}
 
 
 def _fit_linear(rows: Float64, columns: Int64, target: Bool) -> Learnt:

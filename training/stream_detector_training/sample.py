@@ -10,7 +10,7 @@ from stream_detector.arrays import Bool, Float32, Float64, Int32, Int64, UInt8
 from stream_detector.engine.rows import Table
 from stream_detector.engine.status import Status
 from stream_detector.engine.windows import Windows, build_windows, window_layout
-from stream_detector.model.levels import GAP, START
+from stream_detector.model.decision import FLAGS, GAP, START
 from stream_detector.model.sensors import Sensors
 from stream_detector_training.evaluation.events import Timeline
 
@@ -67,9 +67,12 @@ class Sample:
         rows, layout = self.rows.copy(), window_layout(self.values.shape[1], lookback)
         rows["slot"] = 0 if self.records else (np.diff(rows["slot"], prepend=-1) != 0).cumsum()
         state = {name: np.zeros(rows["slot"].max(initial=0) + 1, kind) for name, kind in layout.items()}
+        rows["status"][rows["status"] == Status.NO_VALUES] = (
+            Status.MERGED
+        )  # it says nothing of any one sensor
         windows = build_windows(rows, self.values, sensors, lookback, state)
         at = windows.scored
-        flags = rows["flags"][at] & (START | GAP)
+        flags = rows["flags"][at] & FLAGS
         table = windows.table[windows.ends]
         return Scaled(windows, table, rows["slot"][at], flags, self.normal[at], self.positive[at])
 

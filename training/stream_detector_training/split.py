@@ -12,6 +12,8 @@ from stream_detector_training.sample import Sample, stream_blocks, with_their_ev
 
 FOLDS: Final = 5
 
+_WARM_UP = 1000
+
 
 @dataclass(frozen=True)
 class Split:
@@ -42,11 +44,19 @@ class Split:
     def hold_out(self, folds: Collection[int]) -> tuple[Bool, Bool]:
         """The rows to fit on, and the rows to judge on."""
         held = np.isin(self.fold, list(folds))
-        place = np.arange(len(held)) + self.stream * self.margin  # streams lie a margin apart
-        taken = place[held]
-        near = taken.searchsorted(place + self.margin, "right") > taken.searchsorted(place - self.margin)
-        return ~near, held
+        return ~self._near(held, self.margin, self.margin), held
 
-    def streams_of(self, held: Bool) -> Bool:
-        """All rows of the streams that hold these rows. The others among them only warm the state."""
-        return np.isin(self.stream, self.stream[held])
+    def warmed(self, held: Bool) -> Bool:
+        """These rows, and some before them in their streams, which only warm the state.
+
+        Not all before them: the stream would settle on the very reference that the model was fitted with.
+        """
+        return self._near(held, before=_WARM_UP, after=0)
+
+    def _near(self, held: Bool, before: int, after: int) -> Bool:
+        place = np.arange(len(held)) + self.stream * max(
+            before, after
+        )  # streams lie out of reach of each other
+        taken = place[held]
+        near: Bool = taken.searchsorted(place + before, "right") > taken.searchsorted(place - after)
+        return near

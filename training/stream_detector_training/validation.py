@@ -48,7 +48,7 @@ def cross_fit(
     for fold in range(FOLDS):
         progress("Scoring held-out rows", fold, FOLDS)
         training, held = split.hold_out([fold])
-        fitted, needed = fit(_training_part(sample, training), plan, candidates), split.streams_of(held)
+        fitted, needed = fit(_training_part(sample, training), plan, candidates), split.warmed(held)
         scaled = sample.only(needed).scaled(fitted.sensors, plan.lookback)
         at = np.flatnonzero(needed)[scaled.windows.scored]
         for name, score in scores.items():

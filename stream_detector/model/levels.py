@@ -143,12 +143,13 @@ def _roughen(held: Float32, previous: Float32, roughness: Float32, rate: np.floa
 
 
 @inlined
-def _track(fast: Float32, recent: Float32, tolerance: Float32, seen: np.float32, shift: Float32) -> None:
+def _track(fast: Float32, recent: Float32, habits: Habits, seen: np.float32, shift: Float32) -> None:
     """The recent level stands still while a sensor is far from it, unless the sensor is on its way back."""
-    rate, young = _ONE / seen, seen <= SETTLING
+    rate, spread, tolerance = _ONE / seen, habits.spread, habits.tolerance
     for s in range(len(tolerance)):
         shift[s] = fast[s] - recent[s]
-        follows = young | (abs(shift[s]) < tolerance[s]) | (abs(fast[s]) < abs(recent[s]))
+        starting = (seen <= SETTLING) & (abs(fast[s]) < _AGREEMENT * spread[s])
+        follows = starting | (abs(shift[s]) < tolerance[s]) | (abs(fast[s]) < abs(recent[s]))
         recent[s] += (rate if follows else _ZERO) * shift[s]
 
 
@@ -207,7 +208,7 @@ def _advance(row: Float32, flags: int, own: Float32, out: Float32, held: Float32
     _depart(row, reference, habits.spread, out[NOW * k :], held)
     _smooth(held, fast, _ONE / min(seen, _FAST_ROWS), out[JUMP * k :])
     _wear(held, own[_WEAR * k :], reference, out[WEAR * k :], out[LEVEL * k :])
-    _track(fast, own[_RECENT * k :], habits.tolerance, seen, out[SHIFT * k :])
+    _track(fast, own[_RECENT * k :], habits, seen, out[SHIFT * k :])
     rate = _ZERO if flags & GAP else _ONE / _ROUGHNESS_ROWS  # a change across a gap is not roughness
     _roughen(held, own[_PREVIOUS * k :], own[_ROUGHNESS * k :], rate, out[ROUGHNESS * k :])
     _flush(own[_FAST * k : _BLOCKS * k])

@@ -99,7 +99,10 @@ def test_a_change_in_the_reset_column_closes_the_episode_and_starts_afresh():
 
 
 def test_a_reset_by_name_does_the_same():
-    model, batch = make_model(), make_batch(stepped(end=300))
+    model, batch = (
+        make_model(reset_on="service"),
+        make_batch(stepped(end=300), extras={"service": ["7"] * 400}),
+    )
     engine = Engine(model)
     engine.process(batch[:300])
     assert engine.reset("never seen") == []

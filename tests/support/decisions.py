@@ -9,7 +9,7 @@ _STEP = 1.13
 _VIEWS = [(0, 1), (0, 0.21), (0, 0.45), (_STEP, 0.38)]  # the mean and standard deviation of each
 
 
-def plain_decision(sensors, records, rng):
+def plain_decision(sensors, records, settles):
     views, ones = _VIEWS[: 1 if records else None], np.ones(sensors, np.float32)
     arrays = {
         "pca/dropped": np.eye(sensors),
@@ -22,5 +22,7 @@ def plain_decision(sensors, records, rng):
             ones, _STEP * ones, 1.5 * ones, np.eye(sensors) * 40**0.5, np.eye(sensors) / 40**0.5
         ).to_arrays(),
     }
-    spec = DecisionSpec(score="distance", reference="none" if records else "history", components=0)
+    spec = DecisionSpec(
+        score="distance", reference="none" if records else "stream" if settles else "history", components=0
+    )
     return spec, {name: np.array(array, np.float32) for name, array in arrays.items()}

@@ -83,7 +83,7 @@ def make_model(
     names = tuple(f"s{i}" for i in range(sensors)) if isinstance(sensors, int) else tuple(sensors)
     count, rng, records = len(names), np.random.default_rng(seed), columns.get("records", False)
     layers = () if records else layers or lstm_layers(count)
-    spec, arrays = plain_decision(count, records, rng)
+    spec, arrays = plain_decision(count, records, settles="reset_on" in columns)
     centre, ones = np.full(count, CENTRE), np.ones(count, np.uint16)
     arrays |= Sensors(centre, np.ones(count), centre - 4, centre + 4, 20 * ones, 10 * ones).to_arrays()
     arrays |= random_weights(layers, count, rng)

@@ -83,7 +83,7 @@ def test_an_alert_expects_what_the_other_sensors_imply(single):
 def test_a_huge_value_alerts_and_the_stream_recovers(model, value, row):
     scores = scores_of(model, plus(machine(500, 15), "flow", [value], start=row))
     assert np.isfinite(scores["score"].to_numpy()).all()
-    assert not scores["alerting"][row + 120 :].any()
+    assert not scores["alerting"][row + 100 :].any()
     settles_on_it = model.manifest.decision.reference == "stream" and row < 2 and value == 1e4
     assert scores["alerting"][row] or settles_on_it
 

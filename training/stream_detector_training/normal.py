@@ -48,7 +48,7 @@ def calm(scaled: Scaled) -> Bool:
     size = abs(scaled.rows)
     suspects = size[:, size.max(axis=0) > _WILD]
     usual = np.quantile(suspects, 1 - max(_RARE, 3 / len(size)), axis=0, method="lower")
-    wild = (suspects > np.maximum(_WILD, _RARELY_SO_FAR * usual)).any(axis=1)
+    wild = (suspects > np.maximum(_WILD, _RARELY_SO_FAR * usual)).sum(axis=1) > 0
     if (scaled.slots > 0).any():
         wild = np.convolve(wild, np.ones(_AFTERMATH))[: len(wild)] > 0
     chosen: Bool = scaled.normal & ~wild

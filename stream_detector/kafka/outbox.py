@@ -1,8 +1,8 @@
 """Sends messages, and commits input offsets only when everything sent has been delivered."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from textwrap import shorten
 from typing import Any
@@ -50,8 +50,10 @@ class Undelivered(Exception):
 class Outbox:
     """At least once: a crash between a delivery and its commit repeats the message."""
 
+    urgent_seconds = 1.0  # the least time between two commits that are made out of turn
+
     def __init__(self, connection: Connection, pulse: Pulse, properties: Properties) -> None:
-        self.urgent = False  # whether readers are kept waiting until the next commit
+        self.urgent = False  # whether what has been sent calls for a commit out of turn
         self._connection = connection
         self._pulse = pulse
         self._notices = Notices(log)
@@ -69,11 +71,10 @@ class Outbox:
         queued: list[None] = []
         while len(queued) < len(values):
             try:
-                queued.extend(map(produce, values[len(queued) :], keys[len(queued) :]))
+                with self._client_errors(topic):
+                    queued.extend(map(produce, values[len(queued) :], keys[len(queued) :]))
             except BufferError:
                 self.flush()
-            except KafkaException as error:
-                raise self._failure(error.args[0], topic) from None
 
     def send_now(self, topic: str, value: bytes, key: bytes, partition: int) -> int:
         """Returns the message's offset. It needs `delivery.report.only.error` off."""
@@ -89,17 +90,16 @@ class Outbox:
 
     def flush(self) -> None:
         """Returns when every message has been delivered."""
-        try:
+        with self._client_errors():
             while self._producer.flush(1) and not self._failures:
                 self._pulse.waited_for("the broker to take messages")
-        except KafkaException as error:
-            self._failures.append((error.args[0], ""))
         if self._failures:
             raise self._failure(*self._failures[0])
 
     def commit(self, consumer: Consumer, offsets: list[TopicPartition]) -> bool:
         """False if the group did not confirm it, as in a rebalance. What was sent stays sent."""
         self.flush()
+        self.urgent = False
         try:
             errors = [each.error for each in consumer.commit(offsets=offsets, asynchronous=False)]
         except KafkaException as failure:
@@ -122,6 +122,15 @@ class Outbox:
     def _on_delivery(self, error: KafkaError | None, message: Message) -> None:
         if error:
             self._failures.append((error, message.topic() or ""))
+
+    @contextmanager
+    def _client_errors(self, topic: str = "") -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            raise self._failure(error.args[0], topic) from None
+        except SystemError as error:  # the client goes on reporting deliveries after raising a fatal error
+            raise Undelivered("the producer was fenced or failed") from error
 
     def _failure(self, error: KafkaError, topic: str = "") -> Exception:
         said = redacted(self._connection, error)

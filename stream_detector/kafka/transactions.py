@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from stream_detector.kafka.clients import Properties
 from stream_detector.kafka.outbox import Outbox, Undelivered
@@ -22,6 +22,8 @@ _COORDINATOR = "the transaction coordinator"
 
 class TransactionalOutbox(Outbox):
     """A transaction is always open. Any doubt about one is `Undelivered`, and `start_over` settles it."""
+
+    urgent_seconds = 0.1  # readers see nothing until it is committed
 
     def __init__(self, connection: Connection, pulse: Pulse, properties: Properties, group: str) -> None:
         timeout = connection.kafka.get("transaction.timeout.ms", 10_000)
@@ -79,8 +81,6 @@ class TransactionalOutbox(Outbox):
             if time.monotonic() > deadline:
                 raise Undelivered(f"{_COORDINATOR} did not answer")
             self._pulse.waited_for(_COORDINATOR)
-        try:
+        with self._client_errors():
             outcome.result()
-        except KafkaException as error:
-            raise self._failure(error.args[0]) from None
         self.urgent = False

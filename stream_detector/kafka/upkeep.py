@@ -1,5 +1,6 @@
 """What a worker does by the clock: commits, snapshots, a look at the model file, and silence."""
 
+import math
 import time
 
 from stream_detector.engine.alerts import Alert
@@ -9,7 +10,6 @@ from stream_detector.kafka.silence import silent_seconds
 from stream_detector.kafka.store import Unanswered
 
 _ROUND_SECONDS = 1.0
-_URGENT_SECONDS = 0.1
 _SNAPSHOT_SECONDS = 1.0
 """After this much of a round, other snapshots wait for the next."""
 
@@ -18,19 +18,19 @@ class Upkeep:
     def __init__(self, checkpoints: Checkpoints, silent_after: str | None) -> None:
         self._checkpoints = checkpoints
         self._silent_after = silent_after
-        self._last_round = self._last_commit = time.monotonic()
+        self._last_round, self._last_urgent = time.monotonic(), -math.inf
 
     def tend(self) -> None:
         """Call it between batches. It returns at once unless something is due."""
-        now = time.monotonic()
+        now, outbox = time.monotonic(), self._checkpoints.outbox
         if now > self._last_round + _ROUND_SECONDS:
             try:
                 self._round(now)
             finally:
-                self._last_round = self._last_commit = time.monotonic()
-        elif self._checkpoints.outbox.urgent and now > self._last_commit + _URGENT_SECONDS:
+                self._last_round = time.monotonic()
+        elif outbox.urgent and now > self._last_urgent + outbox.urgent_seconds:
             self._checkpoints.commit()
-            self._last_commit = time.monotonic()
+            self._last_urgent = time.monotonic()
 
     def _round(self, began: float) -> None:
         checkpoints = self._checkpoints

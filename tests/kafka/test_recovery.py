@@ -236,3 +236,12 @@ def test_transaction_call_that_never_returns_is_abandoned_and_repeats_nothing(ap
     plant.catch_up()
     assert hung.is_set()
     assert sorted(alert["id"] for alert in plant.alerts()) == sorted(ROWS.alerts(plant.model))
+
+
+def test_alert_is_committed_without_waiting_for_the_next_round(broker, plant_on, monkeypatch):
+    monkeypatch.setattr("stream_detector.kafka.upkeep._ROUND_SECONDS", 3600)
+    plant = plant_on(broker, partitions=1)
+    plant.thread().wait_until_ready()
+    plant.send(ROWS.messages(0, 160))
+    [alert] = wait_for(plant.alerts)
+    wait_for(lambda: plant.commits()[0][0].offset > alert["source"]["offset"])

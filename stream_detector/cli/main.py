@@ -1,5 +1,7 @@
 """The entry point: finds the command, runs it, and words its errors."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -56,6 +58,8 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # nor is there any point in collecting them at the end
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     for package in ("stream_detector", "stream_detector_training"):
         logging.getLogger(package).setLevel(logging.INFO)

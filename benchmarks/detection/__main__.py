@@ -15,7 +15,7 @@ _RANDOM = (
     "FD002",
     "cardfraud",
     "plant",
-)  # elsewhere the score does not depend on the seed
+)  # elsewhere the seed hardly touches the score
 _QUICK = ("FD001", "records", "tep", "smd")
 _AT_BUDGET = ("events caught", "false alarms in 1,000 rows", "normal rows above")
 

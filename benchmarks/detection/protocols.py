@@ -17,6 +17,7 @@ from stream_detector_training.calibration import calibrate
 from stream_detector_training.evaluation.events import Timeline
 from stream_detector_training.evaluation.ranking import average_precision, precision_recall, roc_auc
 from stream_detector_training.evaluation.warned import judge
+from tests.support.histories import cycle_faults, cycling
 
 ERRORS = ("lstm_error", "pca_error")
 SCORERS = ("score", *ERRORS, "with_lstm", "chance")
@@ -111,6 +112,13 @@ def plant(_, train):
     return {"average precision": ranking} | budgets(model, test, timeline)
 
 
+def cycle(_, train):
+    """A simulated machine that goes round, with two faults that only a network can see."""
+    model = train(cycling(0.3 * np.arange(3000)))
+    above = [scored(model, run)["above"][300:] for run in cycle_faults().values()]
+    return {"faulty rows above": {"score": np.mean(above)}}
+
+
 def cardfraud(data, train):
     table = pl.read_parquet(data / "cardfraud/transactions.parquet")
     model, test = train(table[:199_364], records=True, time="Time", label="Class"), table[199_364:]
@@ -191,4 +199,5 @@ PROTOCOLS = {
     "tep": tep,
     "smd": smd,
     "plant": plant,
+    "cycle": cycle,
 }

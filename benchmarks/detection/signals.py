@@ -42,6 +42,10 @@ def main(data: Data, keep: Keep = None):
         )
     print_table(["without", *_UNLABELLED, "skab false alarms"], rows)
     runs = [run(results, "without risk", name, data, score="distance", **TINY_NETWORK) for name in _LABELLED]
+    print_table(
+        ["without", "cycle"],
+        [["the LSTM", main_figure(run(results, "without", "cycle", data, **TINY_NETWORK), "score")]],
+    )
     print_table(["without", *_LABELLED], [["the risk", *(main_figure(each, "score") for each in runs)]])
 
 

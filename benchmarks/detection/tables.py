@@ -6,7 +6,7 @@ from benchmarks.detection.protocols import PROTOCOLS
 from stream_detector import train
 
 TINY_NETWORK = {"network": "dense", "units": 1, "epochs": 1}
-"""For runs that look only at the score, which does not draw on the network."""
+"""For runs that look only at the score, on which so weak a network has no say."""
 
 
 def run(results, title, name, data, **options):

@@ -34,17 +34,19 @@ VARIANTS = {
 NAMES = ("papermill", "FD001", "FD002", "tep", "smd")
 
 
+def _no_errors(sample, *_):
+    return np.ones((2, len(sample.rows)), np.float32)
+
+
 def main(data: Data, keep: Keep = None):
     results, rows = Results(keep), []
-    # The networks that `train` fits only for its verdict would triple the time.
-    with patch.object(
-        selection, "cross_fit_errors", lambda sample, *_: np.zeros(len(sample.rows), np.float32)
-    ):
-        for title, options in VARIANTS.items():
+    for title, options in VARIANTS.items():
+        with patch.object(selection, "cross_fit_errors", _no_errors):  # they would triple the time
             runs = [run(results, "variant", name, data, score="distance", **options) for name in NAMES]
-            figures = [main_figure(each, "lstm_error") for each in runs]
-            rows.append([title, *figures, np.mean(figures)])
-    print_table(["variant", *NAMES, "mean"], rows)
+        figures = [main_figure(each, "lstm_error") for each in runs]
+        cycle = main_figure(run(results, "variant", "cycle", data, **options), "score")
+        rows.append([title, *figures, np.mean(figures), cycle])
+    print_table(["variant", *NAMES, "mean", "score on cycle"], rows)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from stream_detector.arrays import Float32, Int32, UInt8
 from stream_detector.model.container import Arrays, stored
-from stream_detector.model.distance import VIEWS, Distance, remember
-from stream_detector.model.levels import GAP, RESUMED, SIGNALS, START, Habits, Levels, block
+from stream_detector.model.distance import VIEWS, Distance, add_network, remember
+from stream_detector.model.levels import GAP, LEVEL, RESUMED, SIGNALS, START, WEAR, Habits, Levels, block
 from stream_detector.model.network import Affine
 from stream_detector.model.pca import Pca
 from stream_detector.model.risk import Risk
@@ -26,11 +26,10 @@ class DecisionSpec(Part):
     """The manifest's part."""
 
     score: Literal["distance", "risk", "lstm", "pca"]
-    reference: Literal[
-        "history", "stream", "none"
-    ]  # whose normal level a row is held against; none for records
+    reference: Literal["history", "stream", "none"]  # whose normal level counts; none for records
     components: int = Field(ge=0)  # that PCA keeps
     trees: int = Field(0, ge=0, le=10_000)
+    lstm_edge: float | None = Field(None, ge=1e-9, le=1e9)  # an LSTM error beyond this adds to the distance
 
 
 class Expectation:
@@ -89,6 +88,9 @@ class Decision:
         views = [block(signals, view) for view in VIEWS] if self._levels else [rows]
         score, blame = self._distance.measure(views)
         pca_error = self._pca.error(rows)
+        if self._levels and self._spec.lstm_edge:
+            levels = block(signals, LEVEL), block(signals, WEAR)
+            add_network(lstm_error / np.float32(self._spec.lstm_edge), residuals, *levels, score, blame)
         if self._levels:
             score = remember(score, slots, flags, state)
         if self._risk:

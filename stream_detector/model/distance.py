@@ -17,6 +17,7 @@ VIEWS: Final = (NOW, WEAR, SHIFT, ROUGHNESS)
 KNEE: Final = np.float32(16)
 """Beyond this many standard deviations a sensor counts by its distance, not its square."""
 
+_NETWORK_WEIGHT, _SMALL_OFFSET = map(np.float32, (0.25, 0.05))
 _MEMORY_ROWS, _MEMORY_SHARE, _MEMORY_CAP = map(np.float32, (16, 0.8, 4))
 
 
@@ -66,6 +67,27 @@ def _totals(parts: Float32) -> Float32:
     for i in range(len(parts)):
         out[i] = total(parts[i])
     return out
+
+
+@compiled
+def add_network(
+    error: Float32, residuals: Float32, level: Float32, wear: Float32, distance: Float32, blame: Float32
+) -> None:
+    """Add the part of each LSTM error that is over 1. It sees curved relations and rhythms, which the views miss.
+
+    The network knows nothing of references, so it has no say on a stream that settled at an offset.
+    """
+    for i in range(len(distance)):
+        if not error[i] > 1:
+            continue
+        offset = squares = np.float32(0)
+        for s in range(blame.shape[1]):
+            offset, squares = offset + (level[i, s] - wear[i, s]) ** 2, squares + residuals[i, s] ** 2
+        if offset < blame.shape[1] * _SMALL_OFFSET**2:
+            excess = _NETWORK_WEIGHT * (error[i] - np.float32(1))
+            distance[i] += excess
+            for s in range(blame.shape[1]):
+                blame[i, s] += excess * (residuals[i, s] ** 2 / (squares + np.float32(1e-12)))
 
 
 @compiled

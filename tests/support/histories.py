@@ -37,6 +37,22 @@ def failing(rows, seed=0, every=200):
     return frame.with_columns(failed=pl.Series(phase == every - 1))
 
 
+def cycling(phase, seed=0):
+    """A machine that goes round: no straight line relates its sensors, and each looks the same backwards."""
+    clean = np.stack([np.sin(phase), np.cos(phase), np.sin(phase) ** 2], axis=1)
+    return pl.DataFrame(clean + np.random.default_rng(seed).normal(0, 0.05, clean.shape), schema=list("xyz"))
+
+
+def cycle_faults():
+    """Runs of 600 rows that are faulty from row 300, with every sensor still in its range."""
+    rows = np.arange(600)
+    healthy = cycling(0.3 * rows, seed=1)
+    return {
+        "runs backwards": cycling(-0.3 * abs(rows - 300), seed=1),
+        "curve turns over": plus(healthy, "z", 1 - 2 * healthy["z"].to_numpy()[300:], start=300),
+    }
+
+
 def records(rows, seed=0, share=0.02):
     rng = np.random.default_rng(seed)
     odd = rng.random(rows) < share

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from stream_detector import Detector
+from stream_detector import Detector, train
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.reader import read_frame
-from tests.support.histories import SENSORS, alerts_of, failing, machine, plus, quick
+from tests.support.histories import SENSORS, alerts_of, cycle_faults, cycling, failing, machine, plus, quick
 
 OFFSETS = {"a": 0, "b": np.array([5, -8, 20, 12, -6, 0]), "new": np.array([-30, 15, 9, -25, 14, 40])}
 
@@ -173,3 +173,26 @@ def test_sensors_that_never_vary_train_and_alert_when_they_do():
     model = quick(still)
     assert alerts_of(model, still) == []
     assert alerts_of(model, plus(still, "temp", 2, start=200)) == [("firing", 200, "temp")]
+
+
+@pytest.fixture(scope="module")
+def rhythmic():
+    return train(cycling(0.3 * np.arange(3000)))
+
+
+@pytest.mark.parametrize("fault", ["runs backwards", "curve turns over"])
+def test_the_lstm_catches_what_no_straight_line_shows(rhythmic, fault):
+    ((state, row, _),) = alerts_of(rhythmic, cycle_faults()[fault])
+    assert state == "firing"
+    assert 300 <= row < 320
+
+
+def test_the_lstm_has_no_say_on_a_stream_that_settled_at_an_offset(rhythmic):
+    detector, moved = Detector(rhythmic), plus(cycling(0.3 * np.arange(900), seed=1), "x", 5)
+    detector.process(moved[:100])
+    detector.reset("default")
+    assert not detector.process(moved[100:]).scores["alerting"][100:].any()
+
+
+def test_the_lstm_has_no_say_where_it_reconstructs_poorly(single):
+    assert single.manifest.decision.lstm_edge is None

@@ -82,7 +82,7 @@ def test_no_row_influences_the_network_behind_its_own_error():
     sample, split = split_of("history")
     trainer = Trainer(Autoencoder(network="dense", units=4, epochs=2), LOOKBACK, sample.values.shape[1], 0)
     before, after = (
-        validation.cross_fit_errors(rows, split, trainer, LOOKBACK, quietly)
+        validation.cross_fit_errors(rows, split, trainer, LOOKBACK, quietly)[0]
         for rows in (sample, spoilt(sample, np.flatnonzero(split.fold == 2)[100:120]))
     )
     np.testing.assert_array_equal(before[split.fold == 2][:100], after[split.fold == 2][:100])

@@ -9,7 +9,7 @@ from stream_detector.errors import UserError
 from stream_detector.model.network import Network
 from stream_detector.settings.training import Autoencoder
 from stream_detector_training.networks import build, export, layers_of
-from stream_detector_training.normal import calm
+from stream_detector_training.normal import EDGE, calm
 from stream_detector_training.progress import Progress, quietly
 from stream_detector_training.quiet_tensorflow import keras, tf
 from stream_detector_training.sample import Scaled, thinned
@@ -18,6 +18,7 @@ _STEPS = 100_000  # windows times lookback in an epoch, at most
 _FEWEST_WINDOWS = 10
 _FEWEST_BATCHES = 8
 _GAIN = 0.99
+_LEAST_EDGE = 1e-3
 _VALIDATION_BLOCKS, _VALIDATION_EVERY = 24, 6
 
 
@@ -25,6 +26,7 @@ class Trained(NamedTuple):
     network: Network
     arrays: dict[str, Float32]
     loss: dict[str, list[float]]  # "training" and "validation", by epoch
+    edge: float  # few validation windows have a larger error
 
 
 class Trainer:
@@ -74,9 +76,11 @@ class Trainer:
             if not all(np.isfinite(array).all() for array in arrays.values()):
                 raise self._diverged()
             network = Network(self.layers, arrays, self._sensors, self._lookback)
-            loss["validation"].append(error := float(network.run(table, validation)[0].mean()))
+            errors = network.run(table, validation)[0]
+            loss["validation"].append(error := float(errors.mean()))
             if error < lowest:
-                best, lowest = Trained(network, arrays, loss), error
+                edge = max(float(np.quantile(errors, EDGE)), _LEAST_EDGE)
+                best, lowest = Trained(network, arrays, loss, edge), error
             mark, waited = (error, 0) if error < _GAIN * mark else (mark, waited + 1)
             if waited >= settings.patience:
                 break

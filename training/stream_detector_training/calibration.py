@@ -76,11 +76,15 @@ def _pace(held: HeldOut, alerting: Alerting) -> Policy:
 
 
 def _for_share(held: HeldOut, share: float) -> Choice:
-    normal, independent = _trusted(held, share), _independent(held)
-    if independent * share >= _ENOUGH:
-        return Choice(at_share(normal, share))
-    vouched = f"{percent(min(_ENOUGH / independent, 1))} of normal rows above the threshold"
-    return Choice(max(at_share(normal, share), _bound(held, share)), _too_short(vouched))
+    threshold, independent, caveats = at_share(_trusted(held, share), share), _independent(held), []
+    if independent * share < _ENOUGH:
+        threshold = max(threshold, _bound(held, share))
+        caveats.append(_too_short(f"at most {percent(min(_ENOUGH / independent, 1))} of normal rows above"))
+    if (held.normal(held.score) > threshold).mean() > 2 * share:
+        caveats.append(
+            "One stretch of the history scores far higher than the rest, and was taken for a fault."
+        )
+    return Choice(threshold, " ".join(caveats))
 
 
 def _trusted(held: HeldOut, share: float) -> Float32:

@@ -45,7 +45,7 @@ class Fit:
     shared: Fitted
     risks: dict[str, Fitted]
 
-    def part(self, candidate: str) -> tuple[DecisionSpec, Fitted]:
+    def part(self, candidate: str, lstm_edge: float | None = None) -> tuple[DecisionSpec, Fitted]:
         """The decision's part of a model in which this candidate decides."""
         risk = self.risks.get(candidate, {})
         spec = DecisionSpec(
@@ -53,15 +53,16 @@ class Fit:
             reference=self.plan.reference,
             components=self.pca.chosen,
             trees=len(risk.get("risk/leaf", ())),
+            lstm_edge=lstm_edge if candidate == "distance" else None,
         )
         return spec, self.shared | risk
 
-    def score(self, candidate: str, scaled: Scaled) -> Float32:
-        """By the code that serves, from empty state. It has no network, so not for "lstm"."""
-        decision = Decision(*self.part(candidate), scaled.rows.shape[1])
+    def score(self, candidate: str, scaled: Scaled, errors: Float32 | None = None) -> Float32:
+        """By the code that serves, from empty state. `errors` are LSTM errors that count, over their edge."""
+        decision = Decision(*self.part(candidate, lstm_edge=1), scaled.rows.shape[1])
         rows, state = scaled.rows, scaled.state(decision.state_width)
-        no_errors = np.full(len(rows), np.nan, np.float32)
-        return decision.decide(rows, no_errors, rows, scaled.slots, scaled.flags, state).score
+        errors = np.full(len(rows), np.nan, np.float32) if errors is None else errors
+        return decision.decide(rows, errors, rows, scaled.slots, scaled.flags, state).score
 
 
 def fit(sample: Sample, plan: Plan, candidates: Collection[str]) -> Fit:

@@ -29,7 +29,7 @@ RECIPE = {
     ROUGHNESS: View(0.32, 0.7, 0),
 }
 
-_EDGE = 0.98  # the quantile of normal rows at which a view's distance is 1
+EDGE = 0.98  # the quantile of normal rows at which a view's distance is 1
 _ROWS = 20_000
 _FLOOR = 0.02  # spreads: the least that a signal is taken to vary
 _TOLERANCE = 3  # standard deviations of a sensor's shift
@@ -182,7 +182,7 @@ def _present(scaled: Scaled) -> Float64:
 
 def _edge(distance: Float32) -> float:
     """Normal rows that all coincide still leave some room."""
-    return max(float(np.quantile(distance, _EDGE)), 1)
+    return max(float(np.quantile(distance, EDGE)), 1)
 
 
 def _distance_arrays(views: Sequence[tuple[Float64, Float64]], weights: Sequence[float]) -> Fitted:

@@ -10,6 +10,7 @@ from stream_detector_training.evaluation.events import Timeline
 from stream_detector_training.evaluation.intervals import ranking_intervals
 from stream_detector_training.evaluation.ranking import Curve
 from stream_detector_training.fitting import Plan
+from stream_detector_training.normal import EDGE
 from stream_detector_training.preparing import Prepared
 from stream_detector_training.progress import Progress
 from stream_detector_training.risk import LEARNERS
@@ -20,11 +21,13 @@ from stream_detector_training.validation import FEWEST_EVENTS, can_learn, cross_
 if TYPE_CHECKING:
     from stream_detector_training.autoencoder import Trainer
 
-_HANDICAP = {
-    "distance": -0.01,
-    "lstm": 0.05,
-    "pca": 0.05,
-}  # a raw error knows nothing of a stream's own level
+_HANDICAP = {"distance": -0.01, "lstm": 0.05, "pca": 0.05}
+"""A raw error knows nothing of a stream's own level, so it must win by more."""
+
+_SHARP = (
+    0.1  # an edge under this share of the variance means that the network has learnt how the machine moves
+)
+_STEADY = 2  # times its edge: the most that the error of a held-out stretch may typically reach
 _NAMES = {"distance": "the distance from normal", "lstm": "the LSTM error", "pca": "the PCA error"} | {
     name: f"a risk learnt from the labels ({name})" for name in LEARNERS
 }
@@ -33,28 +36,27 @@ _NAMES = {"distance": "the distance from normal", "lstm": "the LSTM error", "pca
 class Selected(NamedTuple):
     name: str  # one of `Fit`'s candidates
     scores: dict[str, Float32]  # every candidate's, held out
+    lstm_edge: float | None  # set if the LSTM error adds to the distance
     reason: str
 
 
 def select(
-    prepared: Prepared, plan: Plan, wanted: str, trainer: "Trainer | None", progress: Progress
+    prepared: Prepared, plan: Plan, wanted: str, trainer: "Trainer | None", edge: float, progress: Progress
 ) -> Selected:
+    """`edge` is that of the network that will serve."""
     sample, labelled = prepared.sample, bool(prepared.sample.positive.any())
     timeline = timeline_of(sample.rows, prepared.horizon, sample.records)
     margin = plan.lookback + (prepared.horizon or 0) // prepared.timing.interval
     split = Split.of(sample, timeline, margin, plan.seed)
     learns = wanted in ("auto", "risk") and can_learn(sample, timeline, split)
-    if wanted == "risk" and not learns:
-        raise UserError(
-            f"The history has too few events for --score risk, which needs {FEWEST_EVENTS} or more spread over it; "
-            "leave out --score."
-        )
-    if wanted == "lstm" and not trainer:
-        raise UserError("Records have no windows, so no LSTM error; leave out --score or --records.")
+    _check(wanted, learns, sample.records)
+    scores, counted = {}, None
+    if trainer and (labelled or wanted == "lstm" or edge < _SHARP):
+        scores["lstm"], edges = cross_fit_errors(sample, split, trainer, plan.lookback, progress)
+        if edge < _SHARP and np.nanquantile((scores["lstm"] / edges)[sample.normal], EDGE) < _STEADY:
+            counted = scores["lstm"] / edges
     candidates = ["distance", *["pca"] * (labelled or wanted == "pca"), *(LEARNERS if learns else ())]
-    scores = cross_fit(sample, split, plan, candidates, progress)
-    if trainer and (labelled or wanted == "lstm"):
-        scores["lstm"] = cross_fit_errors(sample, split, trainer, plan.lookback, progress)
+    scores |= cross_fit(sample, split, plan, candidates, progress, counted)
     if wanted == "risk":
         name, why = max(LEARNERS, key=lambda name: _merit(scores[name], timeline, split)), "as asked"
     elif wanted != "auto":
@@ -62,14 +64,31 @@ def select(
     elif learns:
         name = _best(scores, timeline, split)
         why = (
-            f"{'as nothing did clearly better' if name == 'distance' else 'which did best'} on held-out rows"
+            "as nothing did clearly better" if name == "distance" else "which did best"
+        ) + " on held-out rows"
+    elif labelled:
+        name, why = (
+            "distance",
+            f"as there are too few events to learn from ({FEWEST_EVENTS}, spread over time)",
         )
     else:
-        few = (
-            f"as there are too few events to learn from: that takes {FEWEST_EVENTS}, spread over the history"
+        name, why = "distance", "which needs no labels"
+    reason = f"The score is {_NAMES[name]}, {why}."
+    if counted is None or name != "distance":
+        return Selected(name, scores, None, reason)
+    return Selected(
+        name, scores, edge, f"{reason} The LSTM error adds to it, as it is small on held-out rows."
+    )
+
+
+def _check(wanted: str, learns: bool, records: bool) -> None:
+    if wanted == "risk" and not learns:
+        raise UserError(
+            f"The history has too few events for --score risk, which needs {FEWEST_EVENTS} or more spread over it; "
+            "leave out --score."
         )
-        name, why = "distance", few if labelled else "which needs no labels"
-    return Selected(name, scores, f"The score is {_NAMES[name]}, {why}.")
+    if wanted == "lstm" and records:
+        raise UserError("Records have no windows, so no LSTM error; leave out --score or --records.")
 
 
 def _merit(score: Float32, timeline: Timeline, split: Split) -> float:

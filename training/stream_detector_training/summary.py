@@ -41,13 +41,14 @@ def as_lines(model: Model) -> list[str]:
         for name, value in schema.columns
         if value
     ]
+    score = manifest.decision.score + " and LSTM error" * bool(manifest.decision.lstm_edge)
     facts = {
         "Model": f"{model.id}, format {FORMAT.version}",
         "Columns": " ".join(columns) or "all are sensors",
         "Purpose": f"warns {duration(manifest.horizon, schema.time_kind)} ahead"
         if manifest.horizon
         else "finds anomalies",
-        "Score": f"{manifest.decision.score}, against {_REFERENCES[manifest.decision.reference]}",
+        "Score": f"{score}, against {_REFERENCES[manifest.decision.reference]}",
         "Threshold": number(policy.threshold),
         "PCA": f"keeps {manifest.decision.components} of {counted(len(schema.sensors), 'component')}",
     }

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 from stream_detector.errors import UserError
 from stream_detector.inputs.history import History, read_history
 from stream_detector.inputs.tables.sources import Source
+from stream_detector.model.levels import SETTLING
 from stream_detector.model.model import Manifest, Model, Policy
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.columns import Columns
@@ -21,10 +22,11 @@ from stream_detector_training.fitting import Plan, fit
 from stream_detector_training.giveaways import giveaways
 from stream_detector_training.held_out import RIVALS, HeldOut
 from stream_detector_training.normal import calm
-from stream_detector_training.preparing import prepare
+from stream_detector_training.preparing import Prepared, prepare
 from stream_detector_training.progress import Progress, quietly
-from stream_detector_training.scaler import with_fault_limits
-from stream_detector_training.selection import select
+from stream_detector_training.sample import Sample, Scaled
+from stream_detector_training.scaler import fit_scaler, with_fault_limits
+from stream_detector_training.selection import Selected, select
 
 _UNSET = Policy(threshold=0, release=0, debounce=1, clear=1, cooldown=0)
 
@@ -58,27 +60,21 @@ def train_on(
     sample, notes = prepared.sample, prepared.notes + giveaways(prepared.sample, schema.sensors)
     for note in notes:
         say(note)
-    plan, trainer = _plan(schema.columns, training, prepared.lookback), None
+    plan, sensors = _plan(schema.columns, training, prepared), fit_scaler(sample)
+    scaled, trainer, trained = sample.scaled(sensors, plan.lookback), None, None
     if not sample.records:
         progress("Starting TensorFlow", 0, 1)
         from stream_detector_training.autoencoder import Trainer
 
         trainer = Trainer(autoencoder, plan.lookback, len(schema.sensors), plan.seed)
+        trained = trainer.fit(scaled, progress)
     with threadpool_limits(1):  # sums in another order would give another model on another machine
-        selected = select(prepared, plan, training.score, trainer, progress)
+        selected = select(prepared, plan, training.score, trainer, trained.edge if trained else 1, progress)
         say(selected.reason)
         fitted = fit(sample, plan, [selected.name])
-    spec, arrays = fitted.part(selected.name)
-    found: dict[str, Any] = {"rows": len(history.rows), "notes": [*notes, selected.reason]}
-    found |= {"settings": training.model_dump(mode="json"), "pca_sweep": fitted.pca.sweep}
-    if schema.time_kind == "date":
-        found["history_end"] = int(history.rows.time.max()) / TICKS
-    scaled, score = sample.scaled(fitted.sensors, plan.lookback), selected.scores[selected.name]
-    score[scaled.windows.scored[scaled.normal & ~calm(scaled)]] = (
-        np.nan
-    )  # a wild value must not set the threshold
-    if trainer:
-        trained = trainer.fit(scaled, progress)
+    spec, arrays = fitted.part(selected.name, selected.lstm_edge)
+    found = _facts(history, training) | {"notes": [*notes, selected.reason], "pca_sweep": fitted.pca.sweep}
+    if trained:
         arrays |= trained.arrays
         found |= {"loss": trained.loss, "autoencoder": autoencoder.model_dump(mode="json")}
     manifest = Manifest(
@@ -91,18 +87,30 @@ def train_on(
         policy=_UNSET,
         training=found,
     )
-    rivals = {
-        name: score for name, score in selected.scores.items() if name in RIVALS and np.any(sample.positive)
-    }
-    arrays |= HeldOut(manifest, sample.rows, score, rivals).to_arrays()
-    arrays |= with_fault_limits(fitted.sensors, sample).to_arrays() | dict(remember(schema, history.rows))
+    arrays |= _held_out(manifest, sample, scaled, selected).to_arrays()
+    arrays |= with_fault_limits(sensors, sample).to_arrays() | dict(remember(schema, history.rows))
     return calibrate(Model(manifest, arrays), alerting)
 
 
-def _plan(columns: Columns, training: Training, lookback: int) -> Plan:
-    if columns.records:
-        return Plan("none", lookback, training.components, training.seed)
-    own = training.reference == "stream" or (
-        training.reference == "auto" and (columns.stream or columns.reset_on)
-    )
-    return Plan("stream" if own else "history", lookback, training.components, training.seed)
+def _plan(columns: Columns, training: Training, prepared: Prepared) -> Plan:
+    """Streams that end soon after they settle would never be judged, so they share the history's reference."""
+    reference = "none" if columns.records else training.reference
+    if reference == "auto":
+        lengths = np.unique(prepared.sample.rows["slot"], return_counts=True)[1]
+        lasting = 2 * lengths[lengths > 2 * SETTLING].sum() > lengths.sum()
+        reference = "stream" if (columns.stream or columns.reset_on) and lasting else "history"
+    return Plan(reference, prepared.lookback, training.components, training.seed)
+
+
+def _facts(history: History, training: Training) -> dict[str, Any]:
+    facts = {"rows": len(history.rows), "settings": training.model_dump(mode="json")}
+    dated = history.schema.time_kind == "date"
+    return facts | ({"history_end": int(history.rows.time.max()) / TICKS} if dated else {})
+
+
+def _held_out(manifest: Manifest, sample: Sample, scaled: Scaled, selected: Selected) -> HeldOut:
+    """Without the rows around wild values, which must not set the threshold."""
+    score = selected.scores[selected.name].copy()
+    score[scaled.windows.scored[scaled.normal & ~calm(scaled)]] = np.nan
+    rivals = [name for name in RIVALS if name in selected.scores and sample.positive.any()]
+    return HeldOut(manifest, sample.rows, score, {name: selected.scores[name] for name in rivals})

@@ -41,9 +41,10 @@ def _training_part(sample: Sample, rows: Bool) -> Sample:
 
 
 def cross_fit(
-    sample: Sample, split: Split, plan: Plan, candidates: Collection[str], progress: Progress
-) -> dict[str, Float32]:
-    """Each candidate's score (n,) for every row; NaN for a row that gets none."""
+    sample: Sample, split: Split, plan: Plan, candidates: Collection[str], progress: Progress,
+    errors: Float32 | None = None,
+) -> dict[str, Float32]:  # fmt: skip
+    """Each candidate's score (n,) for every row; NaN for a row that gets none. `errors` are as for `Fit.score`."""
     scores = {name: np.full(len(sample.rows), np.nan, np.float32) for name in candidates}
     for fold in range(FOLDS):
         progress("Scoring held-out rows", fold, FOLDS)
@@ -51,23 +52,25 @@ def cross_fit(
         fitted, needed = fit(_training_part(sample, training), plan, candidates), split.warmed(held)
         scaled = sample.only(needed).scaled(fitted.sensors, plan.lookback)
         at = np.flatnonzero(needed)[scaled.windows.scored]
+        known = None if errors is None else np.where(held[at], errors[at], np.float32(np.nan))
         for name, score in scores.items():
-            score[at[held[at]]] = fitted.score(name, scaled)[held[at]]
+            score[at[held[at]]] = fitted.score(name, scaled, known)[held[at]]
     return scores
 
 
 def cross_fit_errors(
     sample: Sample, split: Split, trainer: "Trainer", lookback: int, progress: Progress
-) -> Float32:
-    """Each row's LSTM error (n,), from a scaler and a network fitted on the other half of the folds."""
-    errors, halves = np.full(len(sample.rows), np.nan, np.float32), ([0, 2, 4], [1, 3])
+) -> tuple[Float32, Float32]:
+    """Each row's LSTM error (n,) from a scaler and a network fitted on the other half of the folds, and its edge."""
+    (errors, edges), halves = np.full((2, len(sample.rows)), np.nan, np.float32), ([0, 2, 4], [1, 3])
     for done, folds in enumerate(halves):
         progress("Scoring held-out windows", done, len(halves))
         training, held = split.hold_out(folds)
         part = _training_part(sample, training)
         sensors = fit_scaler(part)
-        network = trainer.fit(part.scaled(sensors, lookback)).network
+        trained = trainer.fit(part.scaled(sensors, lookback))
         windows = sample.scaled(sensors, lookback).windows
         wanted = held[windows.scored]
-        errors[windows.scored[wanted]] = reconstruct(network, windows).lstm_error[wanted]
-    return errors
+        errors[windows.scored[wanted]] = reconstruct(trained.network, windows).lstm_error[wanted]
+        edges[held] = trained.edge
+    return errors, edges

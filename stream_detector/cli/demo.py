@@ -1,5 +1,3 @@
-from contextlib import suppress
-
 from stream_detector.atomic import atomic_write
 from stream_detector.settings.demo import Demo
 from stream_detector.settings.metrics import Monitoring
@@ -28,6 +26,4 @@ def demo(options: Demo, monitoring: Monitoring) -> None:
             file.write(model().to_bytes())
         print(f"Wrote {options.save_model}.")
         return
-    chosen = model()
-    with suppress(KeyboardInterrupt):
-        run_demo(chosen, options, monitoring)
+    run_demo(model(), options, monitoring)

@@ -1,7 +1,6 @@
 import logging
 import secrets
 from collections import deque
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from stream_detector.atomic import atomic_write
@@ -12,7 +11,7 @@ log = logging.getLogger(__name__)
 
 def simulate(plant: Simulation) -> None:
     """Write the history of a simulated plant of six pumps, or stream the plant to Kafka."""
-    from stream_detector.demo.feed import feed
+    from stream_detector.demo.feed import feed, until_ctrl_c
     from stream_detector.demo.plant import HISTORY_SEED, PUMPS, history, plant_days
     from stream_detector.engine.results import ISO_8601
     from stream_detector.kafka.topics import Wanted, ensure_topics
@@ -27,5 +26,4 @@ def simulate(plant: Simulation) -> None:
     seed = secrets.randbits(32) if plant.seed is None else plant.seed
     log.info("Streaming %d pumps to %s with --seed %d, until Ctrl-C.", PUMPS, plant.topic, seed)
     days = plant_days(seed, datetime.now(UTC).replace(microsecond=0))
-    with suppress(KeyboardInterrupt):
-        deque(feed(plant, plant.topic, days, plant.speed), maxlen=0)
+    deque(feed(plant, plant.topic, days, plant.speed, until_ctrl_c()), maxlen=0)

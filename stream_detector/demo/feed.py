@@ -1,5 +1,6 @@
 """Sends the plant's readings to Kafka at the pace of its clock."""
 
+import signal
 import time
 from collections.abc import Iterable, Iterator
 
@@ -15,16 +16,26 @@ from stream_detector.settings.kafka import Connection
 _STEP_SECONDS = 0.1
 
 
+def until_ctrl_c() -> Pulse:
+    """Ctrl-C stops this pulse and raises nothing, since polars can swallow a KeyboardInterrupt."""
+    pulse = Pulse()
+    signal.signal(signal.SIGINT, lambda *_: pulse.stop())
+    return pulse
+
+
 def feed(
-    connection: Connection, topic: str, days: Iterable[pl.DataFrame], speed: float
+    connection: Connection, topic: str, days: Iterable[pl.DataFrame], speed: float, pulse: Pulse
 ) -> Iterator[pl.DataFrame]:
-    """Yields each lot of rows once it is delivered. The messages say nothing of failures."""
-    outbox, due = Outbox(connection, Pulse(), {}), time.monotonic()
+    """Yields each lot of rows once it is delivered, until `pulse.stop()`. The messages say nothing of failures."""
+    outbox, due = Outbox(connection, pulse, {}), time.monotonic()
     minutes = max(1, round(min(speed * _STEP_SECONDS / 60, 60)))
     message = pl.struct(pl.col("time").dt.to_string(ISO_8601), *SENSORS).struct.json_encode()
     for day in days:
         for _, rows in day.group_by((pl.col("time").rank("dense") - 1) // minutes, maintain_order=True):
-            time.sleep(max(0, due - time.monotonic()))
+            while not pulse.stopping and (wait := due - time.monotonic()) > 0:
+                time.sleep(min(wait, _STEP_SECONDS))
+            if pulse.stopping:
+                return
             try:
                 outbox.send_all(topic, rows.select(message).to_series().to_list(), rows["pump"].to_list())
                 outbox.flush()

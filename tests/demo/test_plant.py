@@ -8,6 +8,7 @@ import pytest
 from stream_detector.demo.feed import feed
 from stream_detector.demo.plant import PUMPS, history
 from stream_detector.demo.pump import DAY, FAULTS, SENSORS
+from stream_detector.kafka.pulse import Pulse
 from stream_detector.settings.kafka import Connection
 from tests.support.brokers import read
 
@@ -50,7 +51,9 @@ def test_load_moves_the_sensors_together(plant):
 
 def test_feed_keys_readings_by_pump_and_gives_no_failure_away(embedded, plant):
     embedded.create_topic("plant", 1)
-    sent = pl.concat(islice(feed(Connection(brokers=embedded.brokers), "plant", [plant[:600]], 6000), 2))
+    sent = pl.concat(
+        islice(feed(Connection(brokers=embedded.brokers), "plant", [plant[:600]], 6000, Pulse()), 2)
+    )
     messages = read(embedded, "plant")
     assert (
         [message.key().decode() for message in messages]
@@ -61,6 +64,14 @@ def test_feed_keys_readings_by_pump_and_gives_no_failure_away(embedded, plant):
         "time": "2026-03-01T00:00:00Z",
         **plant.select(*SENSORS).row(0, named=True),
     }
+
+
+def test_feed_ends_when_asked_without_waiting_for_the_next_minute(embedded, plant):
+    pulse = Pulse()
+    lots = feed(Connection(brokers=embedded.brokers), "slow", [plant[:600]], 0.001, pulse)
+    assert len(next(lots)) == PUMPS
+    pulse.stop()
+    assert list(lots) == []
 
 
 def test_simulate_writes_a_history_without_the_causes(cli, tmp_path):

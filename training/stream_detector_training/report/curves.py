@@ -65,7 +65,7 @@ def _trade_off(summary: Summary) -> Chart:
     axes.set(xlabel=f"False alarms {findings.rate_unit(summary)}", ylabel=f"Events, of {events:,}")
     axes.set(xlim=(0, 1.3 * max(*rates, by_luck[0], 10 / exposure)), ylim=(0, events * 1.04))
     legend(axes)
-    caption = "What a looser or tighter budget would have bought. Set one with calibrate --false-alarms."
+    caption = "What a looser or tighter budget would have bought. The calibrate command sets one."
     return Chart(f"Events {caught} against false alarms", caption, image(axes))
 
 

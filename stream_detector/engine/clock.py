@@ -23,10 +23,9 @@ ORDER_FIELDS = [
 CLOCK = np.dtype(
     [
         *ORDER_FIELDS,
-        (
-            "repeat",
-            "i8",
-        ),  # rows before the last with its time, plus REBASED for each time the clock went back
+        ("repeat", "i8"),  # rows before the last with its time, plus REBASED each time the clock went back
+        ("latest", "i8"),  # as `time`, but a row without values counts too
+        ("blanks", "i8"),  # rows without values at that time
         ("marker", "i8"),
         ("spacings", "u1"),  # how many are known, up to RATE_ROWS
         ("off_rate", "u4"),  # a bit for each of those: it was far from the model's
@@ -42,14 +41,17 @@ REBASED = 2**32
 
 @inlined
 def digest_of(values: Float64) -> np.uint64:
-    """Equal for equal values, whatever the bits of their NaNs."""
+    """Equal for equal values, whatever the bits of their NaNs.
+
+    Each term is scrambled: in a weighted sum, the on/off signals 1, 0, 0, 1 could equal 0, 1, 1, 0.
+    """
     total = np.uint64(0)
     for sensor in range(len(values)):
         value = values[sensor]
         bits = np.float64(value).view(np.uint64) if value == value else np.uint64(1)
-        total += (bits ^ (bits >> np.uint64(29))) * (
-            np.uint64(2 * sensor + 1) * np.uint64(0x9E3779B97F4A7C15)
-        )
+        bits += np.uint64(sensor + 1) * np.uint64(0x9E3779B97F4A7C15)
+        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+        total += bits ^ (bits >> np.uint64(29))
     return total
 
 
@@ -74,6 +76,23 @@ def _has_wrong_rate(clock: Any, spacing: int, shortest: int, gap: int) -> bool:
     while bits:
         off, bits = off + 1, bits & (bits - 1)
     return off >= 4 and 4 * off >= 3 * clock.spacings
+
+
+@inlined
+def _note_time(clock: Any, time: int) -> None:
+    if time != clock.latest:
+        clock.latest, clock.blanks = time, 0
+
+
+@inlined
+def _admit_blank(row: Any, clock: Any) -> None:
+    """A row without values leaves `time` alone, so that many make a gap. It may still cause an alert."""
+    if clock.started and row.time < clock.time:
+        row.status = Status.LATE.value
+    else:
+        _note_time(clock, row.time)
+        clock.blanks += 1
+        row.repeat = -(clock.repeat // REBASED * REBASED + clock.blanks)
 
 
 @inlined
@@ -106,6 +125,7 @@ def admit(
             row.time = clock.time + TICKS
         row.status = own_status(row, values[row.line])
         if row.status == Status.NO_VALUES.value and timed:
+            _admit_blank(row, clock)
             continue
         digest = digest_of(values[row.line])
         spacing = row.time - clock.time if clock.started else 0
@@ -121,6 +141,7 @@ def admit(
             clock.repeat = (clock.repeat // REBASED + (spacing < 0)) * REBASED
         clock.started, clock.time, clock.digest, clock.late_rows = True, row.time, digest, 0
         row.repeat = clock.repeat
+        _note_time(clock, row.time)
         if row.marker and row.marker != clock.marker:
             if clock.marker:
                 row.flags, clock.running = RESET, False

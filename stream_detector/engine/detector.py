@@ -45,9 +45,9 @@ class Detector:
         scores = results.frame()
         return Detection(scores if isinstance(frame, pl.DataFrame) else _like(frame, scores), results.alerts)
 
-    def reset(self, stream: str) -> list[Alert]:
+    def reset(self, stream: str | int) -> list[Alert]:
         """After maintenance: close the stream's episodes, and let its levels settle again."""
-        return self._engine.reset(stream)
+        return self._engine.reset(str(stream))
 
 
 def _like(frame: Any, scores: pl.DataFrame) -> Any:

@@ -105,7 +105,8 @@ class Engine:
         alerts = []
         for slot in filter(self.episodes.open.__contains__, slots):
             name, clock = self.streams.names[slot], self.streams["clock"][slot]
-            moment = Moment(name, int(clock["time"]), (name, int(clock["time"]), int(clock["repeat"])))
+            time = int(clock["latest"])
+            moment = Moment(name, time, (name, time, int(clock["repeat"])))
             alerts += self.episodes.resolve_all(slot, moment, reason)
         return alerts
 

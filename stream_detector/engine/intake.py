@@ -47,6 +47,11 @@ class Intake:
                 rows["status"][rows["time"] == NO_TIME] = Status.NO_TIME
             rows["status"][rows["slot"] == NO_SLOT] = Status.NO_STREAM
         assembles = bool(batch.tag is not None or schema.columns.resample)
+        if assembles and schema.columns.records:
+            raise UserError(
+                "Records are scored one by one, so readings cannot be assembled into them. "
+                "Train without --records, or leave out --resample, --tag and --tag-from."
+            )
         if assembles and not timed:
             raise UserError("Readings can be assembled into rows only by a model trained with --time.")
         if assembles:
@@ -57,8 +62,8 @@ class Intake:
         for comparison in self._comparisons:
             if comparison.column in schema.sensors:
                 due = np.flatnonzero(rows["status"] == Status.SCORED)
-                fares = match(comparison, values[rows["line"][due], schema.sensors.index(comparison.column)])
-                rows["match"][due] = np.maximum(rows["match"][due], fares)
+                readings = values[rows["line"][due], schema.sensors.index(comparison.column)]
+                rows["match"][due] = np.maximum(rows["match"][due], match(comparison, readings))
         if schema.columns.records:
             admit_records(rows, values)
         else:
@@ -77,7 +82,6 @@ class Intake:
             rows["marker"] = markers(batch.extras[self._schema.columns.reset_on])[order]
         for comparison in self._comparisons:
             if comparison.column not in self._schema.sensors:
-                rows["match"] = np.maximum(
-                    rows["match"], match(comparison, batch.extras[comparison.column])[order]
-                )
+                fares = match(comparison, batch.extras[comparison.column], self._schema.file_format.decimal)
+                rows["match"] = np.maximum(rows["match"], fares[order])
         return rows

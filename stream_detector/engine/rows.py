@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Float64, Int64, UInt8
+from stream_detector.inputs.numbers import to_numbers
 from stream_detector.settings.columns import Comparison
 
 Table = NDArray[Any]
@@ -40,7 +41,7 @@ _OPERATORS = {
 }  # fmt: skip
 
 
-def match(comparison: Comparison, column: Float64 | pl.Series) -> UInt8:
+def match(comparison: Comparison, column: Float64 | pl.Series, decimal: str | None = None) -> UInt8:
     """How each value of a sensor, or each text, fares under one comparison. Texts match in any case."""
     compare, wanted = _OPERATORS[comparison.operator], comparison.value
     if isinstance(wanted, str):
@@ -50,7 +51,7 @@ def match(comparison: Comparison, column: Float64 | pl.Series) -> UInt8:
         if isinstance(wanted, str):
             passes: pl.Series = compare(text, wanted.lower())
             return ((~passes).cast(pl.UInt8) * FAILS).fill_null(UNKNOWN).to_numpy()
-        column = text.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False).to_numpy()
+        column = to_numbers(text.replace({"true": "1", "false": "0"}), decimal).to_numpy()
     passing = compare(column, np.nan if isinstance(wanted, str) else wanted)
     return np.where(np.isnan(column), UNKNOWN, np.where(passing, MATCHES, FAILS)).astype(np.uint8)
 

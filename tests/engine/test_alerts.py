@@ -89,6 +89,12 @@ def test_where_compares_text_flags_and_sensors(where, kept):
     assert (scores["status"] != "skipped").to_list() == [bool(k) for k in kept]
 
 
+def test_where_reads_a_column_that_is_no_sensor_as_it_would_a_sensor():
+    speed = ["120,5", "99,5", "1 200", "Bad"]
+    scores = run(make_model(where="speed>100"), make_batch(normal_rows(4), extras={"speed": speed}))[0]
+    assert (scores["status"] != "skipped").to_list() == [True, False, True, False]
+
+
 def test_a_change_in_the_reset_column_closes_the_episode_and_starts_afresh():
     model, values = make_model(reset_on="service"), stepped(end=300)
     service = ["7"] * 250 + [None] * 50 + ["8"] * 100

@@ -1,8 +1,10 @@
 from dataclasses import replace
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 
+from stream_detector.engine.engine import Engine
 from stream_detector.inputs.batch import NO_TIME
 from tests.support.engine import run, statuses
 from tests.support.models import make_batch, make_model, normal_rows
@@ -93,3 +95,30 @@ def test_without_times_rows_are_numbered_in_their_stream():
     scores = run(make_model(time_kind="none"), make_batch(np.full((4, 4), 50), streams=list("abab")))[0]
     assert scores["time"].to_list() == [1, 1, 2, 2]
     assert scores["score"].null_count() == 0
+
+
+def test_no_two_patterns_of_on_and_off_signals_are_taken_for_duplicates():
+    patterns = np.array(list(product([0.0, 1.0], repeat=6)))
+    pairs = np.array([patterns[[i, j]] for i, j in combinations(range(len(patterns)), 2)]).reshape(-1, 6)
+    assert "duplicate" not in statuses(make_model(6), np.arange(len(pairs)) // 2, pairs)
+
+
+def test_late_rows_without_values_raise_no_sensor_fault(model):
+    values, times = normal_rows(45), np.arange(45)
+    values[30:42], times[30:42] = np.nan, 3
+    scores, alerts = run(model, make_batch(values, times))
+    assert (set(scores["status"][30:42]), alerts) == ({"late"}, [])
+
+
+def test_faults_raised_by_rows_without_values_at_one_time_have_their_own_ids(model):
+    values = normal_rows(60)
+    values[30:41] = values[42:53] = np.nan
+    alerts = run(model, make_batch(values, np.minimum(np.arange(60), 30)))[1]
+    assert len({alert.id for alert in alerts}) == len(alerts) == 16
+
+
+def test_a_fault_raised_by_rows_without_values_is_not_closed_before_it_began(model):
+    values, engine = normal_rows(60), Engine(model)
+    values[30:] = np.nan
+    assert {alert.time for alert in engine.process(make_batch(values)).alerts} == {"2026-03-01T00:00:39Z"}
+    assert {alert.time for alert in engine.reset("a")} == {"2026-03-01T00:00:59Z"}

@@ -43,3 +43,9 @@ def test_the_same_record_in_two_calls_gives_two_ids():
 def test_an_empty_frame_gives_no_rows():
     scores, alerts = Detector(make_model()).process(table()[1][:0])
     assert (len(scores), alerts) == (0, [])
+
+
+def test_a_stream_with_a_number_for_its_id_is_reset_by_that_number():
+    detector = Detector(make_model(stream="unit"))
+    detector.process(table()[1].assign(unit=7))
+    assert [alert.stream for alert in detector.reset(7)] == ["7"]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from stream_detector.engine.engine import Engine
+from stream_detector.errors import UserError
 from tests.support.engine import summary
 from tests.support.models import make_batch, make_model, normal_rows
 
@@ -63,3 +64,10 @@ def test_a_stream_of_the_reference_model_takes_under_four_kilobytes():
 def test_a_batch_of_other_sensors_is_refused():
     with pytest.raises(ValueError, match="model's sensors"):
         Engine(make_model(4)).process(make_batch(normal_rows(5, 3)))
+
+
+@pytest.mark.parametrize("tag", [None, [0] * 6], ids=["resampled", "one tag"])
+def test_readings_are_never_assembled_into_records(tag):
+    model = make_model(1, records=True, resample=None if tag else "2s")
+    with pytest.raises(UserError, match="without --records"):
+        Engine(model).process(make_batch(normal_rows(6, 1), streams=list("ababab"), tag=tag))

@@ -95,3 +95,29 @@ def test_eviction_falls_on_the_same_rows_at_any_batch_size(size):
     assert_frame_equal(in_parts[0], whole[0], check_exact=True)
     assert in_parts[1] == whole[1]
     assert "evicted" in {alert.reason for alert in whole[1]}
+
+
+@pytest.mark.parametrize("kind", ["rows", "lookback 1", "resampled"])
+def test_alerts_and_the_policy_agree_through_resets_swaps_evictions_and_restarts(kind):
+    models = [make_model(seed=seed, **KINDS[kind], **ROUGH_COLUMNS) for seed in range(2)]
+    batch, rng = rough_batch(4, streams=6, n=3000), np.random.default_rng(4)
+    engine, alerts = Engine(models[0], max_streams=6), []
+    for start in range(0, len(batch), 20):
+        alerts += engine.process(batch[start : start + 20]).alerts
+        match rng.integers(16):
+            case 0:
+                alerts += engine.reset(rng.choice(batch.names))
+            case 1:
+                alerts += engine.swap(models[rng.integers(2)])
+            case 2:
+                alerts += engine.process(replace(batch[:1], names=[f"stray {start}"])).alerts
+            case 3:
+                engine = Engine.restore(engine.model, engine.snapshot())
+        resolved = {alert.episode for alert in alerts if alert.state == "resolved"}
+        firing = [alert for alert in alerts if alert.episode not in resolved]
+        held = [episode for episodes in engine.episodes.open.values() for episode in episodes.values()]
+        assert sorted(alert.episode for alert in firing) == sorted(held)
+        alerting = {engine.streams.names[slot] for slot in engine.streams["episode"]["alerting"].nonzero()[0]}
+        assert {alert.stream for alert in firing if alert.kind == "anomaly"} == alerting
+    assert {"recovered", "reset", "evicted", "model_changed"} <= {alert.reason for alert in alerts}
+    assert len({alert.id for alert in alerts}) == len(alerts)

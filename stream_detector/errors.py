@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _LISTED = 12
 
@@ -24,9 +24,18 @@ def listed(names: Sequence[str]) -> str:
     return shown if len(names) <= _LISTED else f"{shown} and {len(names) - _LISTED} more"
 
 
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.12g} {noun}{'' if count == 1 else 's'}"
+
+
+def closest(wanted: str, names: Iterable[str]) -> str:
+    """A sentence to append, with the name that is most like the wanted one; empty if none is like it."""
+    by_folded = {name.casefold(): name for name in names}
+    close = difflib.get_close_matches(wanted.casefold(), by_folded, n=1)
+    return f" Closest: {quoted(by_folded[close[0]])}." if close else ""
+
+
 def no_column(place: str, wanted: str, columns: Sequence[str]) -> UserError:
     """The error for a column that is not there, with the closest name that is."""
-    by_folded = {column.casefold(): column for column in columns}
-    close = difflib.get_close_matches(wanted.casefold(), by_folded, n=1)
-    hint = f" Closest: {quoted(by_folded[close[0]])}." if close else ""
+    hint = closest(wanted, columns)
     return UserError(f"{place} has no column {quoted(wanted)}.{hint} Columns: {listed(columns)}.")

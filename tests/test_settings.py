@@ -2,8 +2,9 @@ import pytest
 
 from stream_detector.errors import UserError, quoted
 from stream_detector.settings.columns import Columns
+from stream_detector.settings.files import FileFormat
 from stream_detector.settings.kafka import Connection
-from stream_detector.settings.sources import load_settings
+from stream_detector.settings.sources import load_settings, validated
 
 
 @pytest.fixture
@@ -32,6 +33,19 @@ def test_client_properties_are_merged_from_every_source(config, monkeypatch):
         [Connection], {"kafka": ["x=2"]}, config("brokers: b:1\nkafka: {x: 1, y: 3}")
     )
     assert connection.kafka == {"x": "2", "y": "3", "sasl.password": "a=b;c"}
+
+
+def test_values_in_the_file_are_taken_as_they_are_written(config):
+    text = "brokers: b:1\nkafka: {sasl.password: 0123}\nstream: 1.10\nlabel: on\nkeep: [2026-13-45, 12:30]"
+    columns, connection = load_settings([Columns, Connection], {}, config(f"{text}\nrecords: yes\ntag:"))
+    assert connection.kafka == {"sasl.password": "0123"}
+    assert columns == Columns(stream="1.10", label="on", keep=["2026-13-45", "12:30"], records=True)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Olso", "localtime", "Factory"])
+def test_a_zone_that_times_cannot_be_converted_from_is_refused(zone):
+    with pytest.raises(UserError, match="--timezone: expected a zone"):
+        validated(FileFormat, {"timezone": zone})
 
 
 @pytest.mark.parametrize(

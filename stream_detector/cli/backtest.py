@@ -76,7 +76,7 @@ def backtest(
 def _in_input_order(scored: Iterable[Results]) -> Iterator[pl.DataFrame]:
     """A file that was read in another order, such as one that is newest first, is held until its end."""
     for _, of_file in groupby(scored, lambda results: results.batch.origin):
-        written, held, positions = 0, [], []
+        written, held, positions = 0, list[pl.DataFrame](), []
         for results in of_file:
             position = results.batch.position
             if not held and (position == np.arange(written + 1, written + 1 + len(position))).all():

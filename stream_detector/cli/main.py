@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import signal
@@ -60,6 +61,8 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
 def main() -> None:
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # nor is there any point in collecting them at the end
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's own encoding lacks most letters
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     for package in ("stream_detector", "stream_detector_training"):
         logging.getLogger(package).setLevel(logging.INFO)

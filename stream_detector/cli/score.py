@@ -18,9 +18,10 @@ def score(
 ) -> None:
     """Score files with the engine that the worker runs, and write the alerts that it would have sent."""
     from stream_detector.cli.backtest import backtest
+    from stream_detector.inputs.tables.sources import list_runs
     from stream_detector.model.model import Model
 
-    refuse_overwrite([outputs.out, outputs.alerts], [model, *data])
+    refuse_overwrite([outputs.out, outputs.alerts], [model, *(path for _, path in list_runs(data))])
     loaded = Model.load(model)
     with ExitStack() as files:
         scores = files.enter_context(atomic_write(outputs.out)) if outputs.out else sys.stdout.buffer

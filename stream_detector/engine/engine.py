@@ -26,9 +26,9 @@ from stream_detector.model.container import Format
 from stream_detector.model.model import Model
 from stream_detector.model.sensors import CLIP
 from stream_detector.parallel import map_ahead
+from stream_detector.settings.base import MAX_STREAMS
 
 SNAPSHOT = Format("snapshot", b"SDSTATE\n", version=1)
-MAX_STREAMS = 1_000_000
 
 _CHUNK_VALUES = 2**16  # a chunk's arrays stay in the processor's cache from one stage to the next
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from stream_detector.arrays import Int64
-from stream_detector.errors import listed, quoted
+from stream_detector.errors import counted, listed, quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch
 from stream_detector.inputs.rows import stream_steps
 from stream_detector.inputs.times import format_time
@@ -49,10 +49,10 @@ class History:
         if not self.schema.columns.records:
             timeless = int((rows.time == NO_TIME).sum()) if self.schema.time_kind != "none" else 0
             for count, what in ((timeless, "time"), (int((rows.stream == NO_STREAM).sum()), "stream")):
-                notes += [f"{_count(count, 'row')} without a {what} cannot be used."] * bool(count)
+                notes += [f"{counted(count, 'row')} without a {what} cannot be used."] * bool(count)
             if back := int((self.spacings < 0).sum()):
                 notes.append(
-                    f"Time goes back {_count(back, 'time')}, and late rows are not used. If the file holds "
+                    f"Time goes back {counted(back, 'time')}, and late rows are not used. If the file holds "
                     "several machines, name their column with --stream; if it is unordered, sort it by time."
                 )
         return notes
@@ -60,7 +60,7 @@ class History:
     def describe(self) -> list[str]:
         """Lines for the user."""
         rows, schema = self.rows, self.schema
-        lines = [f"Read {_count(len(rows), 'row' if rows.tag is None else 'reading')} from {self.name}."]
+        lines = [f"Read {counted(len(rows), 'row' if rows.tag is None else 'reading')} from {self.name}."]
         timed = rows.time != NO_TIME
         if timed.any():
             last = rows.time.max()
@@ -73,10 +73,10 @@ class History:
         elif not schema.columns.records:
             lines.append("No time column, so rows count as evenly spaced.")
         if len(rows.names) > 1 or schema.columns.stream:
-            lines.append(f"{_count(len(rows.names), 'stream')}: {listed(rows.names)}.")
-        lines.append(f"{_count(len(schema.sensors), 'sensor')}: {listed(schema.sensors)}.")
+            lines.append(f"{counted(len(rows.names), 'stream')}: {listed(rows.names)}.")
+        lines.append(f"{counted(len(schema.sensors), 'sensor')}: {listed(schema.sensors)}.")
         if rows.label is not None:
-            lines.append(f"{_count(int(rows.label.sum()), 'labelled row')}.")
+            lines.append(f"{counted(int(rows.label.sum()), 'labelled row')}.")
         lines += [f"Left out {quoted(name)}: {reason}." for name, reason in self.left_out.items()]
         return lines + self.notes
 
@@ -84,7 +84,7 @@ class History:
         if self.schema.time_kind != "date":
             return format_time(ticks, "counter")
         unit, size = next((u for u in _UNITS if ticks % (u[1] * TICKS) == 0), _UNITS[-1])
-        return _count(ticks / (size * TICKS), unit)
+        return counted(ticks / (size * TICKS), unit)
 
     def _sentinels(self) -> list[str]:
         """A round extreme that repeats, far from every other reading of its sensor."""
@@ -105,7 +105,3 @@ class History:
             f"if it is, give --missing={repr(value).removesuffix('.0')}."
             for value, sensors in found.items()
         ]
-
-
-def _count(number: float, noun: str) -> str:
-    return f"{number:,.12g} {noun}{'' if number == 1 else 's'}"

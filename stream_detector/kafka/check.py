@@ -10,7 +10,9 @@ import polars as pl
 from confluent_kafka import Message
 
 from stream_detector.arrays import Bool, Float64
+from stream_detector.engine.intake import Intake
 from stream_detector.engine.rows import FAILS, match
+from stream_detector.engine.status import Status
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch
 from stream_detector.inputs.messages import Decoded, Decoder
@@ -35,6 +37,7 @@ _LAST = 2000  # messages of each partition
 _MOST = 100_000
 _FAR_SHARE = 0.02  # of a sensor's values; fewer are spikes, which it is the worker's job to find
 _TOO_FAST = "Problem", "Rows come too fast to be scored. Train with --resample, or on a history at this rate."
+_TOO_SLOW = "Problem", "Rows come too slowly to be scored. Train with --resample at this rate."
 
 Line = tuple[str, str]
 """A heading and its text. The heading `Problem` starts a line that needs action."""
@@ -60,7 +63,7 @@ def examine(model: Model, message_format: MessageFormat, messages: list[Message]
     parts = [decoder.decode(partition, group) for partition, group in by_partition(messages).items()]
     lines = list(_messages(len(messages), parts))
     batches = [part.batch for part in parts if len(part.batch)]
-    usable: Bool = np.zeros(0, bool)
+    usable = False
     if batches:
         rows, plan = joined(batches), decoder.plan
         lines += _streams(model, plan, seen, rows, batches)
@@ -70,23 +73,26 @@ def examine(model: Model, message_format: MessageFormat, messages: list[Message]
             heading = "Skipped" if len(running) else "Problem"
             lines.append((heading, f"{len(rows) - len(running):,} rows fail the model's --where."))
         lines += _sensors(model, plan, seen, running if len(running) else rows)
-        usable = (np.isfinite(rows.values).sum(axis=1) > 0) & (True if rows.tag is None else rows.tag >= 0)
-        if not model.schema.columns.records:
-            usable &= (rows.stream != NO_STREAM) & (
-                (rows.time != NO_TIME) | (model.schema.time_kind == "none")
-            )
+        usable = _admits_any(model, rows) and _TOO_FAST not in lines and _TOO_SLOW not in lines
     problems = [line for line in lines if line[0] == "Problem"]
     findings = [line for line in lines if line[0] != "Problem"]
-    return findings + (problems or [("Result", "The messages fit the model.")]), bool(
-        usable.any()
-    ) and _TOO_FAST not in problems
+    return findings + (problems or [("Result", "The messages fit the model.")]), usable
+
+
+def _admits_any(model: Model, rows: Batch) -> bool:
+    """By the engine's own rules. A stopped machine may start, and an open interval will be completed."""
+    intake = Intake(model.schema, model.manifest.timing, model.manifest.lookback)
+    status = intake.take_history(rows)[0]["status"]
+    admitted = np.isin(status, (Status.SCORED, Status.SKIPPED, Status.MERGED))
+    return bool(admitted.any() and not np.isnan(rows.values).all())
 
 
 def _skipped(model: Model, rows: Batch) -> Bool:
     sensors, skipped = model.schema.sensors, np.zeros(len(rows), bool)
+    decimal = model.schema.file_format.decimal
     for comparison in model.schema.columns.comparisons:
         if comparison.column not in sensors:
-            skipped |= match(comparison, rows.extras[comparison.column]) == FAILS
+            skipped |= match(comparison, rows.extras[comparison.column], decimal) == FAILS
         elif rows.tag is None:
             skipped |= match(comparison, rows.values[:, sensors.index(comparison.column)]) == FAILS
     return skipped
@@ -185,10 +191,7 @@ def _times(model: Model, plan: Plan, seen: _Seen, rows: Batch) -> Iterator[Line]
     timed = table.filter(pl.col("time") != NO_TIME, pl.col("stream") != NO_STREAM, pl.col("tag") >= 0)
     steps = timed.select(pl.col("time").diff().over("stream", "tag")).to_series().drop_nulls().to_numpy()
     if (late := int((steps < 0).sum())) > len(steps) / 10:
-        yield (
-            "Problem",
-            f"{late:,} rows are older than the one before. Check --stream-from.",
-        )
+        yield "Problem", f"{late:,} rows are older than the one before. Check --stream-from."
     unit = " s" if kind == "date" else ""
     expected = f"the model's interval is {timing.interval / TICKS:g}{unit}"
     if not (steps > 0).any():
@@ -201,8 +204,10 @@ def _times(model: Model, plan: Plan, seen: _Seen, rows: Batch) -> Iterator[Line]
     )
     if step < timing.shortest and rows.tag is None and not columns.resample:
         yield _TOO_FAST
-    elif step > (timing.gap if rows.tag is None else max(timing.gap, timing.max_age)):
-        yield "Problem", "Rows come too slowly to fill a window. Train with --resample at this rate."
+    elif step > timing.gap and rows.tag is None:
+        yield _TOO_SLOW
+    elif step > max(timing.gap, timing.max_age):
+        yield "Problem", "Readings come too slowly to fill a window. Train with --resample at this rate."
 
 
 def _sensors(model: Model, plan: Plan, seen: _Seen, rows: Batch) -> Iterator[Line]:

@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Sequence
-from difflib import get_close_matches
 from typing import Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from stream_detector.errors import UserError, listed, quoted
+from stream_detector.errors import UserError, closest, listed, quoted
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.clients import new_consumer, reach, redacted
 from stream_detector.kafka.fetch import partition_of
@@ -101,8 +100,7 @@ class Tail:
 
 
 def _no_topic(topic: str, known: list[str]) -> UserError:
-    close = get_close_matches(topic, known, n=1)
-    hint = f" Closest: {quoted(close[0])}." if close else ""
+    hint = closest(topic, known)
     return UserError(
         f"Kafka has no topic {quoted(topic)} that this user may see.{hint} Topics: {listed(known) or 'none'}."
     )

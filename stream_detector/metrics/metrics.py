@@ -54,7 +54,7 @@ class Metrics:
         self._loads = Tally("model_loads", "Model files read.", "outcome", ("loaded", "refused"))
         self._latency = Distribution("latency_seconds", "From a message's timestamp to its score.", _SECONDS)
         self._writing = Distribution("checkpoint_seconds", "Time to write a partition's state.", _SECONDS)
-        self._restoring = Distribution("restore_seconds", "Time to restore and replay a partition.", _SECONDS)
+        self._restoring = Distribution("restore_seconds", "Time to restore a partition.", _SECONDS)
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.registry.register(self)

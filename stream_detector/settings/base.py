@@ -8,6 +8,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 TICKS = 1_000_000
 """Times are whole ticks: this many to a second, or to one unit of a counter."""
 
+MAX_STREAMS = 1_000_000
+"""The default limit on the streams that are held."""
+
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|min|m|h|d)")
 

@@ -1,9 +1,8 @@
 """What `evaluate` judges, and where its findings go."""
 
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from stream_detector.settings.base import Settings
 from stream_detector.settings.training import Horizon
@@ -20,7 +19,7 @@ class Judging(Settings):
         None,
         description="How long before an event an alert counts: rows, or a duration. Default: the model's.",
     )
-    since: Annotated[str, BeforeValidator(str)] | None = Field(
+    since: str | None = Field(
         None, description="Judge only rows from this time on. Earlier rows warm the state."
     )
     as_json: bool = Field(False, alias="json", description="Print the figures as JSON.")

@@ -3,7 +3,6 @@
 import io
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -15,9 +14,12 @@ MAX_HEADER_ROW = 500
 
 
 def _checked_zone(name: str) -> str:
+    """Asks polars, which does the converting: the system's list of zones differs, and Windows has none."""
+    import polars as pl
+
     try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+        pl.Series([0], dtype=pl.Datetime).dt.replace_time_zone(name)
+    except (pl.exceptions.PolarsError, ValueError):
         raise ValueError("expected a zone such as Europe/Oslo, America/Chicago or UTC") from None
     return name
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from stream_detector.settings.base import Duration, Names, Repeated, Settings
+from stream_detector.settings.base import MAX_STREAMS, Duration, Names, Repeated, Settings
 
 _LEGAL = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")
 
@@ -86,7 +86,7 @@ class Running(Membership):
         "Default: from the model's interval.",
     )
     max_streams: int = Field(
-        1_000_000,
+        MAX_STREAMS,
         ge=1,
         description="Streams to hold, shared evenly among the input partitions. "
         "Past it the least recently seen are evicted.",

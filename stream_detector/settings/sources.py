@@ -1,6 +1,5 @@
 """Gathers settings from flags, variables and a YAML file, in that order of precedence."""
 
-import difflib
 import os
 import pkgutil
 from collections.abc import Mapping, Sequence
@@ -12,12 +11,21 @@ import yaml
 from pydantic import ValidationError
 
 from stream_detector import settings as package
-from stream_detector.errors import UserError, quoted
+from stream_detector.errors import UserError, closest, quoted
 from stream_detector.settings.base import Settings
 
 _PREFIX = "STREAM_DETECTOR_"
 
 Group = TypeVar("Group", bound=Settings)
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves values as text, as flags are. YAML would read the id 007 as 7, and a column named on as true."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
 
 
 def flag(key: str) -> str:
@@ -81,7 +89,7 @@ def _as_mapping(key: str, value: Any) -> dict[str, Any]:
 def _read_config(path: Path) -> dict[str, Any]:
     """One file may serve several commands, so a key is wrong only if no command has it."""
     try:
-        content = yaml.safe_load(path.read_bytes()) or {}
+        content = yaml.load(path.read_bytes(), _TextLoader) or {}
     except yaml.YAMLError as error:  # its own text quotes the line, which may hold a secret
         mark = getattr(error, "problem_mark", None)
         raise UserError(f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}.") from None
@@ -90,9 +98,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     values = {str(key).replace("-", "_"): value for key, value in content.items()}
     known = {key for group in all_groups() for key in keys(group).values()}
     for key in values.keys() - known:
-        close = difflib.get_close_matches(key, known, n=1)
-        hint = f" Closest: {quoted(close[0])}." if close else ""
-        raise UserError(f"{path} has the unknown option {quoted(key)}.{hint}")
+        raise UserError(f"{path} has the unknown option {quoted(key)}.{closest(key, known)}")
     return values
 
 

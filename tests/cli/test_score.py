@@ -69,6 +69,7 @@ def test_ids_that_look_like_formulas_stay_text(cli, model, tmp_path):
         (["cut", "rows.csv"], "cut is a damaged model"),
         (["m", "rows.csv", "renamed.csv"], 'has no column "s3". Closest: "s3b"'),
         (["m", "rows.csv", "--alerts", "rows.csv"], "would destroy it"),
+        (["m", "."], "would destroy it"),
         (["m", "rows.csv", "--alerts", "no/folder"], "Cannot write no/folder"),
     ],
 )

@@ -1,6 +1,7 @@
 import pytest
 from confluent_kafka import TopicPartition
 
+from stream_detector.errors import UserError
 from stream_detector.kafka.check import check, examine
 from stream_detector.kafka.clients import new_consumer, reach
 from stream_detector.settings.kafka import Connection
@@ -67,7 +68,7 @@ def test_it_fails_when_nothing_would_be_scored(model, embedded, cli, tmp_path):
         (readings(temperature=124), '100% of "temperature" lies far outside its training range, at about 124', True),
         (readings(temperature="Bad"), '"temperature" is never a number', True),
         (readings(step=1), "too fast", False),
-        (readings(step=600), "too slowly", True),
+        (readings(step=600), "too slowly", False),
         (readings(step=-60), "older than the one before", True),
         (readings(time=None), "10 rows have no time", False),
         ([{"pressure": 50, "Temperatur": 50}], 'If it is there as "Temperatur"', True),
@@ -100,3 +101,9 @@ def test_a_stopped_machine_is_no_problem_when_the_model_skips_it():
     rows = [*readings()[:5], *readings(pressure=0)[5:]]
     assert problems(model, messages_of(rows)) == ("", True)
     assert "--where" in problems(model, messages_of(rows[5:]))[0]
+
+
+def test_one_tag_a_message_is_refused_for_a_model_that_cannot_assemble_rows():
+    messages = messages_of([{"tag": "s0", "value": 50}])
+    with pytest.raises(UserError, match="trained with --time"):
+        examine(make_model(time_kind="none"), MessageFormat(tag_from="tag"), messages)

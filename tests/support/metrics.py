@@ -7,9 +7,10 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_detector.engine.alerts import Alert
-from stream_detector.engine.engine import MAX_STREAMS, Engine
+from stream_detector.engine.engine import Engine
 from stream_detector.inputs.batch import Partition
 from stream_detector.metrics.metrics import Metrics
+from stream_detector.settings.base import MAX_STREAMS
 from stream_detector.settings.metrics import Monitoring
 
 FIRST, SECOND = Partition("sensors", 0), Partition("sensors", 1)

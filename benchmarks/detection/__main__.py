@@ -9,13 +9,9 @@ from benchmarks.detection.protocols import BUDGETS, PROTOCOLS, SCORERS, averaged
 from benchmarks.detection.results import Data, Keep, Results
 from benchmarks.detection.tables import TINY_NETWORK, main_figure, print_table, run
 
-_RANDOM = (
-    "papermill",
-    "FD001",
-    "FD002",
-    "cardfraud",
-    "plant",
-)  # elsewhere the seed hardly touches the score
+_RANDOM = ("papermill", "FD001", "FD002", "cardfraud", "plant", "cycle")
+"""Elsewhere the seed does not change the score, so one is run."""
+
 _QUICK = ("FD001", "records", "tep", "smd")
 _AT_BUDGET = ("events caught", "false alarms in 1,000 rows", "normal rows above")
 

@@ -75,3 +75,10 @@ def test_a_recall_out_of_reach_saves_the_best_model_and_says_so():
 def test_a_model_without_held_out_scores_cannot_be_calibrated():
     with pytest.raises(UserError, match="train it again"):
         calibrate(make_model(), Alerting())
+
+
+def test_the_default_budget_is_not_spent_on_rows_safer_than_the_average():
+    history = records(4000).with_columns(pl.col("c") + 9 * pl.col("odd"))
+    trained = train(history, records=True, label="odd", score="risk")
+    assert trained.manifest.policy.threshold >= 0.99 * history["odd"].mean()
+    assert calibrate(trained, Alerting(false_alarms="1%")).manifest.policy.threshold < history["odd"].mean()

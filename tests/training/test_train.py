@@ -193,6 +193,13 @@ def test_a_short_history_trains_and_says_what_it_can_vouch_for():
     assert "rough model" in said(quick(machine(60)))
 
 
+@pytest.mark.parametrize(("rows", "horizon"), [(60, 2), (300, 30)])
+def test_a_history_too_short_to_halve_trains_without_the_lstm_comparison(rows, horizon):
+    words = said(quick(failing(rows, every=rows), label="failed", horizon=horizon))
+    assert "PCA error alone" in words
+    assert "LSTM error alone" not in words
+
+
 def test_many_missing_values_do_not_stop_training():
     holes = np.where(np.random.default_rng(0).random(1000) < 0.3, np.nan, 0)
     model = quick(plus(plus(machine(1000), "temp", holes), "flow", np.full(850, np.nan)))

@@ -12,7 +12,7 @@ from stream_detector_training.networks import build, export, layers_of
 from stream_detector_training.normal import EDGE, calm
 from stream_detector_training.progress import Progress, quietly
 from stream_detector_training.quiet_tensorflow import keras, tf
-from stream_detector_training.sample import Scaled, thinned
+from stream_detector_training.sample import Scaled, TooFewRows, thinned
 
 _STEPS = 100_000  # windows times lookback in an epoch, at most
 _FEWEST_WINDOWS = 10
@@ -49,7 +49,7 @@ class Trainer:
         windows, lookback = scaled.windows, self._lookback
         ends = windows.ends[windows.full & _all_of_last(calm(scaled), lookback)]
         if len(ends) < _FEWEST_WINDOWS:
-            raise UserError(
+            raise TooFewRows(
                 f"The history has too few windows of {lookback} normal rows without a gap; give a shorter "
                 "--lookback, --resample if its rows are irregular, or --records if they have no order."
             )

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import JsonValue
 from scipy import stats
 
 from stream_detector.arrays import Float32
 from stream_detector.errors import UserError
 from stream_detector.model.model import Model, Policy
+from stream_detector.settings.sources import validated
 from stream_detector.settings.training import DEFAULT_BUDGET, DEFAULT_WARNING_BUDGET, Alerting, parse_budget
 from stream_detector_training.evaluation.wording import number, percent
 from stream_detector_training.held_out import HeldOut
@@ -18,6 +20,7 @@ _ENOUGH = 3  # independent false alarms that the history must have room for, to 
 _ALIKE = 32  # neighbouring rows of a stream that count as one, since they score alike
 _USUAL_SPREAD, _USUAL_WEIGHT = 0.67, 100
 _STRETCHES = 5
+_RARE = 0.2
 _LOOSEST = 0.5  # the share of normal rows above the lowest threshold that is ever chosen
 
 
@@ -28,23 +31,10 @@ class Choice(NamedTuple):
 
 def calibrate(model: Model, alerting: Alerting) -> Model:
     """The same model with another threshold. What `alerting` leaves unsaid stays as it was."""
-    held, before = HeldOut.of(model), model.manifest.training.get("alerting")
-    aim = {"false_alarms", "min_recall"} if alerting.false_alarms or alerting.min_recall else set()
-    kept = (
-        {name: value for name, value in before.items() if name not in aim} if isinstance(before, dict) else {}
-    )
-    alerting = Alerting.model_validate(kept | alerting.model_dump(exclude_none=True))
+    held, alerting = HeldOut.of(model), _merged(model.manifest.training.get("alerting"), alerting)
     check_aim(alerting, bool(held.timeline.positive.any()), held.days > 0)
     pace = _pace(held, alerting)
-    if alerting.min_recall:
-        choice, wanted = _for_recall(held, alerting.min_recall), f"a recall of {alerting.min_recall:g}"
-    else:
-        budget = alerting.false_alarms or (
-            DEFAULT_WARNING_BUDGET if model.manifest.horizon else DEFAULT_BUDGET
-        )
-        amount, per_day = parse_budget(budget)
-        choice = _for_rate(held, pace, amount) if per_day else _for_share(held, amount)
-        wanted = f"a false-alarm budget of {budget}"
+    wanted, choice = _choose(held, pace, alerting)
     policy = policy_at(pace, choice.threshold, held.normal(held.score))
     false_alarms = int(held.outcome(policy, held.score).false.sum())
     policy = policy.model_copy(update={"budget": max(false_alarms, 1) / len(held.rows)})
@@ -64,6 +54,27 @@ def check_aim(alerting: Alerting, labelled: bool, dated: bool) -> None:
             f"--false-alarms {alerting.false_alarms} needs a model trained with a --time column of dates; "
             "give a share such as 1% instead."
         )
+
+
+def _merged(before: JsonValue, now: Alerting) -> Alerting:
+    kept = dict(before) if isinstance(before, dict) else {}
+    if now.false_alarms or now.min_recall:
+        kept |= {"false_alarms": None, "min_recall": None}
+    return validated(Alerting, kept | now.model_dump(exclude_none=True))
+
+
+def _choose(held: HeldOut, pace: Policy, alerting: Alerting) -> tuple[str, Choice]:
+    """The aim in words, and the threshold for it."""
+    if alerting.min_recall:
+        return f"a recall of {alerting.min_recall:g}", _for_recall(held, alerting.min_recall)
+    budget = alerting.false_alarms or (DEFAULT_WARNING_BUDGET if held.manifest.horizon else DEFAULT_BUDGET)
+    amount, per_day = parse_budget(budget)
+    choice = _for_rate(held, pace, amount) if per_day else _for_share(held, amount)
+    if not alerting.false_alarms and held.manifest.decision.score == "risk":
+        average = float(held.timeline.positive[held.timeline.judged].mean())
+        if choice.threshold < average < _RARE:  # unasked, never alert on a row that is safer than the average
+            choice = Choice(average, "It needs less than that.")
+    return f"a false-alarm budget of {budget}", choice
 
 
 def _pace(held: HeldOut, alerting: Alerting) -> Policy:

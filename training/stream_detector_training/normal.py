@@ -90,9 +90,8 @@ def fit_stream_distance(scaled: Scaled, signals: Float32, levels: Levels) -> tup
     fitted, weights, held_out = [], [], np.zeros(len(at))
     for name in VIEWS:
         view = block(signals, name)[at].astype(np.float64)
-        unseen = (view.var(axis=0) + floor**2) * (
-            1 / _present(scaled) - 1
-        )  # a missing sensor only seemed still
+        # A missing sensor only seemed still.
+        unseen = (view.var(axis=0) + floor**2) * (1 / _present(scaled) - 1)
         fit = partial(_fit_view, name, floor=np.sqrt(floor**2 + unseen), doubt=doubt)
         parts = np.array_split(np.arange(len(view)), FOLDS)
         held = [_measure(fit(np.delete(view, part, axis=0)), view[part]) for part in parts]
@@ -144,9 +143,8 @@ def _reference_doubt(scaled: Scaled, normal: Int64) -> Float64:
     rows = _about_stream_means(scaled.rows[normal].astype(np.float64), scaled.slots[normal])
     length = min(SETTLING, len(rows))
     means = rows[: len(rows) // length * length].reshape(-1, length, rows.shape[1]).mean(axis=1)
-    return (
-        _moments(means) + _moments(rows[:: len(rows) // _ROWS + 1]) / SETTLING
-    )  # few means miss some directions
+    # Few means miss some directions.
+    return _moments(means) + _moments(rows[:: len(rows) // _ROWS + 1]) / SETTLING
 
 
 def _expectation(now: Float64, floor: Float64) -> Fitted:

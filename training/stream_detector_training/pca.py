@@ -22,9 +22,8 @@ class FittedPca(NamedTuple):
 def fit_pca(normal: Float32, labelled: tuple[Float32, Bool] | None, components: int | None) -> FittedPca:
     """Rows are scaled. With labelled rows, keep the number of components that gives the best average precision."""
     sensors = normal.shape[1]
-    padded = np.vstack(
-        [normal, np.zeros((max(sensors - len(normal), 0), sensors))]
-    )  # so that every axis exists
+    # So that every axis exists.
+    padded = np.vstack([normal, np.zeros((max(sensors - len(normal), 0), sensors))])
     with np.errstate(invalid="ignore"):
         pca = PCA(svd_solver="covariance_eigh").fit(padded)
     explained = np.append(0, np.nan_to_num(pca.explained_variance_ratio_).cumsum())

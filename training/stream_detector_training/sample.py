@@ -10,13 +10,19 @@ from stream_detector.arrays import Bool, Float32, Float64, Int32, Int64, UInt8
 from stream_detector.engine.rows import Table
 from stream_detector.engine.status import Status
 from stream_detector.engine.windows import Windows, build_windows, window_layout
+from stream_detector.errors import UserError
 from stream_detector.model.decision import FLAGS, GAP, START
 from stream_detector.model.sensors import Sensors
 from stream_detector_training.evaluation.events import Timeline
 
 MAX_ROWS = 200_000
 MAX_VALUES = 12_000_000
-_BLOCKS = 32
+_FEWEST_BLOCKS = 32
+_SHORTEST_BLOCK = 1000  # rows; blocks shrink towards this so that more events fit
+
+
+class TooFewRows(UserError):
+    """A part of the history is too small to fit on."""
 
 
 class Scaled(NamedTuple):
@@ -67,9 +73,8 @@ class Sample:
         rows, layout = self.rows.copy(), window_layout(self.values.shape[1], lookback)
         rows["slot"] = 0 if self.records else (np.diff(rows["slot"], prepend=-1) != 0).cumsum()
         state = {name: np.zeros(rows["slot"].max(initial=0) + 1, kind) for name, kind in layout.items()}
-        rows["status"][rows["status"] == Status.NO_VALUES] = (
-            Status.MERGED
-        )  # it says nothing of any one sensor
+        # An empty row must not count as a missing value of every sensor.
+        rows["status"][rows["status"] == Status.NO_VALUES] = Status.MERGED
         windows = build_windows(rows, self.values, sensors, lookback, state)
         at = windows.scored
         flags = rows["flags"][at] & FLAGS
@@ -113,8 +118,12 @@ def bounded(sample: Sample, timeline: Timeline) -> Sample:
         return sample
     blocks = np.arange(count)
     if not sample.records:
+        length = max(
+            room // max(2 * len(timeline.events), _FEWEST_BLOCKS),
+            min(_SHORTEST_BLOCK, room // _FEWEST_BLOCKS),
+        )
         lengths = np.unique(sample.rows["slot"], return_counts=True)[1]
-        stream, within = stream_blocks(sample.rows["slot"], np.maximum(lengths * _BLOCKS // room, 1))
+        stream, within = stream_blocks(sample.rows["slot"], np.maximum(lengths // length, 1))
         blocks = (np.diff(stream * count + within, prepend=0) != 0).cumsum()
         whole = np.bincount(timeline.target[timeline.positive]).max(initial=0) <= room // 8
         blocks = with_their_events(blocks, timeline) if whole else blocks
@@ -125,7 +134,6 @@ def bounded(sample: Sample, timeline: Timeline) -> Sample:
     chosen[eventful[sizes[eventful].cumsum() <= room // 2]] = True
     rest = order[~chosen[order]]
     chosen[rest[sizes[rest].cumsum() <= room - sizes[chosen].sum()]] = True
-    idle = ~(
-        sample.usable | sample.rows["label"] | np.roll(sample.usable, 1)
-    )  # one row stands for a stoppage
-    return sample.only(chosen[blocks] & ~idle)
+    # One row stands for a stoppage.
+    telling = sample.usable | sample.rows["label"] | np.roll(sample.usable, 1)
+    return sample.only(chosen[blocks] & telling)

@@ -1,5 +1,6 @@
 """Which score decides: chosen on held-out rows only."""
 
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from stream_detector_training.normal import EDGE
 from stream_detector_training.preparing import Prepared
 from stream_detector_training.progress import Progress
 from stream_detector_training.risk import LEARNERS
-from stream_detector_training.sample import timeline_of
+from stream_detector_training.sample import TooFewRows, timeline_of
 from stream_detector_training.split import FOLDS, Split
 from stream_detector_training.validation import FEWEST_EVENTS, can_learn, cross_fit, cross_fit_errors
 
@@ -52,9 +53,12 @@ def select(
     _check(wanted, learns, sample.records)
     scores, counted = {}, None
     if trainer and (labelled or wanted == "lstm" or edge < _SHARP):
-        scores["lstm"], edges = cross_fit_errors(sample, split, trainer, plan.lookback, progress)
-        if edge < _SHARP and np.nanquantile((scores["lstm"] / edges)[sample.normal], EDGE) < _STEADY:
-            counted = scores["lstm"] / edges
+        with (
+            nullcontext() if wanted == "lstm" else suppress(TooFewRows)
+        ):  # half of a short history may not do
+            scores["lstm"], edges = cross_fit_errors(sample, split, trainer, plan.lookback, progress)
+            if edge < _SHARP and np.nanquantile((scores["lstm"] / edges)[sample.normal], EDGE) < _STEADY:
+                counted = scores["lstm"] / edges
     candidates = ["distance", *["pca"] * (labelled or wanted == "pca"), *(LEARNERS if learns else ())]
     scores |= cross_fit(sample, split, plan, candidates, progress, counted)
     if wanted == "risk":

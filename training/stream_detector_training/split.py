@@ -54,9 +54,8 @@ class Split:
         return self._near(held, before=_WARM_UP, after=0)
 
     def _near(self, held: Bool, before: int, after: int) -> Bool:
-        place = np.arange(len(held)) + self.stream * max(
-            before, after
-        )  # streams lie out of reach of each other
+        # Streams lie out of reach of each other.
+        place = np.arange(len(held)) + self.stream * max(before, after)
         taken = place[held]
         near: Bool = taken.searchsorted(place + before, "right") > taken.searchsorted(place - after)
         return near

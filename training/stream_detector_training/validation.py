@@ -7,11 +7,10 @@ import numpy as np
 
 from stream_detector.arrays import Bool, Float32
 from stream_detector.engine.scoring import reconstruct
-from stream_detector.errors import UserError
 from stream_detector_training.evaluation.events import Timeline
 from stream_detector_training.fitting import Plan, fit
 from stream_detector_training.progress import Progress
-from stream_detector_training.sample import Sample
+from stream_detector_training.sample import Sample, TooFewRows
 from stream_detector_training.scaler import fit_scaler
 from stream_detector_training.split import FOLDS, Split
 
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from stream_detector_training.autoencoder import Trainer
 
 FEWEST_EVENTS = 5
-"""To learn a risk from, or to prefer any score to the distance."""
+"""To learn a risk from, or to prefer any other score to the distance."""
 
 _FEWEST_NORMAL = 20
 
@@ -33,7 +32,7 @@ def can_learn(sample: Sample, timeline: Timeline, split: Split) -> bool:
 
 def _training_part(sample: Sample, rows: Bool) -> Sample:
     if (rows & sample.normal & sample.usable).sum() < _FEWEST_NORMAL:
-        raise UserError(
+        raise TooFewRows(
             "The history has too few normal rows to hold some out, as they lie in one short stretch or in very "
             "short streams; give a longer history, or --records if the rows have no order."
         )

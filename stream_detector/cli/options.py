@@ -1,7 +1,9 @@
 """Turns a function that takes groups of settings into a command with a flag for each setting."""
 
 import inspect
+import signal
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
@@ -36,11 +38,18 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
         arguments = {name: given.pop(name) for name in plain}
         flags = {name: value for name, value in given.items() if value not in (None, [])}
         settings = load_settings(list(groups.values()), flags, config)
+        _keep_ctrl_c()
         function(**arguments, **dict(zip(groups, settings, strict=True)))
 
     command.__doc__, command.__annotations__ = function.__doc__, {}
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return command
+
+
+def _keep_ctrl_c() -> None:
+    """Importing polars hooks the signal. One Ctrl-C then interrupts twice, the second time in the clean-up."""
+    import_module("polars")
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
 
 
 def _keyword(name: str, annotation: Any) -> inspect.Parameter:

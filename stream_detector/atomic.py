@@ -43,5 +43,7 @@ def refuse_overwrite(outputs: list[Path | None], inputs: list[Path]) -> None:
     taken = {path.resolve() for path in inputs}
     for path in filter(None, outputs):
         if path.resolve() in taken:
-            raise UserError(f"{path} is named twice, and writing it would destroy it. Name another output.")
+            raise UserError(
+                f"{path} is an input or another output, and writing would destroy it. Name another."
+            )
         taken.add(path.resolve())

@@ -1,5 +1,7 @@
 """What `score` does: reading, scoring and writing run side by side."""
 
+import io
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -12,20 +14,13 @@ import polars as pl
 
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import ISO_8601, Results
-from stream_detector.engine.status import STATUS_NAMES, Status
+from stream_detector.engine.status import ADVICE, STATUS_NAMES, Status
 from stream_detector.errors import listed
 from stream_detector.inputs.reader import read_batches
 from stream_detector.inputs.spreadsheets import as_inert_text
 from stream_detector.model.model import Model
 from stream_detector.parallel import cores, map_ahead
 from stream_detector.settings.files import FileFormat
-
-_ADVICE = {
-    Status.WRONG_RATE: "Rows at another rate than the history's were not scored. Train with --resample, "
-    "or on a history at this rate.",
-    Status.LATE: "Late rows are older than an earlier row of their stream. If the file holds several machines, "
-    "train with --stream.",
-}
 
 
 class Tally:
@@ -50,7 +45,7 @@ class Tally:
             self._sensors[s] for s in np.argsort(-self._missing, kind="stable") if self._missing[s]
         ]:
             lines.append(f"Missing values: {self._missing.sum():,}, in {listed(lacking)}.")
-        lines += [advice for status, advice in _ADVICE.items() if self._rows[status] > self._rows.sum() / 100]
+        lines += [advice for status, advice in ADVICE.items() if self._rows[status] > self._rows.sum() / 100]
         return "\n".join(lines)
 
 
@@ -69,7 +64,14 @@ def backtest(
     for number, frame in enumerate(_in_input_order(scored())):
         if frame["time"].dtype == pl.Float64:
             frame = frame.with_columns(pl.col("time").cast(pl.String).str.strip_suffix(".0"))
-        as_inert_text(frame).write_csv(scores, include_header=number == 0, datetime_format=ISO_8601)
+        text = io.BytesIO()
+        as_inert_text(frame).write_csv(text, include_header=number == 0, datetime_format=ISO_8601)
+        try:
+            scores.write(text.getbuffer())
+        except BrokenPipeError:  # as after `| head`; the alerts are still wanted
+            if not alerts:
+                raise
+            os.dup2(os.open(os.devnull, os.O_WRONLY), scores.fileno())
     return tally
 
 

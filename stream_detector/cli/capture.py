@@ -11,7 +11,9 @@ from stream_detector.settings.tools import Capturing
 def capture(connection: Connection, capturing: Capturing, message_format: MessageFormat) -> None:
     """Save a stretch of a topic as a CSV file to train on."""
     from stream_detector.kafka.capture import capture as save
+    from stream_detector.kafka.clients import reach
 
+    reach(connection)  # while Ctrl-C still ends the command
     stop = Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

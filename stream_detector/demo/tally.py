@@ -12,9 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 from stream_detector.engine.alerts import Alert
+from stream_detector.errors import counted
 from stream_detector_training.evaluation.events import Timeline
 from stream_detector_training.evaluation.warned import judge
-from stream_detector_training.evaluation.wording import counted, duration, percent
+from stream_detector_training.evaluation.wording import duration, percent
 
 
 class Failure(NamedTuple):

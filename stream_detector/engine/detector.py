@@ -8,6 +8,7 @@ import polars as pl
 
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
+from stream_detector.errors import UserError
 from stream_detector.inputs.reader import read_frame
 from stream_detector.model.model import Model
 from stream_detector.parallel import cores
@@ -29,6 +30,8 @@ class Detector:
     """
 
     def __init__(self, model: Model) -> None:
+        if not isinstance(model, Model):
+            raise UserError("Detector takes a Model. For a model file, use Detector.load(path).")
         self.model = model
         self._engine = Engine(model)
         self._rows = 0

@@ -6,8 +6,8 @@ import numpy as np
 
 from stream_detector.arrays import Float32, Float64
 from stream_detector.engine.alerts import Alert, FileSource, Kind, Reason, SensorShare, TopicSource, stable_id
-from stream_detector.engine.results import shown_time
 from stream_detector.inputs.batch import NO_TIME
+from stream_detector.inputs.times import shown_time
 from stream_detector.model.model import Model
 
 SCORE: Final = -1
@@ -82,7 +82,7 @@ class Episodes:
             stream=moment.stream,
             time=shown_time(moment.time, self._model.schema.time_kind),
             score=_short(moment.score),
-            threshold=float(str(np.float32(self._model.manifest.policy.threshold))),
+            threshold=shown_threshold(self._model),
             model=self._model.id,
             keep=moment.keep,
             source=moment.source,
@@ -98,6 +98,10 @@ class Episodes:
             expected=round(float(expected), digits) if np.isfinite(expected) else None,
             share=round(share, 3),
         )
+
+
+def shown_threshold(model: Model) -> float:
+    return _short(model.manifest.policy.threshold) or 0.0
 
 
 def _short(score: float) -> float | None:

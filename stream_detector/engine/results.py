@@ -109,13 +109,3 @@ def time_column(time: Int64, kind: TimeKind) -> pl.Series:
     if (unknown := time == NO_TIME).any():
         known = known.scatter(np.flatnonzero(unknown), None)
     return known.cast(pl.Datetime("us", "UTC")) if kind == "date" else known
-
-
-def shown_time(time: int, kind: TimeKind) -> str | int | float | None:
-    """One time as an alert has it, spelled as in the scores."""
-    if time == NO_TIME:
-        return None
-    if kind != "date":
-        return time / TICKS if time % TICKS else time // TICKS
-    unit = "us" if time % 1000 else "ms" if time % TICKS else "s"
-    return f"{np.datetime64(time, 'us').astype(f'M8[{unit}]')}Z"

@@ -21,3 +21,11 @@ class Status(IntEnum):
 
 
 STATUS_NAMES = [status.name.lower() for status in Status]
+
+ADVICE = {
+    Status.WRONG_RATE: "Rows at another rate than the history's were not scored. Train with --resample, "
+    "or on a history at this rate.",
+    Status.LATE: "Late rows are older than an earlier row of their stream. If the file holds several machines, "
+    "train with --stream.",
+}
+"""What to tell a user whose file has many such rows."""

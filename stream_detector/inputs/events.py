@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from stream_detector.arrays import Bool, Int64
-from stream_detector.errors import UserError, listed
+from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_TIME, Batch
 from stream_detector.inputs.clock import checked_ticks, find_time, holds_clock, settle_time, time_cells
 from stream_detector.inputs.names import fold, to_text
@@ -61,12 +61,11 @@ class Events:
                 f"streams are among {listed(rows.names)}."
             )
         if len(used) < len(self.start):
-            outside = len(self.start) - len(used)
+            first, *others = sorted({*range(len(self.start))} - used)
+            whose = f" (stream {quoted(self.streams[first])})" if self.streams[first] else ""
+            more = f", nor do {len(others):,} more" if others else ""
             _log.warning(
-                "%s: %d of %d entries match no stream or time in the data.",
-                self.name,
-                outside,
-                len(self.start),
+                "%s: entry %d%s matches no stream or time in the data%s.", self.name, first + 1, whose, more
             )
         return marked
 
@@ -83,7 +82,12 @@ def _span(times: Int64, interval: int, start: int, end: int) -> slice:
     return slice(int(np.searchsorted(times, time)), int(np.searchsorted(times, time, "right")))
 
 
-def read_events(path: Path, schema: Schema, given: FileFormat) -> Events:
+def logged_events(path: Path, schema: Schema, given: FileFormat, rows: Batch) -> Bool:
+    """Which rows the log marks as events."""
+    return _read_events(path, schema, given, rows.names).mark(rows)
+
+
+def _read_events(path: Path, schema: Schema, given: FileFormat, streams: Sequence[str]) -> Events:
     """The log is a file of its own, so the history's format is only a fallback for it."""
     if schema.time_kind == "none":
         raise UserError("--events needs the time of each row; name its column with --time.")
@@ -110,12 +114,21 @@ def read_events(path: Path, schema: Schema, given: FileFormat) -> Events:
     for i in np.flatnonzero((start == NO_TIME) | (end < start))[:1]:
         raise UserError(f"{path}: entry {i + 1} has no time, or ends before it starts; correct it.")
     if schema.columns.stream and not stream:
-        _log.warning(
-            '%s has no column "%s" or "stream", so its entries apply to every stream.',
-            path,
-            schema.columns.stream,
-        )
+        stream = _naming_streams(cells.drop({*begins, *ends}), streams)
+    if schema.columns.stream and not stream:
+        fix = f"To tie each to one, add a column {quoted(schema.columns.stream)}."
+        _log.warning("No column of %s names the streams, so its entries apply to every stream. %s", path, fix)
     return Events(str(path), start, end, to_text(cells[stream]).to_list() if stream else [None] * len(start))
+
+
+def _naming_streams(cells: pl.DataFrame, streams: Sequence[str]) -> str | None:
+    """The column in which most entries name a stream. Bare numbers could be anything, so they do not count."""
+    known = {fold(name) for name in streams if not name.isdecimal()}
+    hits = {
+        column.name: sum(fold(text) in known for text in to_text(column).drop_nulls()) for column in cells
+    }
+    best = max(hits, key=hits.__getitem__, default=None)
+    return best if best and 2 * hits[best] >= len(cells) else None
 
 
 def _time_columns(table: Table, schema: Schema, stream: str | None) -> tuple[Sequence[str], Sequence[str]]:

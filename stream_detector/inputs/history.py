@@ -12,16 +12,17 @@ from stream_detector.arrays import Float64
 from stream_detector.errors import UserError, listed, no_column
 from stream_detector.inputs.batch import Batch
 from stream_detector.inputs.clock import settle_time
-from stream_detector.inputs.events import read_events
+from stream_detector.inputs.events import logged_events
 from stream_detector.inputs.names import fold, to_text
 from stream_detector.inputs.numbers import to_numbers
-from stream_detector.inputs.reader import NO_OPTIONS, in_time_order, read_ahead
+from stream_detector.inputs.reader import NO_OPTIONS, in_time_order
 from stream_detector.inputs.roles import is_text, named_columns, settle_columns, sort_columns
 from stream_detector.inputs.rows import Rows, joined
 from stream_detector.inputs.summary import History
 from stream_detector.inputs.tables.sources import Run, Source, list_runs, open_table
 from stream_detector.inputs.tables.table import Table, no_rows
 from stream_detector.model.schema import MAX_SENSORS, Schema, TimeKind
+from stream_detector.parallel import read_ahead
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import FileFormat
 
@@ -81,7 +82,7 @@ def read_history(
     schema = _schema(first, [sensor for sensor in possible if sensor not in unfit], left_out, schema)
     rows = replace(rows, extras=pl.DataFrame([rows.extras[name] for name in schema.extras]))
     if events:
-        logged = read_events(events, schema, file_format).mark(rows)
+        logged = logged_events(events, schema, file_format, rows)
         rows = replace(rows, label=logged if rows.label is None else logged | rows.label)
     return History(schema, rows, left_out, first.name if len(runs) == 1 else f"{len(runs)} files")
 

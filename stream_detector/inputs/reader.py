@@ -1,16 +1,16 @@
 """The one reader of files and frames, for every command that has a model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from stream_detector.inputs.batch import DEFAULT_STREAM, Batch
-from stream_detector.inputs.events import read_events
+from stream_detector.inputs.events import logged_events
 from stream_detector.inputs.rows import Rows, joined
 from stream_detector.inputs.tables.frames import open_frame
 from stream_detector.inputs.tables.sources import Run, Source, list_runs, open_again
 from stream_detector.model.schema import Schema
+from stream_detector.parallel import read_ahead
 from stream_detector.settings.files import FileFormat
 
 NO_OPTIONS = FileFormat()
@@ -42,9 +42,7 @@ def read_batches(
         for run in runs:
             yield from matched(run).batches(keys_only)
 
-    marked = (
-        read_events(events, schema, file_format).mark(joined(batches(keys_only=True))) if events else None
-    )
+    marked = logged_events(events, schema, file_format, joined(batches(keys_only=True))) if events else None
     done = 0
     for batch in read_ahead(batches()):
         if marked is None:
@@ -74,12 +72,3 @@ def in_time_order(runs: list[Run], schema: Schema, matched: Callable[[Run], Rows
             return [runs[i] for i in sorted(range(len(runs)), key=earliest.__getitem__)]
         latest |= start
     return runs
-
-
-def read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Reads the next batch while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch

@@ -10,7 +10,7 @@ from stream_detector.arrays import Int64
 from stream_detector.errors import counted, listed, quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch
 from stream_detector.inputs.rows import stream_steps
-from stream_detector.inputs.times import format_time
+from stream_detector.inputs.times import shown_time
 from stream_detector.model.schema import Schema
 from stream_detector.settings.base import TICKS
 
@@ -65,7 +65,8 @@ class History:
         if timed.any():
             last = rows.time.max()
             span = " to ".join(
-                format_time(t, schema.time_kind) for t in (rows.time.min(where=timed, initial=last), last)
+                str(shown_time(int(t), schema.time_kind))
+                for t in (rows.time.min(where=timed, initial=last), last)
             )
             every = f", every {self._spacing(self.interval)}" if self.interval else ""
             order = f", {schema.file_format.order}".replace("_", " ") if schema.file_format.order else ""
@@ -82,7 +83,7 @@ class History:
 
     def _spacing(self, ticks: int) -> str:
         if self.schema.time_kind != "date":
-            return format_time(ticks, "counter")
+            return str(shown_time(int(ticks), "counter"))
         unit, size = next((u for u in _UNITS if ticks % (u[1] * TICKS) == 0), _UNITS[-1])
         return counted(ticks / (size * TICKS), unit)
 

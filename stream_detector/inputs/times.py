@@ -78,11 +78,14 @@ def join_time(date: pl.Series, clock: pl.Series) -> pl.Series:
     return day + " " + to_text(clock).str.replace(r"^\d{4}-\d\d-\d\d[ T]", "")
 
 
-def format_time(ticks: int, kind: TimeKind) -> str:
-    """One time, for a message to the user."""
+def shown_time(time: int, kind: TimeKind) -> str | int | float | None:
+    """One time, as alerts and messages to the user spell it."""
+    if time == NO_TIME:
+        return None
     if kind != "date":
-        return f"{ticks / TICKS:.15g}"
-    return str(np.datetime64(int(ticks), "us")).rstrip("0").rstrip(".") + "Z"
+        return time / TICKS if time % TICKS else time // TICKS
+    unit = "us" if time % 1000 else "ms" if time % TICKS else "s"
+    return f"{np.datetime64(time, 'us').astype(f'M8[{unit}]')}Z"
 
 
 def shapes_of(text: pl.Series) -> list[str]:

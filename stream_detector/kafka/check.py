@@ -21,7 +21,7 @@ from stream_detector.inputs.messages.matching import Match
 from stream_detector.inputs.messages.missing import advice, unused
 from stream_detector.inputs.messages.wanted import Plan
 from stream_detector.inputs.rows import joined
-from stream_detector.inputs.times import format_time
+from stream_detector.inputs.times import shown_time
 from stream_detector.kafka.fetch import by_partition
 from stream_detector.kafka.tail import Tail
 from stream_detector.model.model import Model
@@ -177,7 +177,10 @@ def _times(model: Model, plan: Plan, seen: _Seen, rows: Batch) -> Iterator[Line]
     known = rows.time[rows.time != NO_TIME]
     if len(known):
         source = seen.fields(plan.time) or "Kafka's timestamps"
-        yield "Time", f"from {source}: {format_time(known.min(), kind)} to {format_time(known.max(), kind)}"
+        yield (
+            "Time",
+            f"from {source}: {shown_time(int(known.min()), kind)} to {shown_time(int(known.max()), kind)}",
+        )
     if columns.records:
         return
     if len(known) < len(rows):

@@ -8,8 +8,10 @@ import numpy as np
 
 from stream_detector.engine.alerts import Alert, Reason, TopicSource, stable_id
 from stream_detector.engine.engine import Engine
-from stream_detector.engine.results import Results, shown_time
+from stream_detector.engine.episodes import shown_threshold
+from stream_detector.engine.results import Results
 from stream_detector.inputs.batch import Partition
+from stream_detector.inputs.times import shown_time
 from stream_detector.model.model import Model
 from stream_detector.settings.base import TICKS, ticks
 
@@ -130,7 +132,7 @@ class Silence:
             stream=name,
             time=shown_time(time, model.schema.time_kind),
             score=None,
-            threshold=float(str(np.float32(model.manifest.policy.threshold))),
+            threshold=shown_threshold(model),
             model=model.id,
             **details,
         )

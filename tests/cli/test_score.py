@@ -1,5 +1,8 @@
 import io
 import json
+import shlex
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -82,3 +85,12 @@ def test_a_failure_is_one_sentence_and_changes_no_file(cli, model, tmp_path, arg
     assert said in done.stderr
     assert done.stderr.count("\n") == 1
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_reader_that_stops_early_causes_no_error_and_costs_no_alert(model, tmp_path):
+    history(20_000)[1].write_csv(tmp_path / "rows.csv")
+    for options in ("", "--alerts alerts.jsonl"):
+        command = f"{shlex.quote(sys.executable)} -m stream_detector score m rows.csv {options} | head -1"
+        done = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True, check=True)
+        assert (done.stdout, "Error" in done.stderr) == (",".join(COLUMNS) + "\n", False)
+    assert json.loads((tmp_path / "alerts.jsonl").read_text().splitlines()[0])["state"] == "firing"

@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pytest
 
-from stream_detector import Detector
+from stream_detector import Detector, UserError
 from tests.support.engine import run
 from tests.support.models import make_batch, make_model, normal_rows
 
@@ -49,3 +50,8 @@ def test_a_stream_with_a_number_for_its_id_is_reset_by_that_number():
     detector = Detector(make_model(stream="unit"))
     detector.process(table()[1].assign(unit=7))
     assert [alert.stream for alert in detector.reset(7)] == ["7"]
+
+
+def test_a_path_in_place_of_a_model_names_the_fix():
+    with pytest.raises(UserError, match=r"Detector\.load"):
+        Detector("plant.model")

@@ -189,3 +189,9 @@ def test_figures_are_worded_without_false_precision():
     assert [number(value) for value in (0.5, 99.7, 1234.5, float("nan"))] == ["0.5", "100", "1,234", "-"]
     spans = [duration(seconds * 10**6, "date") for seconds in (0.25, 90, 240, 9000, 259_200)]
     assert spans == ["0.25 s", "90 s", "4 min", "2.5 h", "3 days"]
+
+
+def test_rows_at_another_rate_give_no_verdict():
+    slow = make_model(horizon=1200, interval=120, stream="machine", label="failed")
+    with pytest.raises(UserError, match=r"rows got no score.*--resample"):
+        figures(slow, history())

@@ -141,3 +141,17 @@ def test_an_event_in_a_stoppage_marks_the_last_row_before_it(tmp_path):
 def test_a_log_that_cannot_be_used_is_refused(tmp_path, log, message):
     with pytest.raises(UserError, match=message):
         history(PLANT, stream="machine", events=write(tmp_path, log))
+
+
+def test_a_logs_column_of_stream_ids_is_found_by_what_it_holds(tmp_path, caplog):
+    frame = pl.DataFrame({"cycle": [1, 2, 4] * 2, "machine": ["K-1"] * 3 + ["K-2"] * 3, "x": [1.5, 3, 2] * 2})
+    log = write(tmp_path, "time,Anlage\n2,K-2\n4,K3\n")
+    assert history(frame, time="cycle", stream="machine", events=log).rows.label.tolist() == [
+        0,
+        0,
+        0,
+        0,
+        1,
+        0,
+    ]
+    assert 'entry 2 (stream "K3") matches no stream' in caplog.text

@@ -69,7 +69,7 @@ def open_frame(frame: Any) -> InMemory:
         cells = flattened(frame) if pl.Struct in frame.dtypes else frame
         return InMemory(FRAME, cells.columns, cells)
     if not (hasattr(frame, "iloc") and hasattr(frame, "columns")):
-        raise UserError(f"Expected a path or a pandas or polars DataFrame, not {type(frame).__name__}.")
+        raise UserError(f"Expected a pandas or polars DataFrame, not {type(frame).__name__}.")
     named = [(" ".join(map(str, n)) if isinstance(n, tuple) else str(n), c) for n, c in frame.items()]
     for level, name in enumerate(frame.index.names):
         index = frame.index.get_level_values(level)

@@ -12,7 +12,7 @@ from stream_detector.engine.alerts import Alert, FileSource
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import Results
 from stream_detector.engine.rows import Table
-from stream_detector.engine.status import STATUS_NAMES, Status
+from stream_detector.engine.status import ADVICE, STATUS_NAMES, Status
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Batch
 from stream_detector.model.model import Model
@@ -88,6 +88,11 @@ def backtest(
     unjudged = wanted & (~placed | (rows["status"] == Status.SKIPPED))
     left_out.update(dict(zip(STATUS_NAMES, np.bincount(rows["status"][unjudged]).tolist(), strict=False)))
     lost = int((rows["label"] & wanted & np.isin(rows["status"], [Status.LATE, Status.DUPLICATE])).sum())
+    for status, advice in ADVICE.items():
+        if 2 * (count := int((rows["status"][wanted] == status).sum())) > wanted.sum():
+            raise UserError(
+                f"{count:,} of {wanted.sum():,} rows got no score, so no verdict would hold. {advice}"
+            )
     if not (placed & ~np.isnan(rows["score"])).any():
         raise _nothing_to_judge(+left_out)
     rows = rows[np.flatnonzero(placed)[np.argsort(rows["stream"][placed], kind="stable")]]

@@ -6,8 +6,10 @@ from typing import Final, Literal, NamedTuple
 
 import numpy as np
 
+from stream_detector.engine.status import ADVICE, STATUS_NAMES
+from stream_detector.errors import counted
 from stream_detector_training.evaluation.summary import Event, Figure, Summary
-from stream_detector_training.evaluation.wording import counted, duration, number, percent
+from stream_detector_training.evaluation.wording import duration, number, percent
 
 FEW_EVENTS: Final = 10
 
@@ -156,8 +158,10 @@ def notes(summary: Summary) -> list[str]:
         f"Left out: {counted(count, 'row')} {_LEFT_OUT.get(reason, f'with the status {reason}')}."
         for reason, count in test.left_out.items()
     ]
-    if unscored := int(np.isnan(test.rows["score"][timeline.judged]).sum()):
-        said.append(f"Counted as the lowest score: {counted(unscored, 'row')} without one.")
+    unscored = test.rows["status"][timeline.judged & np.isnan(test.rows["score"])]
+    for status, count in zip(*np.unique(unscored, return_counts=True), strict=True):
+        text = f"Counted as the lowest score: {counted(count, 'row')} with the status {STATUS_NAMES[status]}."
+        said.append(f"{text} {ADVICE.get(status, '')}".strip())
     if test.labels_lost:
         said.append(f"Not counted: the labels of {counted(test.labels_lost, 'late or repeated row')}.")
     if unreachable := len(timeline.events) - len(np.unique(timeline.target[timeline.positive])):

@@ -6,7 +6,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from stream_detector.engine.results import shown_time
+from stream_detector.inputs.times import shown_time
 from stream_detector.settings.base import TICKS
 from stream_detector_training.evaluation.backtest import Backtest
 from stream_detector_training.evaluation.intervals import (

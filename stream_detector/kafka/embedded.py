@@ -22,6 +22,7 @@ class EmbeddedBroker:
 
     It is no place for data: a partition keeps only its last 5 MiB, nothing is compacted, admin calls
     go unanswered and transactions isolate nothing. Topics that are not created get four partitions.
+    It is not for Windows, whose loader does not search the libraries that the Python client links.
     """
 
     def __init__(self) -> None:

@@ -1,6 +1,5 @@
 """Puts a worker together, and takes it apart again."""
 
-import difflib
 import logging
 import math
 import time
@@ -8,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from stream_detector.errors import quoted
+from stream_detector.errors import closest, quoted
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.checkpoints import Checkpoints
 from stream_detector.kafka.clients import reach
@@ -90,8 +89,7 @@ def _input_partitions(job: Job) -> dict[str, int]:
     topics = reach(job.connection).topics
     for name in job.running.topic:
         if name not in topics:
-            close = difflib.get_close_matches(name, topics, n=1)
-            hint = f" Closest: {quoted(close[0])}." if close else ""
+            hint = closest(name, topics)
             log.warning("The topic %s does not exist; it is read once it does.%s", quoted(name), hint)
     return {name: len(topics[name].partitions) or 1 for name in job.running.topic if name in topics}
 

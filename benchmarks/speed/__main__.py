@@ -45,7 +45,7 @@ def main():
     )
     parser.add_argument("--quix-python", default=".venv-quix/bin/python", help="a Python with Quix Streams")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--messages", type=int, default=3_000_000)
+    parser.add_argument("--messages", type=int, default=2_000_000)
     parser.add_argument("--peak", type=float, help="messages/s, for `latency` without `throughput`")
     options = parser.parse_args()
     if "train" in options.only and not options.data:

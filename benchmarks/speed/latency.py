@@ -13,7 +13,7 @@ import polars as pl
 from confluent_kafka import Producer
 
 from benchmarks.speed.cluster import flat, load, partition_of, running
-from benchmarks.speed.figures import show, spread
+from benchmarks.speed.figures import CORES, on_cores, show, spread
 from benchmarks.speed.reference import Shape, fleet, probe, trained
 
 PROBES = 1000
@@ -48,7 +48,8 @@ def _milliseconds(kafka, options, who, rate):
     spikes = pl.concat([p[NORMAL:] for p in probes[:PROBES]])
     parts = [fleet(shape, max(int(rate * SECONDS) - len(spikes), 0)), spikes]
     frame = pl.concat(p.with_columns(at=np.linspace(0, 1, len(p))) for p in parts).sort("at").drop("at")
-    with running(kafka, options, who, trained(shape, options.work), topic) as contender:
+    folder = trained(shape, options.work)
+    with running(kafka, options, who, folder, topic) as contender, on_cores(CORES[:-1] or CORES):
         while not contender.probe_alert(1):
             pass
         while contender.probe_alert(3):  # the backlog

@@ -86,7 +86,7 @@ def trained(shape, work: Path):
         history(shape).write_parquet(folder / "history.parquet")
         windows = ["--horizon", 30, "--lookback", shape.lookback, *VARIANTS[shape.network]]
         flags = ["--time", "time", "--stream", "machine", "--label", "failed", "--false-alarms", "0.1%"]
-        flags += ["--records"] if shape.records else windows
+        flags += ["--records"] if shape.records else [*windows, "--epochs", 3]
         command = [*COMMAND, "train", folder / "history.parquet", "--out", folder / "model", *flags]
         subprocess.run(list(map(str, command)), check=True, capture_output=True)
         _write_bundle(Model.load(folder / "model"), folder)

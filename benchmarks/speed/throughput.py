@@ -97,7 +97,7 @@ def reference(kafka, options):
     with (
         backlog(kafka, Shape(), count) as usual,
         backlog(kafka, Shape(), count // 40) as short,
-        backlog(kafka, Shape(streams=100_000), count) as many,
+        backlog(kafka, Shape(streams=100_000), count * 5 // 2) as many,
         tempfile.TemporaryDirectory() as empty,
     ):
         cold = drain(

@@ -200,6 +200,13 @@ def test_a_history_too_short_to_halve_trains_without_the_lstm_comparison(rows, h
     assert "LSTM error alone" not in words
 
 
+def test_a_stray_date_is_not_the_end_of_the_history():
+    history = machine(300)
+    stray = history[100].with_columns(pl.col("time").dt.offset_by("70y"))
+    model = quick(pl.concat([history[:100], stray, history[101:]]))
+    assert model.manifest.training["history_end"] == history["time"][-1].timestamp()
+
+
 def test_many_missing_values_do_not_stop_training():
     holes = np.where(np.random.default_rng(0).random(1000) < 0.3, np.nan, 0)
     model = quick(plus(plus(machine(1000), "temp", holes), "flow", np.full(850, np.nan)))

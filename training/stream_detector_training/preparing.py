@@ -7,13 +7,13 @@ import numpy as np
 
 from stream_detector.engine.intake import Intake
 from stream_detector.engine.status import STATUS_NAMES, Status
-from stream_detector.errors import UserError
+from stream_detector.errors import UserError, counted
 from stream_detector.inputs.history import History
 from stream_detector.model.schema import Timing
 from stream_detector.settings.base import TICKS, ticks
 from stream_detector.settings.training import Training, horizon_ticks
 from stream_detector_training.evaluation.events import on_timeline
-from stream_detector_training.evaluation.wording import counted, duration
+from stream_detector_training.evaluation.wording import duration
 from stream_detector_training.sample import Sample, bounded, timeline_of
 
 FEWEST_ROWS = 50

@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from stream_detector.errors import UserError
+from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.history import History, read_history
 from stream_detector.inputs.tables.sources import Source
 from stream_detector.model.levels import SETTLING
@@ -104,8 +105,11 @@ def _plan(columns: Columns, training: Training, prepared: Prepared) -> Plan:
 
 def _facts(history: History, training: Training) -> dict[str, Any]:
     facts = {"rows": len(history.rows), "settings": training.model_dump(mode="json")}
-    dated = history.schema.time_kind == "date"
-    return facts | ({"history_end": int(history.rows.time.max()) / TICKS} if dated else {})
+    times = history.rows.time[history.rows.time != NO_TIME]
+    if history.schema.time_kind != "date" or not len(times):
+        return facts
+    first, last = np.quantile(times, [0.01, 0.99])  # a stray date far ahead is not the end
+    return facts | {"history_end": int(times[times <= 2 * last - first].max()) / TICKS}
 
 
 def _held_out(manifest: Manifest, sample: Sample, scaled: Scaled, selected: Selected) -> HeldOut:

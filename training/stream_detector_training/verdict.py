@@ -3,11 +3,12 @@
 import numpy as np
 
 from stream_detector.arrays import Float32
+from stream_detector.errors import counted
 from stream_detector.model.model import Policy
 from stream_detector_training.evaluation.intervals import ranking_intervals
 from stream_detector_training.evaluation.ranking import Curve
 from stream_detector_training.evaluation.warned import Outcome, by_chance
-from stream_detector_training.evaluation.wording import counted, duration, number, percent
+from stream_detector_training.evaluation.wording import duration, number, percent
 from stream_detector_training.held_out import RIVALS, HeldOut
 from stream_detector_training.policies import at_share, policy_at
 

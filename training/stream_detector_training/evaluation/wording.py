@@ -26,10 +26,6 @@ def percent(share: float | None) -> str:
     return f"{share:.0%}" if share >= 0.0995 else f"{100 * share:.2g}%"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def time_unit(ticks: float, kind: TimeKind) -> tuple[int, str]:
     """The ticks in the unit that suits a duration of this size, and its name."""
     if kind != "date":

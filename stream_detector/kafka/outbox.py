@@ -58,6 +58,9 @@ class Outbox:
         self._pulse = pulse
         self._notices = Notices(log)
         self._failures: list[tuple[KafkaError, str]] = []
+        self._on_delivery = partial(
+            _note_failure, self._failures
+        )  # a method would tie the producer in a cycle
         self._properties = {**_DEFAULTS, **properties, "on_delivery": self._on_delivery}
         self._fixed = {"acks": "all", "transactional.id": None, _ONLY_ERRORS: self._properties[_ONLY_ERRORS]}
         self._producer = new_producer(connection, self._properties, self._fixed)
@@ -114,14 +117,15 @@ class Outbox:
 
     def start_over(self) -> None:
         """Drop what is unsent, and with it the producer, which some errors leave unusable."""
-        with suppress(KafkaException):
-            self._producer.purge()
+        self.close()
         self._failures.clear()
         self._producer = new_producer(self._connection, self._properties, self._fixed)
 
-    def _on_delivery(self, error: KafkaError | None, message: Message) -> None:
-        if error:
-            self._failures.append((error, message.topic() or ""))
+    def close(self) -> None:
+        """Drop what is unsent, and end the producer's threads, which must not outlive the interpreter."""
+        with suppress(KafkaException):
+            self._producer.purge()
+        del self._producer
 
     @contextmanager
     def _client_errors(self, topic: str = "") -> Iterator[None]:
@@ -140,3 +144,8 @@ class Outbox:
             return Undelivered(shorten(said, 200))
         what = f"a message for {quoted(topic)}" if topic else "the worker"
         return UserError(f"Kafka refused {what} ({said}). {_FIXES[error.code()]}.")
+
+
+def _note_failure(failures: list[tuple[KafkaError, str]], error: KafkaError | None, message: Message) -> None:
+    if error:
+        failures.append((error, message.topic() or ""))

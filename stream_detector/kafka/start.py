@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,9 +67,9 @@ def work(job: Job, metrics: Metrics, pulse: Pulse) -> None:
     _announce(job, model_file)
 
     with ExitStack() as stack:
-        store = Store(connection, running, state_partitions, pulse)
-        stack.callback(store.close)
-        outbox, consumer = _new_outbox(job, pulse), group_consumer(connection, running.group)
+        store = stack.enter_context(closing(Store(connection, running, state_partitions, pulse)))
+        outbox = stack.enter_context(closing(_new_outbox(job, pulse)))
+        consumer = group_consumer(connection, running.group)
         diagnosis = Diagnosis(running, partitions, metrics)
         publisher = Publisher(outbox, running, diagnosis, metrics)
         checkpoints = Checkpoints(consumer, outbox, store, publisher, model_file, max_streams, metrics)

@@ -130,6 +130,7 @@ class Store:
     def close(self) -> None:
         self._reader.close()
         self.catalogue.close()
+        self.outbox.close()
 
     def _home(self, owner: Partition) -> int:
         """Chunks stay out of the catalogue's partition if there is another."""

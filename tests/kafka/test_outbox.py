@@ -1,3 +1,6 @@
+from contextlib import suppress
+from pathlib import Path
+
 import pytest
 
 from stream_detector.kafka.clients import new_producer
@@ -6,6 +9,8 @@ from stream_detector.kafka.pulse import Pulse
 from stream_detector.kafka.transactions import TransactionalOutbox
 from stream_detector.settings.kafka import Connection
 from tests.support.brokers import unique, wait_for
+
+THREADS = Path("/proc/self/task")
 
 
 @pytest.mark.parametrize("wait", ["flush", "send"])
@@ -27,3 +32,21 @@ def test_fenced_producer_with_messages_in_hand_is_replaced(apache, wait):
         outbox.start_over()
     outbox.send(topic, b"delivered", None)
     outbox.flush()
+    outbox.close()
+
+
+@pytest.mark.skipif(not THREADS.exists(), reason="it reads Linux's list of threads")
+@pytest.mark.parametrize("delivery", ["at-least-once", "exactly-once"])
+def test_stopped_worker_leaves_no_client_thread_to_run_during_the_exit(apache, plant_on, delivery):
+    def clients():
+        return {task.name for task in THREADS.iterdir() if name_of(task) == "rdk:main"}
+
+    def name_of(task):
+        with suppress(OSError):  # it has just ended
+            return (task / "comm").read_text().strip()
+
+    plant, before = plant_on(apache), clients()
+    worker = plant.thread(delivery=delivery).wait_until_ready()
+    assert clients() - before
+    worker.stop()
+    wait_for(lambda: not clients() - before, timeout=10)

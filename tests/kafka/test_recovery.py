@@ -222,18 +222,20 @@ def test_snapshots_keep_ahead_of_a_short_retention(embedded, plant_on):
 
 def test_transaction_call_that_never_returns_is_abandoned_and_repeats_nothing(apache, plant_on, monkeypatch):
     plant, ending, hung = plant_on(apache), TransactionalOutbox._end_and_begin, threading.Event()
+    test_over = threading.Event()
     monkeypatch.setattr("stream_detector.kafka.transactions._CALL_SECONDS", 1.5)
     plant.thread(delivery="exactly-once").wait_until_ready()
 
     def hanging_once(outbox, *calls):
         if outbox.urgent and not hung.is_set():
             hung.set()
-            calls = (lambda _: threading.Event().wait(),)
+            calls = (lambda _: test_over.wait(),)
         ending(outbox, *calls)
 
     monkeypatch.setattr(TransactionalOutbox, "_end_and_begin", hanging_once)
     plant.send(ROWS.messages())
     plant.catch_up()
+    test_over.set()
     assert hung.is_set()
     assert sorted(alert["id"] for alert in plant.alerts()) == sorted(ROWS.alerts(plant.model))
 

@@ -41,4 +41,5 @@ def reconstruct(network: Network | None, windows: Windows) -> Reconstructed:
 def decide(model: Model, rows: Table, found: Reconstructed, levels: Float32) -> Decided:
     scored = found.windows.scored
     slots, flags = rows["slot"][scored], rows["flags"][scored] & FLAGS
-    return model.decision.decide(found.rows, found.lstm_error, found.residuals, slots, flags, levels)
+    errors = found.lstm_error, found.residuals
+    return model.decision.decide(found.rows, found.windows.faulty, *errors, slots, flags, levels)

@@ -23,6 +23,7 @@ class Windows(NamedTuple):
     scored: Int64  # (k,) which of the given rows these are
     ends: Int64  # (k,)
     full: Bool  # (k,) the window is full, and spans no gap
+    faulty: Bool  # (k, sensors) the sensor is stuck or missing
     missing: Int64  # (sensors,) how many values were missing
     faults: Int64  # (f, 3) a row, a sensor, and 1 if it became stuck or missing there or 0 if it recovered
 
@@ -75,7 +76,7 @@ def _is_faulty(
 @inlined
 def _watch(
     values: Float64, before: Float32, now: Float32, still: Counts, absent: Counts,
-    still_limit: Counts, absent_limit: Counts, changes: Bool,
+    still_limit: Counts, absent_limit: Counts, faulty: Bool, changes: Bool,
 ) -> bool:  # fmt: skip
     """Advance each sensor's counts. Returns whether any became faulty or recovered, and marks which."""
     changed = False
@@ -83,8 +84,9 @@ def _watch(
         was = _is_faulty(still[s], absent[s], still_limit[s], absent_limit[s])
         stiller = np.uint16(min(np.int32(still[s] + 1), np.int32(NEVER - 1)) * (now[s] == before[s]))
         longer = np.uint16(min(np.int32(absent[s] + 1), np.int32(NEVER - 1)) * (values[s] != values[s]))
-        change = was != _is_faulty(stiller, longer, still_limit[s], absent_limit[s])
-        still[s], absent[s], changes[s] = stiller, longer, change
+        now_faulty = _is_faulty(stiller, longer, still_limit[s], absent_limit[s])
+        change = was != now_faulty
+        still[s], absent[s], faulty[s], changes[s] = stiller, longer, now_faulty, change
         changed |= change
     return changed
 
@@ -93,7 +95,7 @@ def _watch(
 def _build(
     rows: Table, values: Float64, centre: Float64, factor: Float64, still_limit: Counts, absent_limit: Counts,
     lookback: int, buffer: Float32, filled: Counts, still: Counts, absent: Counts,
-) -> tuple[Float32, Int64, Int64, Bool, Int64, Int64]:  # fmt: skip
+) -> tuple[Float32, Int64, Int64, Bool, Bool, Int64, Int64]:  # fmt: skip
     n, kept, sensors = len(rows), buffer.shape[1], len(centre)
     runs = 0
     for i in range(n):
@@ -102,6 +104,7 @@ def _build(
     flat, saved = table.reshape(-1), buffer.reshape(len(buffer), -1)
     scored, ends, full = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.bool_)
     missing, changes = np.zeros(sensors, np.int64), np.empty(sensors, np.bool_)
+    faulty = np.zeros((n, sensors), np.bool_)
     centred, faults = np.zeros(sensors, np.float32), [0][:0]
     count = top = 0
     for i in range(n):
@@ -118,14 +121,11 @@ def _build(
             before = centred if row.flags & START else table[top - 1]
             bridged = _scale(values[row.line], centre, factor, before, table[top], missing)
             if slot != NO_SLOT and (due or filled[slot]):
-                counts = still[slot], absent[slot]
-                if _watch(values[row.line], before, table[top], *counts, still_limit, absent_limit, changes):
+                counts = still[slot], absent[slot], still_limit, absent_limit
+                if _watch(values[row.line], before, table[top], *counts, faulty[count], changes):
                     for s in range(sensors):
                         if changes[s]:
-                            faulty = _is_faulty(
-                                still[slot, s], absent[slot, s], still_limit[s], absent_limit[s]
-                            )
-                            faults.extend([i, s, int(faulty)])
+                            faults.extend([i, s, int(faulty[count, s])])
             if due:
                 scored[count], ends[count], full[count] = i, top, filled[slot] >= lookback - 1
                 if not full[count]:
@@ -136,4 +136,5 @@ def _build(
                 count, top = count + 1, top + 1
         if slot != NO_SLOT and (i == n - 1 or slot != rows[i + 1].slot):
             _copy(flat[(top - kept) * sensors : top * sensors], saved[slot])
-    return table[:top], scored[:count], ends[:count], full[:count], missing, np.array(faults).reshape(-1, 3)
+    changed = np.array(faults).reshape(-1, 3)
+    return table[:top], scored[:count], ends[:count], full[:count], faulty[:count], missing, changed

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from stream_detector.arrays import Float32, Int32, UInt8
+from stream_detector.arrays import Bool, Float32, Int32, UInt8
 from stream_detector.model.container import Arrays, stored
 from stream_detector.model.distance import VIEWS, Distance, add_network, remember
+from stream_detector.model.expectation import Expectation, StandIn
 from stream_detector.model.levels import GAP, LEVEL, RESUMED, SIGNALS, START, WEAR, Habits, Levels, block
-from stream_detector.model.network import Affine
 from stream_detector.model.pca import Pca
 from stream_detector.model.risk import Risk
 from stream_detector.model.schema import Part
@@ -30,19 +30,6 @@ class DecisionSpec(Part):
     components: int = Field(ge=0)  # that PCA keeps
     trees: int = Field(0, ge=0, le=10_000)
     lstm_edge: float | None = Field(None, ge=1e-9, le=1e9)  # an LSTM error beyond this adds to the distance
-
-
-class Expectation:
-    """What each sensor should read, given the others and its reference level. It stays in the normal range."""
-
-    def __init__(self, arrays: Arrays, sensors: int) -> None:
-        self._predict = Affine(stored(arrays, "expected/from_others", (sensors, sensors)))
-        self._low, self._high = stored(arrays, "expected/range", (2, sensors))
-
-    def __call__(self, rows: Float32, now: Float32) -> Float32:
-        usual = self._predict(now.clip(self._low, self._high))[:, : rows.shape[1]]
-        expected: Float32 = rows - now + usual.clip(self._low, self._high)
-        return expected
 
 
 @dataclass
@@ -78,19 +65,22 @@ class Decision:
     def decide(
         self,
         rows: Float32,  # (n, sensors), scaled; each stream's rows together and in order
+        faulty: Bool,  # (n, sensors) stuck or missing
         lstm_error: Float32,  # (n,) NaN without a full window
         residuals: Float32,  # (n, sensors) the row less its reconstruction; 0 without a full window
         slots: Int32,  # (n,) each row's line of `state`
         flags: UInt8,  # (n,) FLAGS
         state: Float32,  # (streams, state_width), updated in place. Records leave it alone.
     ) -> Decided:
-        signals = self._levels.follow(rows, slots, flags, state) if self._levels else rows
+        stand_in = StandIn(faulty, self._expectation.from_others, self._expectation.range)
+        signals = self._levels.follow(rows, slots, flags, state, stand_in) if self._levels else rows
         views = [block(signals, view) for view in VIEWS] if self._levels else [rows]
         score, blame = self._distance.measure(views)
         pca_error = self._pca.error(rows)
         if self._levels and self._spec.lstm_edge:
             levels = block(signals, LEVEL), block(signals, WEAR)
-            add_network(lstm_error / np.float32(self._spec.lstm_edge), residuals, *levels, score, blame)
+            error = lstm_error / np.float32(self._spec.lstm_edge)
+            add_network(error, residuals, faulty, *levels, score, blame)
         if self._levels:
             score = remember(score, slots, flags, state)
         if self._risk:

@@ -5,7 +5,7 @@ from typing import Final
 
 import numpy as np
 
-from stream_detector.arrays import Float32, Int32, UInt8
+from stream_detector.arrays import Bool, Float32, Int32, UInt8
 from stream_detector.model.container import Arrays, stored
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.levels import NOW, RESUMED, ROUGHNESS, SHIFT, START, WEAR
@@ -71,14 +71,16 @@ def _totals(parts: Float32) -> Float32:
 
 @compiled
 def add_network(
-    error: Float32, residuals: Float32, level: Float32, wear: Float32, distance: Float32, blame: Float32
-) -> None:
+    error: Float32, residuals: Float32, faulty: Bool, level: Float32, wear: Float32,
+    distance: Float32, blame: Float32,
+) -> None:  # fmt: skip
     """Add the part of each LSTM error that is over 1. It sees curved relations and rhythms, which the views miss.
 
-    The network knows nothing of references, so it has no say on a stream that settled at an offset.
+    The network knows nothing of references, so it has no say on a stream that settled at an offset, nor while
+    it is fed the stale value of a faulty sensor.
     """
     for i in range(len(distance)):
-        if not error[i] > 1:
+        if not error[i] > 1 or faulty[i].any():
             continue
         offset = squares = np.float32(0)
         for s in range(blame.shape[1]):

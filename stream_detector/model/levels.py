@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from stream_detector.arrays import Float32, Int32, UInt8
 from stream_detector.model.container import Arrays, stored
+from stream_detector.model.expectation import NO_STAND_IN, StandIn, stand_in
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.sensors import CLIP, Sensors
 
@@ -68,9 +69,11 @@ class Levels:
         self.habits, self.settles = habits, settles
         self.state_width = _BLOCKS * len(habits.spread) + 3
 
-    def follow(self, rows: Float32, slots: Int32, flags: UInt8, state: Float32) -> Float32:
+    def follow(
+        self, rows: Float32, slots: Int32, flags: UInt8, state: Float32, given: StandIn = NO_STAND_IN
+    ) -> Float32:
         """Advance `state`, of which a line's first `state_width` floats are ours, and return each row's signals."""
-        return _follow(rows, slots, flags, state, self.habits, self.settles)
+        return _follow(rows, slots, flags, state, self.habits, self.settles, given)
 
     def carry(self, state: Float32, before: Sensors, after: Sensors) -> Float32:
         """Another model's state (streams, state_width), in this model's scale."""
@@ -115,9 +118,8 @@ def _settle(row: Float32, reference: Float32, votes: Float32, spread: Float32, s
 
 
 @inlined
-def _depart(row: Float32, reference: Float32, spread: Float32, now: Float32, held: Float32) -> None:
-    for s in range(len(row)):
-        now[s] = row[s] - reference[s]
+def _hold(now: Float32, spread: Float32, held: Float32) -> None:
+    for s in range(len(held)):
         held[s] = min(max(now[s], -_REACH * spread[s]), _REACH * spread[s])
 
 
@@ -195,19 +197,27 @@ def _restart(own: Float32, flags: int, step: Float32, settles: bool) -> None:
 
 
 @inlined
-def _advance(row: Float32, flags: int, own: Float32, out: Float32, held: Float32, habits: Habits) -> None:
-    """One row of one stream. A block's length is left to the loops that use it."""
+def _depart(row: Float32, own: Float32, habits: Habits, now: Float32, spare: Float32) -> None:
+    """Count the row, let the reference settle on it, and take the reference from it."""
     k = len(row)
-    own[_SEEN] = seen = min(own[_SEEN] + _ONE, _RECENT_ROWS)
-    own[_AGE] = out[-1] = _ZERO if flags & GAP else own[_AGE] + _ONE
-    reference, fast = own[_REFERENCE * k :], own[_FAST * k :]
+    own[_SEEN] = min(own[_SEEN] + _ONE, _RECENT_ROWS)
+    reference = own[_REFERENCE * k :]
     if own[_SETTLES] and _unsettled(own[_VOTES * k : (_VOTES + 1) * k]):
         _settle(row, reference, own[_VOTES * k :], habits.spread, habits.step)
-        if seen == SETTLING:
-            _discount(own, habits, held)
-    _depart(row, reference, habits.spread, out[NOW * k :], held)
+        if own[_SEEN] == SETTLING:
+            _discount(own, habits, spare)
+    for s in range(k):
+        now[s] = row[s] - reference[s]
+
+
+@inlined
+def _advance(flags: int, own: Float32, out: Float32, held: Float32, habits: Habits) -> None:
+    """A row's other signals, from NOW. A block's length is left to the loops that use it."""
+    k, seen, fast = len(held), own[_SEEN], own[_FAST * len(held) :]
+    own[_AGE] = out[-1] = _ZERO if flags & GAP else own[_AGE] + _ONE
+    _hold(out[NOW * k :], habits.spread, held)
     _smooth(held, fast, _ONE / min(seen, _FAST_ROWS), out[JUMP * k :])
-    _wear(held, own[_WEAR * k :], reference, out[WEAR * k :], out[LEVEL * k :])
+    _wear(held, own[_WEAR * k :], own[_REFERENCE * k :], out[WEAR * k :], out[LEVEL * k :])
     _track(fast, own[_RECENT * k :], habits, seen, out[SHIFT * k :])
     rate = _ZERO if flags & GAP else _ONE / _ROUGHNESS_ROWS  # a change across a gap is not roughness
     _roughen(held, own[_PREVIOUS * k :], own[_ROUGHNESS * k :], rate, out[ROUGHNESS * k :])
@@ -216,13 +226,19 @@ def _advance(row: Float32, flags: int, own: Float32, out: Float32, held: Float32
 
 @compiled
 def _follow(
-    rows: Float32, slots: Int32, flags: UInt8, state: Float32, habits: Habits, settles: bool
+    rows: Float32, slots: Int32, flags: UInt8, state: Float32, habits: Habits, settles: bool, given: StandIn
 ) -> Float32:
     n, k = rows.shape
-    signals, held = np.empty((n, SIGNALS * k + 1), np.float32), np.empty(k, np.float32)
+    signals = np.empty((n, SIGNALS * k + 1), np.float32)
+    held, replaced = np.empty(k, np.float32), np.empty(k, np.bool_)
     for i in range(n):
-        own = state[slots[i], : _BLOCKS * k + 3]
+        own, out = state[slots[i], : _BLOCKS * k + 3], signals[i]
         if flags[i] & (START | RESUMED) or not own[_SEEN] >= _ONE:
             _restart(own, flags[i], habits.step, settles)
-        _advance(rows[i], flags[i], own, signals[i], held, habits)
+        _depart(rows[i], own, habits, out[NOW * k :], held)
+        any_replaced = stand_in(given, i, habits.spread, out[NOW * k :], replaced)
+        _advance(flags[i], own, out, held, habits)
+        for s in range(k if any_replaced else 0):
+            if replaced[s]:  # an expectation has no noise, and must not pass for a sensor gone quiet
+                own[_ROUGHNESS * k + s] = out[ROUGHNESS * k + s] = habits.step[s]
     return signals

@@ -54,7 +54,7 @@ def test_a_step_resolves_soon_after_it_ends(model):
 
 
 def test_no_level_absorbs_a_ramp_over_thousands_of_rows(model):
-    frame = plus(machine(6000, 12), "pressure", np.linspace(0, 12, 5800), start=200)
+    frame = plus(machine(6000, 12), "pressure", np.linspace(0, 25, 5800), start=200)
     assert alerts_of(model, frame)[-1][::2] == ("firing", "pressure")
     assert scores_of(model, frame)["alerting"][-1000:].all()
 
@@ -154,6 +154,35 @@ def test_a_new_model_keeps_a_settled_reference(fleet):
     assert engine.process(batch[300:500]).alerts == []
     engine.swap(fleet)
     assert engine.process(batch[500:]).alerts[0].sensors[0].name == "temp"
+
+
+@pytest.mark.parametrize(("sensor", "change"), [("power", -100), ("temp", 50), ("vibration", -100)])
+def test_a_gross_fault_of_a_kind_that_the_labels_lack_alerts_at_once(sensor, change):
+    history = failing(4000, every=400)
+    violent = plus(history, "temp", (np.arange(4000) % 400 - 354).clip(0))  # it builds up before the horizon
+    model = quick(violent, label="failed", horizon=15, score="risk")
+    ((state, row, named),) = alerts_of(model, plus(machine(600, 27), sensor, change, start=300))
+    assert (state, named) == ("firing", sensor)
+    assert 300 <= row <= 302
+
+
+@pytest.mark.parametrize("dead", [["power"], ["power", "speed"]])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_faulty_sensor_stops_counting(model, dead, frozen):
+    frame = machine(3000, 28)
+    start = 100 + int(frame["power"][100:600].arg_max())  # its last value is then far from most that follow
+    for sensor in dead:
+        rest = frame[sensor].to_numpy()[start:]
+        frame = plus(frame, sensor, rest[0] - rest if frozen else np.nan, start)
+        frame = frame.with_columns(pl.col(sensor).round(6))
+    assert scores_of(model, frame)["above"][start + 100 :].mean() < 0.02
+    assert alerts_of(model, plus(frame, "pressure", 20, start=2900))[-1][::2] == ("firing", "pressure")
+
+
+def test_a_sensor_stuck_far_from_normal_keeps_alerting(model):
+    frame = machine(600, 29)
+    dropped = plus(frame, "power", -frame["power"].to_numpy()[200:], start=200)
+    assert alerts_of(model, dropped) == [("firing", 200, "power")]
 
 
 def test_a_frozen_sensor_is_a_fault_unless_it_was_often_flat():

@@ -207,6 +207,10 @@ def test_a_stray_date_is_not_the_end_of_the_history():
     assert model.manifest.training["history_end"] == history["time"][-1].timestamp()
 
 
+def test_a_column_that_looks_like_a_forgotten_label_is_named():
+    assert 'a rare 1 in "failed"' in said(quick(failing(600).with_columns(pl.col("failed").cast(pl.Int8))))
+
+
 def test_many_missing_values_do_not_stop_training():
     holes = np.where(np.random.default_rng(0).random(1000) < 0.3, np.nan, 0)
     model = quick(plus(plus(machine(1000), "temp", holes), "flow", np.full(850, np.nan)))
@@ -228,12 +232,12 @@ def test_a_long_history_is_sampled_and_keeps_its_events(monkeypatch, streams):
     ("history", "options", "words"),
     [
         (machine(30), {}, "too few rows to train on: 30 usable"),
-        (machine(300), {"where": "speed>1000"}, "300 skipped"),
+        (machine(300), {"where": "speed>1000"}, "--where leaves too few.*300 skipped"),
         (machine(300), {"lookback": 100}, "shorter --lookback"),
         (machine(300), {"horizon": 5}, "needs events"),
         (machine(300), {"min_recall": 0.8}, "needs a model trained with --label"),
         (machine(300), {"score": "risk"}, "too few events"),
-        (machine(300), {"colour": "red"}, "no option --colour"),
+        (machine(300), {"horizn": 2}, 'no option "horizn". Closest: "horizon"'),
         (machine(300), {"false_alarms": "1"}, "such as 1%"),
         (machine(300), {"false_alarms": "1%", "min_recall": 0.5}, "only one"),
         (machine(300).drop("time"), {"time": None, "false_alarms": "2/day"}, "column of dates"),

@@ -90,7 +90,8 @@ def _for_share(held: HeldOut, share: float) -> Choice:
     threshold, independent, caveats = at_share(_trusted(held, share), share), _independent(held), []
     if independent * share < _ENOUGH:
         threshold = max(threshold, _bound(held, share))
-        caveats.append(_too_short(f"at most {percent(min(_ENOUGH / independent, 1))} of normal rows above"))
+    if independent * share < 0.8 * _ENOUGH:  # nearer than that, the two budgets would read alike
+        caveats.append(_too_short(percent(min(_ENOUGH / independent, 1))))
     if (held.normal(held.score) > threshold).mean() > 2 * share:
         caveats.append(
             "One stretch of the history scores far higher than the rest, and was taken for a fault."
@@ -120,7 +121,7 @@ def _for_rate(held: HeldOut, pace: Policy, per_day: float) -> Choice:
     if allowed >= _ENOUGH:
         return Choice(threshold)
     threshold = max(threshold, _bound(held, allowed / _independent(held)))
-    return Choice(threshold, _too_short(f"{number(_ENOUGH / held.days)} false alarms a day"))
+    return Choice(threshold, _too_short(f"{number(_ENOUGH / held.days)}/day"))
 
 
 def _for_recall(held: HeldOut, recall: float) -> Choice:
@@ -139,7 +140,7 @@ def _for_recall(held: HeldOut, recall: float) -> Choice:
 
 
 def _too_short(vouched: str) -> str:
-    return f"That is an estimate, as the history is too short to confirm it; it can vouch for {vouched}."
+    return f"That is an estimate: the strictest budget that so short a history can vouch for is {vouched}."
 
 
 def _independent(held: HeldOut) -> float:

@@ -23,7 +23,7 @@ from stream_detector_training.sample import Sample, Scaled, thinned
 from stream_detector_training.scaler import fit_scaler
 
 _PCA_ROWS = 20_000
-_FAR = (2, 5)  # times the distance of the furthest normal rows: the more, the further they have strayed
+_FAR_RECORD = 3  # times the distance of the furthest normal record
 
 
 class Plan(NamedTuple):
@@ -62,25 +62,27 @@ class Fit:
         decision = Decision(*self.part(candidate, lstm_edge=1), scaled.rows.shape[1])
         rows, state = scaled.rows, scaled.state(decision.state_width)
         errors = np.full(len(rows), np.nan, np.float32) if errors is None else errors
-        return decision.decide(rows, errors, rows, scaled.slots, scaled.flags, state).score
+        return decision.decide(
+            rows, scaled.windows.faulty, errors, rows, scaled.slots, scaled.flags, state
+        ).score
 
 
 def fit(sample: Sample, plan: Plan, candidates: Collection[str]) -> Fit:
     sensors = fit_scaler(sample)
     scaled = sample.scaled(sensors, plan.lookback)
     if plan.reference == "none":
-        levels, signals, shared, strays = None, scaled.rows, fit_record_distance(scaled), 0.0
+        levels, signals, shared, far = None, scaled.rows, fit_record_distance(scaled), 0.0
     else:
         levels = fit_levels(scaled, plan.reference == "stream")
         signals = signals_of(scaled, levels)
-        shared, strays = fit_stream_distance(scaled, signals, levels)
+        shared, far = fit_stream_distance(scaled, signals, levels)
         shared |= levels.habits.to_arrays()
     pca = _fit_pca(scaled, plan.components)
     fitted = Fit(plan, sensors, pca, shared | {"pca/dropped": pca.dropped}, risks={})
     if not (learners := [name for name in candidates if name in LEARNERS]):
         return fitted
-    strays = max(strays, fitted.score("distance", scaled)[calm(scaled)].max(), 1)
-    far = strays * float(np.clip(strays, *_FAR))
+    if not levels:
+        far = _FAR_RECORD * max(fitted.score("distance", scaled)[calm(scaled)].max(), 1)
     return replace(fitted, risks=fit_risks(scaled, signals, levels, far, learners, plan.seed))
 
 

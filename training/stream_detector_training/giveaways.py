@@ -10,6 +10,7 @@ from stream_detector_training.sample import Sample
 
 _ROWS = 20_000
 _FEWEST = 3
+_RARE = 0.1
 
 
 def giveaways(sample: Sample, sensors: Sequence[str]) -> list[str]:
@@ -27,6 +28,19 @@ def giveaways(sample: Sample, sensors: Sequence[str]) -> list[str]:
         f"{listed([name for name in sensors if name in telling])} {'each ' * (len(telling) > 1)}gives the label away: "
         "it alone tells the events from normal rows. Unless it reads so live, leave it out with --ignore."
     ]
+
+
+def forgotten_labels(sample: Sample, sensors: Sequence[str]) -> list[str]:
+    """For a history without labels: sensors that are 0 but for a rare 1."""
+    columns = sample.readings(sample.normal).T
+    flags = [
+        name
+        for name, column in zip(sensors, columns, strict=True)
+        if 0 < (column == 1).mean() < _RARE and np.isin(column[~np.isnan(column)], (0, 1)).all()
+    ]
+    return [
+        f"Only 0 and a rare 1 in {listed(flags)}; if such a column marks events, give it as --label."
+    ] * bool(flags)
 
 
 def _tells_apart(at_events: Float64, elsewhere: Float64) -> bool:

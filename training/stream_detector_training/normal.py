@@ -38,6 +38,7 @@ _RARE, _RARELY_SO_FAR = 0.001, 10  # a sensor that spikes more often than this i
 _AFTERMATH = 60  # rows in which a wild value still shows in the score
 _NEW_MACHINE = 4  # its offset may vary this much more than those in training
 _ODD_PART = 4  # one odd part of the history raises a view's edge at most this many times
+_GROSS = 6  # a distance that is a fault unless ordinary running often nears it
 _ERAS = 8
 _DRIFT_POWER = 2.5
 _RECORD_SHRINKAGE, _RECORD_CORE, _RECORD_FLOOR, _RECORD_ROUNDS = 0.6, 0.9, 0.1, 4
@@ -83,7 +84,7 @@ def signals_of(scaled: Scaled, levels: Levels) -> Float32:
 
 
 def fit_stream_distance(scaled: Scaled, signals: Float32, levels: Levels) -> tuple[Fitted, float]:
-    """The arrays, and how far normal rows stray when their part of the history is held out."""
+    """The arrays, and the distance that is a fault whatever the labels say."""
     normal = np.flatnonzero(calm(scaled))
     at, floor = thinned(normal, _ROWS), _FLOOR * levels.habits.spread.astype(np.float64)
     doubt = _reference_doubt(scaled, normal) if levels.settles else 0.0
@@ -100,7 +101,7 @@ def fit_stream_distance(scaled: Scaled, signals: Float32, levels: Levels) -> tup
         weights.append(RECIPE[name].weight / edge)
         held_out += weights[-1] * np.concatenate(held)
     expectation = _expectation(block(signals, NOW)[at].astype(np.float64), floor)
-    return _distance_arrays(fitted, weights) | expectation, float(np.quantile(held_out, 0.999))
+    return _distance_arrays(fitted, weights) | expectation, _far(held_out, _far_from_events(scaled, at))
 
 
 def fit_record_distance(scaled: Scaled) -> Fitted:
@@ -148,7 +149,7 @@ def _reference_doubt(scaled: Scaled, normal: Int64) -> Float64:
 
 
 def _expectation(now: Float64, floor: Float64) -> Fitted:
-    whiten = whitening(_moments(now), 0.01, floor)
+    whiten = whitening(_moments(now), 1e-3, floor)
     precision = whiten @ whiten.T
     from_others = np.eye(len(precision)) - precision / precision.diagonal()
     reach = np.quantile(now, [0.001, 0.999], axis=0)
@@ -171,6 +172,20 @@ def _about_stream_means(rows: Float64, slots: Int32) -> Float64:
 
 def _moments(rows: Float64) -> Float64:
     return rows.T @ rows / len(rows)
+
+
+def _far(held_out: Float64, clear: Bool) -> float:
+    """Twice the distance of the furthest normal rows. Those around events may be faulty, so they have less say."""
+    ordinary, furthest = np.quantile(held_out[clear], 0.995), np.quantile(held_out, 0.999)
+    return float(max(2 * max(ordinary, 1), min(2 * furthest, _GROSS)))
+
+
+def _far_from_events(scaled: Scaled, at: Int64) -> Bool:
+    """Which of these normal rows hold neither a fault's build-up nor its aftermath. All, if too few would."""
+    eventful = np.append(0, (~scaled.normal).cumsum())
+    reach = 2 * _AFTERMATH
+    clear: Bool = eventful.take(at + reach, mode="clip") == eventful.take(at - _AFTERMATH, mode="clip")
+    return clear if clear.mean() > 0.1 else np.ones_like(clear)
 
 
 def _present(scaled: Scaled) -> Float64:

@@ -88,6 +88,11 @@ def _horizon(history: History, training: Training, timing: Timing) -> int | None
 def _check_size(history: History, sample: Sample, lookback: int, left_out: str) -> None:
     usable, normal = int(sample.usable.sum()), int((sample.usable & sample.normal).sum())
     needed = max(FEWEST_ROWS, 10 * lookback)
+    skipped = int((sample.rows["status"] == Status.SKIPPED).sum())
+    if usable < needed <= usable + skipped:
+        raise UserError(
+            f"--where leaves too few rows of {history.name} to train on ({left_out}); check its comparisons."
+        )
     if usable < needed:
         fix = "give a longer history" + (" or a shorter --lookback" if 10 * lookback > FEWEST_ROWS else "")
         raise UserError(

@@ -11,6 +11,7 @@ from stream_detector_training.evaluation.events import Timeline
 from stream_detector_training.evaluation.intervals import ranking_intervals
 from stream_detector_training.evaluation.ranking import Curve
 from stream_detector_training.fitting import Plan
+from stream_detector_training.held_out import RIVALS
 from stream_detector_training.normal import EDGE
 from stream_detector_training.preparing import Prepared
 from stream_detector_training.progress import Progress
@@ -22,9 +23,7 @@ from stream_detector_training.validation import FEWEST_EVENTS, can_learn, cross_
 if TYPE_CHECKING:
     from stream_detector_training.autoencoder import Trainer
 
-_HANDICAP = {"distance": -0.01, "lstm": 0.05, "pca": 0.05}
-"""A raw error knows nothing of a stream's own level, so it must win by more."""
-
+_CLEAR_GAIN = 0.01
 _SHARP = (
     0.1  # an edge under this share of the variance means that the network has learnt how the machine moves
 )
@@ -66,10 +65,7 @@ def select(
     elif wanted != "auto":
         name, why = wanted, "as asked"
     elif learns:
-        name = _best(scores, timeline, split)
-        why = (
-            "as nothing did clearly better" if name == "distance" else "which did best"
-        ) + " on held-out rows"
+        name, why = _best(scores, timeline, split)
     elif labelled:
         name, why = (
             "distance",
@@ -109,7 +105,14 @@ def _merit(score: Float32, timeline: Timeline, split: Split) -> float:
     )
 
 
-def _best(scores: dict[str, Float32], timeline: Timeline, split: Split) -> str:
-    """The distance cannot overfit the labels, so another score must beat it and chance too."""
-    best = max(scores, key=lambda name: _merit(scores[name], timeline, split) - _HANDICAP.get(name, 0))
-    return best if ranking_intervals(timeline, scores[best], 0).roc_auc.low > 0.5 else "distance"
+def _best(scores: dict[str, Float32], timeline: Timeline, split: Split) -> tuple[str, str]:
+    """A risk if it beats the distance and chance, and why. A raw error is never chosen unasked."""
+    merits = {name: _merit(score, timeline, split) for name, score in scores.items()}
+    name, why = max(LEARNERS, key=merits.__getitem__), "which beat the distance from normal on held-out rows"
+    beats_chance = ranking_intervals(timeline, scores[name], 0).roc_auc.low > 0.5
+    if not beats_chance or merits[name] < merits["distance"] + _CLEAR_GAIN:
+        name, why = "distance", "as no risk learnt from the labels did clearly better on held-out rows"
+    rival = max(merits.keys() & RIVALS, key=lambda other: (merits[other], other))
+    if merits[rival] > merits[name]:
+        why += f"; {_NAMES[rival]} did better (--score {rival}), but allows for neither offsets nor drift"
+    return name, why

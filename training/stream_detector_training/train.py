@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from stream_detector.errors import UserError
+from stream_detector.errors import UserError, closest, quoted
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.history import History, read_history
 from stream_detector.inputs.tables.sources import Source
@@ -15,12 +15,12 @@ from stream_detector.model.model import Manifest, Model, Policy
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import EventLog, FileFormat
-from stream_detector.settings.sources import flag, keys, validated
+from stream_detector.settings.sources import keys, validated
 from stream_detector.settings.training import Alerting, Autoencoder, Training
 from stream_detector_training.calibration import calibrate, check_aim
 from stream_detector_training.evaluation.seen import remember
 from stream_detector_training.fitting import Plan, fit
-from stream_detector_training.giveaways import giveaways
+from stream_detector_training.giveaways import forgotten_labels, giveaways
 from stream_detector_training.held_out import RIVALS, HeldOut
 from stream_detector_training.normal import calm
 from stream_detector_training.preparing import Prepared, prepare
@@ -39,8 +39,9 @@ def train(data: Source | Sequence[Source], **options: Any) -> Model:
     What the command would print is in `model.manifest.training`, under "notes" and "verdict".
     """
     groups = (Columns, FileFormat, EventLog, Training, Autoencoder, Alerting)
-    for name in options.keys() - {key for group in groups for key in keys(group).values()}:
-        raise UserError(f"train has no option {flag(name)}; see `stream-detector train --help`.")
+    known = [key for group in groups for key in keys(group).values()]
+    for name in options.keys() - set(known):
+        raise UserError(f"train has no option {quoted(name)}.{closest(name, known)}")
     settings: list[Any] = [
         validated(group, {key: options[key] for key in keys(group).values() if options.get(key) is not None})
         for group in groups
@@ -58,7 +59,8 @@ def train_on(
     schema = history.schema
     check_aim(alerting, history.rows.label is not None, schema.time_kind == "date")
     prepared = prepare(history, training)
-    sample, notes = prepared.sample, prepared.notes + giveaways(prepared.sample, schema.sensors)
+    sample, check = prepared.sample, forgotten_labels if history.rows.label is None else giveaways
+    notes = prepared.notes + check(sample, schema.sensors)
     for note in notes:
         say(note)
     plan, sensors = _plan(schema.columns, training, prepared), fit_scaler(sample)

@@ -26,6 +26,7 @@ SHAPES = {
 def main():
     parts = {
         "network": lambda: network.reference(options),
+        "network-avx2": lambda: network.with_avx2(options),
         "throughput": lambda: vars(options).update(peak=throughput.reference(kafka(), options)),
         "latency": lambda: latency.reference(kafka(), options, options.peak),
         "score": lambda: commands.score(options),

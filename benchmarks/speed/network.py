@@ -1,5 +1,8 @@
 """Windows a second on one core: the kernel against ONNX Runtime, numpy and XLA, each at its best batch."""
 
+import os
+import subprocess
+import sys
 import time
 from functools import partial
 
@@ -10,6 +13,7 @@ from benchmarks.speed.figures import CORES, on_cores, ratio, show, spread
 from benchmarks.speed.graphs import one_core_session, to_onnx
 from benchmarks.speed.reference import Shape, trained
 from stream_detector.model.model import Model
+from stream_detector.model.vector import LANES
 
 WINDOWS = 8192
 BATCHES = (32, 128, 256, 512, 1024, 4096)
@@ -97,7 +101,14 @@ def reference(options):
     with on_cores(CORES[:1]), threadpool_limits(1):
         rates, fastest = measure(model, options.repeats, every_peer=True)
     rows = [(name, spread(each), ratio(each, fastest)) for name, each in rates.items()]
-    show("Network", ("", "windows/s", "against the fastest peer"), rows)
+    show(f"Network, {32 * LANES}-bit vectors", ("", "windows/s", "against the fastest peer"), rows)
+
+
+def with_avx2(options):
+    """Only the kernel is held to AVX2. Its peers still use all that the processor has."""
+    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+    flags = "--only", "network", "--work", str(options.work), "--repeats", str(options.repeats)
+    subprocess.run([sys.executable, "-m", "benchmarks.speed", *flags], env=os.environ | avx2, check=True)
 
 
 def shapes(options, named):

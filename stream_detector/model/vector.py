@@ -17,12 +17,12 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.extending.
 
 
 def _block_shape() -> tuple[int, int]:
-    """The shape of which four blocks fit in the registers, with a few to spare."""
+    """The largest shape of which four blocks fit in the registers, with a few to spare."""
     features = numba.config.CPU_FEATURES
     features = (binding.get_host_cpu_features().flatten() if features is None else features).split(",")
     if "+avx512f" in features:
         return 6, 16
-    return (2, 8) if "+avx" in features else (6, 4)
+    return (3, 8) if "+avx" in features else (6, 4)
 
 
 ROWS, LANES = _block_shape()

@@ -58,9 +58,10 @@ class Contender:
         family = [self.process, *self.process.children(recursive=True)]
         return sum(sum(each.cpu_times()[:2]) for each in family)
 
-    def peak_megabytes(self):
+    def megabytes(self, field):
+        """VmHWM is the peak, and VmRSS what is resident now."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+        return int(status.split(f"{field}:")[1].split()[0]) * 1024 / 1e6
 
     def stop(self):
         self._reader.close()

@@ -27,6 +27,7 @@ class Run(NamedTuple):
     wall: float
     cpu: float
     megabytes: float
+    resident: float
 
 
 class Rates(NamedTuple):
@@ -35,6 +36,7 @@ class Rates(NamedTuple):
     wall: list
     cpu: list
     megabytes: list
+    resident: list
     start: list
 
 
@@ -64,9 +66,8 @@ def drain(kafka, options, who, shape, topic, flags=(), env=None):
             assert time.perf_counter() < contender.started + 300, f"{who} did not finish"
             if message := contender.probe_alert(0.2):
                 alerts[message.key()] = json.loads(message.value())
-        run = Run(
-            time.perf_counter() - contender.started, contender.cpu_seconds(), contender.peak_megabytes()
-        )
+        wall, memory = time.perf_counter() - contender.started, map(contender.megabytes, ("VmHWM", "VmRSS"))
+        run = Run(wall, contender.cpu_seconds(), *memory)
     if who != "product" and not shape.records:
         rows = probe(shape, "probe")
         ours = Detector.load(folder / "model").process(rows).scores["lstm_error"]
@@ -79,7 +80,7 @@ def drain(kafka, options, who, shape, topic, flags=(), env=None):
 
 def measure(kafka, options, *entries):
     """Each entry is who, a backlog and flags. They take turns, so that a slow minute falls on all."""
-    measured = [Rates([], [], [], []) for _ in entries]
+    measured = [Rates([], [], [], [], []) for _ in entries]
     for _ in range(options.repeats):
         for (who, loaded, *flags), rates in zip(entries, measured, strict=True):
             start, whole = (
@@ -88,6 +89,7 @@ def measure(kafka, options, *entries):
             rates.wall.append(loaded.count / (whole.wall - start.wall))
             rates.cpu.append(loaded.count / (whole.cpu - start.cpu))
             rates.megabytes.append(whole.megabytes)
+            rates.resident.append(whole.resident)
             rates.start.append(start.wall)
     return measured
 
@@ -123,6 +125,7 @@ def reference(kafka, options):
     per_stream = (np.array(wide.megabytes) - ours.megabytes) * 1000 / 99_000
     rows = [
         ("rate with 100,000 streams ÷ with 1,000", ratio(wide.cpu, ours.cpu)),
+        ("KB resident a stream", spread((np.array(wide.resident) - ours.resident) * 1000 / 99_000, ".1f")),
         ("KB of peak memory a stream, checkpoints included", spread(per_stream, ".1f")),
         ("seconds from start to the first alerts", spread(ours.start, ".1f")),
         ("the same, compiling the kernel first", f"{cold.wall:.1f}"),

@@ -84,7 +84,8 @@ def mask_missing(values: Float64, file_format: FileFormat) -> None:
         missing |= values == sentinel
         if abs(sentinel) < np.finfo(np.float32).max:  # as a column of 32-bit floats holds it
             missing |= values == float(np.float32(sentinel))
-    values[missing] = np.nan
+    if missing.any():
+        values[missing] = np.nan
 
 
 def to_labels(cells: pl.Series) -> pl.Series:

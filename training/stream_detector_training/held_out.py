@@ -11,11 +11,11 @@ from stream_detector.engine.policy import EPISODE, apply_policy
 from stream_detector.engine.rows import ROW, Table
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import NO_TIME
+from stream_detector.inputs.times import DAY
 from stream_detector.model.container import Arrays, stored
 from stream_detector.model.model import Manifest, Model, Policy
 from stream_detector_training.evaluation.events import Timeline
 from stream_detector_training.evaluation.warned import Outcome, judge
-from stream_detector_training.evaluation.wording import DAY
 from stream_detector_training.sample import timeline_of
 
 RIVALS = {"lstm": "LSTM error alone", "pca": "PCA error alone"}

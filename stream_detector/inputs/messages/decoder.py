@@ -79,7 +79,7 @@ class Decoder:
         mask_missing(rows.values, self._schema.file_format)
         batch = Batch(
             origin=partition,
-            position=np.array([message.offset() for message in sources], np.int64),
+            position=np.fromiter([message.offset() for message in sources], np.int64, len(sources)),
             names=names,
             stream=stream,
             time=self._times(sources, columns[self.plan.time], bad_rows),

@@ -24,7 +24,10 @@ KeyReader = Callable[[int, bytes], Any]
 
 def stream_ids(keys: Sequence[bytes | None], avro: KeyReader | None) -> list[str]:
     """Empty where a message has no key. Bytes that are not UTF-8 are spelled out, so that keys stay distinct."""
-    ids = [key.decode("utf-8", "backslashreplace").strip() if key else "" for key in keys]
+    try:
+        ids = list(map(str.strip, map(bytes.decode, keys)))  # type: ignore[arg-type]
+    except (TypeError, UnicodeDecodeError):
+        ids = [key.decode("utf-8", "backslashreplace").strip() if key else "" for key in keys]
     if avro or "{" in "".join(ids):
         for index, key in enumerate(keys):
             if key and len(key) <= _LONGEST_WRAPPED:

@@ -79,19 +79,17 @@ class Layout:
         loose_rows: list[int] = []  # these have a null or text where a number should be
         loose_cells: list[Cell] = []
         blank = bytes(self._row.size)
-        for index, document in enumerate(documents):
+        rows = map(decode, documents)
+        while len(labels) + len(left) < len(documents):  # the inner loop is as short as it can be
             try:
-                row = decode(document)
+                for row in rows:
+                    labels.append(get_labels(row))
+                    packed += pack(*get_cells(row))
             except ValueError:
-                left.append(index)
-                continue
-            labels.append(get_labels(row))
-            cells = get_cells(row)
-            try:
-                packed += pack(*cells)
+                left.append(len(labels) + len(left))
             except struct.error:
                 loose_rows.append(len(labels) - 1)
-                loose_cells += self._sensor_cells(cells)
+                loose_cells += self._sensor_cells(get_cells(row))
                 packed += blank
         if not packed:
             return Read(np.empty((len(labels), len(self._places))), labels, left)

@@ -6,7 +6,7 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from stream_detector.inputs.times import shown_time
+from stream_detector.inputs.times import DAY, shown_time
 from stream_detector.settings.base import TICKS
 from stream_detector_training.evaluation.backtest import Backtest
 from stream_detector_training.evaluation.intervals import (
@@ -17,7 +17,6 @@ from stream_detector_training.evaluation.intervals import (
 )
 from stream_detector_training.evaluation.ranking import Curve, precision_recall
 from stream_detector_training.evaluation.warned import Outcome, by_chance, judge
-from stream_detector_training.evaluation.wording import DAY
 
 SIGNIFICANT: Final = 0.05
 

@@ -2,10 +2,10 @@
 
 import math
 
+from stream_detector.inputs.times import DAY
 from stream_detector.model.schema import TimeKind
 from stream_detector.settings.base import TICKS
 
-DAY = 86_400 * TICKS
 NOTHING = "-"
 
 _UNITS = ((2 * DAY, DAY, "days"), (DAY // 12, DAY // 24, "h"), (120 * TICKS, 60 * TICKS, "min"))

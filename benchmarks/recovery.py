@@ -13,7 +13,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from stream_detector.kafka.clients import new_producer
+from stream_detector.kafka.client.clients import new_producer
 from stream_detector.settings.base import TICKS
 from tests.support.apache_kafka import ApacheKafka
 from tests.support.brokers import wait_for

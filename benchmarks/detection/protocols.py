@@ -13,10 +13,10 @@ import polars as pl
 from stream_detector import Detector
 from stream_detector.demo.plant import history
 from stream_detector.settings.training import Alerting
-from stream_detector_training.calibration import calibrate
-from stream_detector_training.evaluation.events import Timeline
-from stream_detector_training.evaluation.ranking import average_precision, precision_recall, roc_auc
-from stream_detector_training.evaluation.warned import judge
+from stream_detector_training.measures.ranking import average_precision, precision_recall, roc_auc
+from stream_detector_training.measures.timeline import Timeline
+from stream_detector_training.measures.warned import judge
+from stream_detector_training.validate.calibration import calibrate
 from tests.support.histories import cycle_faults, cycling
 
 ERRORS = ("lstm_error", "pca_error")

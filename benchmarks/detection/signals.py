@@ -10,9 +10,9 @@ import typer
 
 from benchmarks.detection.results import Data, Keep, Results
 from benchmarks.detection.tables import TINY_NETWORK, main_figure, print_table, run
-from stream_detector.model import decision
-from stream_detector.model.levels import NOW, ROUGHNESS, SHIFT, WEAR
-from stream_detector_training import normal
+from stream_detector.model.score import decision
+from stream_detector.model.score.levels import NOW, ROUGHNESS, SHIFT, WEAR
+from stream_detector_training.fit import normal
 
 _UNLABELLED = ("tep", "smd", "skab")
 _LABELLED = ("papermill", "FD001", "FD002", "cardfraud", "plant")

@@ -12,12 +12,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.detection.results import Data, Keep, Results
-from stream_detector.model.pca import Pca
+from stream_detector.model.score.pca import Pca
 from stream_detector.settings.sources import load_settings
 from stream_detector.settings.training import Autoencoder, Training
-from stream_detector_training.evaluation.events import Timeline
-from stream_detector_training.evaluation.ranking import Curve, average_precision, roc_auc
-from stream_detector_training.pca import fit_pca
+from stream_detector_training.fit.pca import fit_pca
+from stream_detector_training.measures.ranking import Curve, average_precision, roc_auc
+from stream_detector_training.measures.timeline import Timeline
 from stream_detector_training.progress import quietly
 
 RECIPE = Path(__file__).parents[2] / "training/recipes/textbook-lstm.yaml"
@@ -46,7 +46,7 @@ def pca_on_cardfraud(data):
 
 def lstm_on_papermill(data, seed):
     """Overlapping windows, across stoppages, split at random 64/16/20. The score is the last step's error."""
-    from stream_detector_training.autoencoder import Trainer
+    from stream_detector_training.fit.autoencoder import Trainer
 
     table = pl.read_csv(data / "papermill/sheet_breaks.csv.gz", infer_schema_length=None)
     broke = table["y"].to_numpy() > 0

@@ -10,7 +10,7 @@ import typer
 
 from benchmarks.detection.results import Data, Keep, Results
 from benchmarks.detection.tables import main_figure, print_table, run
-from stream_detector_training import selection
+from stream_detector_training.validate import selection
 
 VARIANTS = {
     "LSTM, tanh": {"network": "lstm", "activation": "tanh"},

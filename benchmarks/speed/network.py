@@ -13,7 +13,7 @@ from benchmarks.speed.figures import CORES, on_cores, ratio, show, spread
 from benchmarks.speed.graphs import one_core_session, to_onnx
 from benchmarks.speed.reference import Shape, trained
 from stream_detector.model.model import Model
-from stream_detector.model.vector import LANES
+from stream_detector.model.network.vector import LANES
 
 WINDOWS = 8192
 BATCHES = (32, 128, 256, 512, 1024, 4096)
@@ -50,7 +50,7 @@ def numpy_network(model):
 def xla_network(model):
     import tensorflow as tf
 
-    from stream_detector_training.networks import build
+    from stream_detector_training.fit.networks import build
 
     network = build(model.manifest.layers, model.manifest.lookback, len(model.schema.sensors))
     parts = ("kernel", "recurrent", "bias")

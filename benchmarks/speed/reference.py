@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from benchmarks.speed.graphs import to_onnx
-from stream_detector.kafka.clients import _CONSUMER, _SHARED
+from stream_detector.kafka.client.clients import _CONSUMER, _SHARED
 from stream_detector.model.model import Model
-from stream_detector.model.network import Layer
+from stream_detector.model.network.network import Layer
 
 COMMAND = (sys.executable, "-m", "stream_detector")
 START = np.datetime64("2026-03-01T00:00:00", "us")

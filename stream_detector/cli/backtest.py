@@ -16,8 +16,8 @@ from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import ISO_8601, Results
 from stream_detector.engine.status import ADVICE, STATUS_NAMES, Status
 from stream_detector.errors import listed
-from stream_detector.inputs.reader import read_batches
-from stream_detector.inputs.spreadsheets import as_inert_text
+from stream_detector.inputs.cells.spreadsheets import as_inert_text
+from stream_detector.inputs.files.reader import read_batches
 from stream_detector.model.model import Model
 from stream_detector.parallel import cores, map_ahead
 from stream_detector.settings.files import FileFormat

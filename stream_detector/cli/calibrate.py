@@ -15,8 +15,8 @@ def calibrate(
 ) -> None:
     """Set a model's threshold for another budget or recall, without training again."""
     from stream_detector.model.model import Model
-    from stream_detector_training import calibration
     from stream_detector_training.summary import findings
+    from stream_detector_training.validate import calibration
 
     calibrated = calibration.calibrate(Model.load(model), alerting)
     calibrated.save(output.out)

@@ -10,8 +10,8 @@ from stream_detector.settings.tools import Capturing
 
 def capture(connection: Connection, capturing: Capturing, message_format: MessageFormat) -> None:
     """Save a stretch of a topic as a CSV file to train on."""
-    from stream_detector.kafka.capture import capture as save
-    from stream_detector.kafka.clients import reach
+    from stream_detector.kafka.client.clients import reach
+    from stream_detector.kafka.tools.capture import capture as save
 
     reach(connection)  # while Ctrl-C still ends the command
     stop = Event()

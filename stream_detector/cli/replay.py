@@ -16,8 +16,8 @@ def replay(
     file_format: FileFormat,
 ) -> None:
     """Send history files to a topic, one message a row, keyed by stream."""
-    from stream_detector.inputs.reader import read_batches
-    from stream_detector.kafka.replay import replay as send
+    from stream_detector.inputs.files.reader import read_batches
+    from stream_detector.kafka.tools.replay import replay as send
     from stream_detector.model.model import Model
 
     model, topic = Model.load(replaying.model), replaying.topic[0]

@@ -6,7 +6,7 @@ from stream_detector.settings.kafka import Connection, Resetting
 
 def reset(connection: Connection, resetting: Resetting) -> None:
     """After maintenance: close a stream's episodes, and let its levels settle again."""
-    from stream_detector.kafka.resets import request_resets
+    from stream_detector.kafka.state.resets import request_resets
 
     unconfirmed = request_resets(connection, resetting, resetting.stream)
     for stream in resetting.stream:

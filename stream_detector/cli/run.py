@@ -19,14 +19,14 @@ def run(
 ) -> None:
     """Score Kafka topics and publish alerts, until SIGTERM or Ctrl-C."""
     if running.check:
-        from stream_detector.kafka.check import check
+        from stream_detector.kafka.tools.check import check
         from stream_detector.model.model import Model
 
         check(Model.load(model), connection, running.topic, messages)
         return
 
-    from stream_detector.kafka.processes import run_alone, supervise
-    from stream_detector.kafka.start import Job
+    from stream_detector.kafka.worker.processes import run_alone, supervise
+    from stream_detector.kafka.worker.start import Job
 
     job = Job(model, connection, running, messages)
     if running.workers > 1:

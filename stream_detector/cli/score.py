@@ -18,7 +18,7 @@ def score(
 ) -> None:
     """Score files with the engine that the worker runs, and write the alerts that it would have sent."""
     from stream_detector.cli.backtest import backtest
-    from stream_detector.inputs.tables.sources import list_runs
+    from stream_detector.inputs.files.tables.sources import list_runs
     from stream_detector.model.model import Model
 
     refuse_overwrite([outputs.out, outputs.alerts], [model, *(path for _, path in list_runs(data))])

@@ -14,7 +14,7 @@ def simulate(plant: Simulation) -> None:
     from stream_detector.demo.feed import feed, until_ctrl_c
     from stream_detector.demo.plant import HISTORY_SEED, PUMPS, history, plant_days
     from stream_detector.engine.results import ISO_8601
-    from stream_detector.kafka.topics import Wanted, ensure_topics
+    from stream_detector.kafka.client.topics import Wanted, ensure_topics
 
     if plant.out:
         with atomic_write(plant.out) as file:

@@ -25,7 +25,7 @@ def train(
     autoencoder: Autoencoder,
 ) -> None:
     """Train a model on sensor history, and say whether it would have warned in time."""
-    from stream_detector.inputs.history import read_history
+    from stream_detector.inputs.infer.history import read_history
     from stream_detector_training.summary import findings
     from stream_detector_training.train import train_on
 

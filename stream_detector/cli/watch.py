@@ -6,7 +6,7 @@ from stream_detector.settings.tools import Watching
 
 def watch(connection: Connection, watching: Watching) -> None:
     """Show the latest alerts, and then each new one as it comes."""
-    from stream_detector.kafka.watch import watch as show
+    from stream_detector.kafka.tools.watch import watch as show
 
     with suppress(KeyboardInterrupt):
         show(connection, watching)

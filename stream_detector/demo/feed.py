@@ -9,8 +9,8 @@ import polars as pl
 from stream_detector.demo.pump import SENSORS
 from stream_detector.engine.results import ISO_8601
 from stream_detector.errors import UserError
-from stream_detector.kafka.outbox import Outbox, Undelivered
-from stream_detector.kafka.pulse import Pulse
+from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.output.outbox import Outbox, Undelivered
 from stream_detector.settings.kafka import Connection
 
 _STEP_SECONDS = 0.1

@@ -12,10 +12,10 @@ from typing import Final
 from confluent_kafka import TopicPartition
 
 from stream_detector.engine.alerts import Alert
-from stream_detector.kafka.clients import new_consumer
-from stream_detector.kafka.embedded import EmbeddedBroker
-from stream_detector.kafka.start import Job, new_pulse, work
-from stream_detector.kafka.tail import Tail
+from stream_detector.kafka.client.clients import new_consumer
+from stream_detector.kafka.client.embedded import EmbeddedBroker
+from stream_detector.kafka.client.tail import Tail
+from stream_detector.kafka.worker.start import Job, new_pulse, work
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.model.model import Model
 from stream_detector.settings.kafka import Connection, Running

@@ -17,8 +17,8 @@ from stream_detector.demo.pump import SENSORS
 from stream_detector.demo.rig import ALERT_TOPIC, SENSOR_TOPIC, Rig, running_rig
 from stream_detector.demo.tally import clock, closing_table, tally, time_of
 from stream_detector.engine.alerts import Alert
-from stream_detector.kafka.pulse import Pulse
-from stream_detector.kafka.watch import describe
+from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.tools.watch import describe
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.metrics.server import serving
 from stream_detector.model.model import Model

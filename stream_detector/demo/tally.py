@@ -13,9 +13,9 @@ from rich.text import Text
 
 from stream_detector.engine.alerts import Alert
 from stream_detector.errors import counted
-from stream_detector_training.evaluation.events import Timeline
-from stream_detector_training.evaluation.warned import judge
-from stream_detector_training.evaluation.wording import duration, percent
+from stream_detector_training.measures.timeline import Timeline
+from stream_detector_training.measures.warned import judge
+from stream_detector_training.measures.wording import duration, percent
 
 
 class Failure(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 from stream_detector.arrays import Float64
 from stream_detector.engine.rows import FAILS, MATCHES, RESET, Table
 from stream_detector.engine.status import Status
-from stream_detector.model.decision import GAP, RESUMED, START
 from stream_detector.model.jit import compiled, inlined
+from stream_detector.model.score.decision import GAP, RESUMED, START
 from stream_detector.settings.base import TICKS
 
 ORDER_FIELDS = [

@@ -9,7 +9,7 @@ import polars as pl
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.errors import UserError
-from stream_detector.inputs.reader import read_frame
+from stream_detector.inputs.files.reader import read_frame
 from stream_detector.model.model import Model
 from stream_detector.parallel import cores
 

@@ -22,9 +22,9 @@ from stream_detector.engine.scoring import decide, reconstruct
 from stream_detector.engine.streams import Streams
 from stream_detector.engine.windows import build_windows, window_layout
 from stream_detector.inputs.batch import Batch
-from stream_detector.model.container import Format
+from stream_detector.model.file.container import Format
+from stream_detector.model.file.sensors import CLIP
 from stream_detector.model.model import Model
-from stream_detector.model.sensors import CLIP
 from stream_detector.parallel import map_ahead
 from stream_detector.settings.base import MAX_STREAMS
 

@@ -7,7 +7,7 @@ import numpy as np
 from stream_detector.arrays import Float32, Float64
 from stream_detector.engine.alerts import Alert, FileSource, Kind, Reason, SensorShare, TopicSource, stable_id
 from stream_detector.inputs.batch import NO_TIME
-from stream_detector.inputs.times import shown_time
+from stream_detector.inputs.cells.times import shown_time
 from stream_detector.model.model import Model
 
 SCORE: Final = -1

@@ -8,9 +8,9 @@ from stream_detector.arrays import Bool, Float32, UInt8
 from stream_detector.engine.rows import RESET, Table
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT
-from stream_detector.model.decision import GAP
 from stream_detector.model.jit import compiled
 from stream_detector.model.model import Policy
+from stream_detector.model.score.decision import GAP
 
 EPISODE = np.dtype([("alerting", "?"), ("streak", "i8"), ("cooldown", "i8")], align=True)
 """A stream's state. `streak` counts the rows in a row that speak for changing `alerting`."""

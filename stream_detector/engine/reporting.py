@@ -13,8 +13,8 @@ from stream_detector.engine.rows import RESET, Table
 from stream_detector.engine.status import Status
 from stream_detector.engine.windows import Windows
 from stream_detector.inputs.batch import NO_STREAM, Batch, File
-from stream_detector.model.decision import Decided
-from stream_detector.model.schema import Schema
+from stream_detector.model.file.schema import Schema
+from stream_detector.model.score.decision import Decided
 
 
 def report(

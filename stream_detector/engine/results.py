@@ -12,9 +12,9 @@ from stream_detector.engine.rows import Table
 from stream_detector.engine.scoring import Reconstructed
 from stream_detector.engine.status import STATUS_NAMES
 from stream_detector.inputs.batch import NO_TIME, Batch
-from stream_detector.model.decision import Decided
+from stream_detector.model.file.schema import TimeKind
 from stream_detector.model.model import Model
-from stream_detector.model.schema import TimeKind
+from stream_detector.model.score.decision import Decided
 from stream_detector.settings.base import TICKS
 
 ISO_8601 = "%Y-%m-%dT%H:%M:%S%.fZ"

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Float64, Int64, UInt8
-from stream_detector.inputs.numbers import to_numbers
+from stream_detector.inputs.cells.numbers import to_numbers
 from stream_detector.settings.columns import Comparison
 
 Table = NDArray[Any]

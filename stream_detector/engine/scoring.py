@@ -7,9 +7,9 @@ import numpy as np
 from stream_detector.arrays import Float32
 from stream_detector.engine.rows import Table
 from stream_detector.engine.windows import Windows
-from stream_detector.model.decision import FLAGS, Decided
 from stream_detector.model.model import Model
-from stream_detector.model.network import Network
+from stream_detector.model.network.network import Network
+from stream_detector.model.score.decision import FLAGS, Decided
 
 _WORST = 1e12
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream_detector.arrays import Int32
 from stream_detector.inputs.batch import NO_STREAM
-from stream_detector.model.container import Arrays, stored
+from stream_detector.model.file.container import Arrays, stored
 
 NO_SLOT: Final = 0
 """The slot of rows that belong to no stream. It holds no state."""

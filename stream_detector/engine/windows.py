@@ -9,9 +9,9 @@ from stream_detector.arrays import Bool, Float32, Float64, Int64
 from stream_detector.engine.rows import Table
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT
-from stream_detector.model.decision import GAP, RESUMED, START
+from stream_detector.model.file.sensors import CLIP, NEVER, Sensors
 from stream_detector.model.jit import compiled, inlined
-from stream_detector.model.sensors import CLIP, NEVER, Sensors
+from stream_detector.model.score.decision import GAP, RESUMED, START
 
 Counts = NDArray[np.uint16]
 

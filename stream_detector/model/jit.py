@@ -12,7 +12,7 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORTED = re.compile(r"^from stream_detector\.((?:model|engine)\.\w+) import", re.MULTILINE)
+_IMPORTED = re.compile(r"^from stream_detector\.((?:model|engine)\.[\w.]+) import", re.MULTILINE)
 
 
 def compiled(function: Function) -> Function:

@@ -9,11 +9,11 @@ from pydantic import Field, JsonValue
 
 from stream_detector.atomic import atomic_write
 from stream_detector.errors import UserError
-from stream_detector.model.container import Arrays, Format
-from stream_detector.model.decision import Decision, DecisionSpec
-from stream_detector.model.network import MAX_LOOKBACK, Layer, Network
-from stream_detector.model.schema import Part, Schema, Timing
-from stream_detector.model.sensors import Sensors
+from stream_detector.model.file.container import Arrays, Format
+from stream_detector.model.file.schema import Part, Schema, Timing
+from stream_detector.model.file.sensors import Sensors
+from stream_detector.model.network.network import MAX_LOOKBACK, Layer, Network
+from stream_detector.model.score.decision import Decision, DecisionSpec
 
 FORMAT = Format("model", b"SDMODEL\n", version=1)
 MAX_MODEL_BYTES = 128 * 2**20

@@ -10,7 +10,7 @@ from stream_detector.demo.plant import DEMO_SEED, history
 from stream_detector.demo.show import DAYS
 from stream_detector.model.model import Model
 from stream_detector_training.evaluation import findings
-from stream_detector_training.evaluation.wording import duration, percent
+from stream_detector_training.measures.wording import duration, percent
 from tests.support.backtests import SERVING_ONLY, evaluated
 
 

@@ -8,7 +8,7 @@ import pytest
 from stream_detector.demo.feed import feed
 from stream_detector.demo.plant import PUMPS, history
 from stream_detector.demo.pump import DAY, FAULTS, SENSORS
-from stream_detector.kafka.pulse import Pulse
+from stream_detector.kafka.client.pulse import Pulse
 from stream_detector.settings.kafka import Connection
 from tests.support.brokers import read
 

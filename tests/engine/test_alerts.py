@@ -6,8 +6,8 @@ import pytest
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.policy import EPISODE, FIRES, RECOVERS, apply_policy
 from stream_detector.engine.rows import ROW
+from stream_detector.model.file.sensors import NEVER
 from stream_detector.model.model import Model, Policy
-from stream_detector.model.sensors import NEVER
 from tests.support.engine import run, summary
 from tests.support.models import CENTRE, make_batch, make_model, normal_rows
 

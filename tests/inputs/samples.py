@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 
-from stream_detector.inputs.history import read_history
-from stream_detector.inputs.reader import read_batches
-from stream_detector.inputs.rows import joined
+from stream_detector.inputs.files.batches import joined
+from stream_detector.inputs.files.reader import read_batches
+from stream_detector.inputs.infer.history import read_history
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import FileFormat
 

@@ -2,9 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from stream_detector.kafka import upkeep
-from stream_detector.kafka.member import Member
-from stream_detector.kafka.publisher import Publisher
+from stream_detector.kafka.output.publisher import Publisher
+from stream_detector.kafka.worker import upkeep
+from stream_detector.kafka.worker.member import Member
 from tests.support.workers import Plant
 
 

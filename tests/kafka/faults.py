@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from stream_detector.kafka.clients import new_producer
+from stream_detector.kafka.client.clients import new_producer
 from tests.support.apache_kafka import ApacheKafka
 from tests.support.brokers import read, wait_for
 from tests.support.models import make_model

@@ -7,8 +7,8 @@ restore is switched off, to show that the test would notice.
 import sys
 
 from stream_detector.cli.main import main
-from stream_detector.kafka import claim
-from stream_detector.kafka.restore import Restored, Restorer
+from stream_detector.kafka.state import claim
+from stream_detector.kafka.state.restore import Restored, Restorer
 
 
 def _resume_without_state(self, partition, commit, _):

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from stream_detector.engine.engine import Engine
-from stream_detector.inputs.reader import read_frame
+from stream_detector.inputs.files.reader import read_frame
 from stream_detector.model.model import Model
 from tests.support.models import make_batch, normal_rows
 

@@ -8,8 +8,8 @@ import warnings
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
 
-from stream_detector.kafka.clients import new_consumer, new_producer
-from stream_detector.kafka.embedded import EmbeddedBroker
+from stream_detector.kafka.client.clients import new_consumer, new_producer
+from stream_detector.kafka.client.embedded import EmbeddedBroker
 from stream_detector.settings.kafka import Connection
 from tests.support import apache_kafka
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stream_detector.model.decision import DecisionSpec
-from stream_detector.model.levels import Habits
+from stream_detector.model.score.decision import DecisionSpec
+from stream_detector.model.score.levels import Habits
 
 _STEP = 1.13
 _VIEWS = [(0, 1), (0, 0.21), (0, 0.45), (_STEP, 0.38)]  # the mean and standard deviation of each

@@ -8,7 +8,7 @@ from confluent_kafka import Message
 
 from stream_detector.inputs.batch import Partition
 from stream_detector.inputs.messages import Decoder
-from stream_detector.model.schema import Schema
+from stream_detector.model.file.schema import Schema
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import FileFormat
 from stream_detector.settings.messages import MessageFormat

@@ -5,10 +5,10 @@ import polars as pl
 
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.batch import Batch, File
+from stream_detector.model.file.schema import Schema, Timing
+from stream_detector.model.file.sensors import Sensors
 from stream_detector.model.model import Manifest, Model, Policy
-from stream_detector.model.network import Layer
-from stream_detector.model.schema import Schema, Timing
-from stream_detector.model.sensors import Sensors
+from stream_detector.model.network.network import Layer
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.columns import Columns
 from tests.support.decisions import plain_decision

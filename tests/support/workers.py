@@ -13,8 +13,8 @@ from confluent_kafka import KafkaException, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_detector.engine.engine import Engine
-from stream_detector.kafka.clients import new_consumer
-from stream_detector.kafka.start import Job, new_pulse, work
+from stream_detector.kafka.client.clients import new_consumer
+from stream_detector.kafka.worker.start import Job, new_pulse, work
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.kafka import Connection, Running

@@ -6,7 +6,7 @@ import pytest
 
 from stream_detector import Detector, train
 from stream_detector.engine.engine import Engine
-from stream_detector.inputs.reader import read_frame
+from stream_detector.inputs.files.reader import read_frame
 from tests.support.histories import SENSORS, alerts_of, cycle_faults, cycling, failing, machine, plus, quick
 
 OFFSETS = {"a": 0, "b": np.array([5, -8, 20, 12, -6, 0]), "new": np.array([-30, 15, 9, -25, 14, 40])}

@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 
 from stream_detector import Detector, Model, UserError, train
-from stream_detector.model.network import Layer
-from stream_detector_training import sample
-from stream_detector_training.held_out import HeldOut
+from stream_detector.model.network.network import Layer
+from stream_detector_training.data import sample
+from stream_detector_training.validate.held_out import HeldOut
 from tests.support.histories import SENSORS, alerts_of, failing, machine, plus, quick, records, said
 
 RECIPES = Path(__file__).parents[2] / "training/recipes"

@@ -3,11 +3,11 @@
 from typing import Any
 
 from stream_detector.errors import counted, listed, quoted
+from stream_detector.model.file.sensors import NEVER
 from stream_detector.model.model import FORMAT, Model
-from stream_detector.model.network import Layer
-from stream_detector.model.sensors import NEVER
+from stream_detector.model.network.network import Layer
 from stream_detector.settings.sources import flag
-from stream_detector_training.evaluation.wording import duration, number
+from stream_detector_training.measures.wording import duration, number
 
 _REFERENCES = {
     "stream": "each stream's first rows",

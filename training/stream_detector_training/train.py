@@ -8,26 +8,26 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from stream_detector.errors import UserError, closest, quoted
 from stream_detector.inputs.batch import NO_TIME
-from stream_detector.inputs.history import History, read_history
-from stream_detector.inputs.tables.sources import Source
-from stream_detector.model.levels import SETTLING
+from stream_detector.inputs.files.tables.sources import Source
+from stream_detector.inputs.infer.history import History, read_history
 from stream_detector.model.model import Manifest, Model, Policy
+from stream_detector.model.score.levels import SETTLING
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import EventLog, FileFormat
 from stream_detector.settings.sources import keys, validated
 from stream_detector.settings.training import Alerting, Autoencoder, Training
-from stream_detector_training.calibration import calibrate, check_aim
+from stream_detector_training.data.label_leaks import forgotten_labels, label_leaks
+from stream_detector_training.data.preparing import Prepared, prepare
+from stream_detector_training.data.sample import Sample, Scaled
 from stream_detector_training.evaluation.seen import remember
-from stream_detector_training.fitting import Plan, fit
-from stream_detector_training.giveaways import forgotten_labels, giveaways
-from stream_detector_training.held_out import RIVALS, HeldOut
-from stream_detector_training.normal import calm
-from stream_detector_training.preparing import Prepared, prepare
+from stream_detector_training.fit.fitting import Plan, fit
+from stream_detector_training.fit.normal import calm
+from stream_detector_training.fit.scaler import fit_scaler, with_fault_limits
 from stream_detector_training.progress import Progress, quietly
-from stream_detector_training.sample import Sample, Scaled
-from stream_detector_training.scaler import fit_scaler, with_fault_limits
-from stream_detector_training.selection import Selected, select
+from stream_detector_training.validate.calibration import calibrate, check_aim
+from stream_detector_training.validate.held_out import RIVALS, HeldOut
+from stream_detector_training.validate.selection import Selected, select
 
 _UNSET = Policy(threshold=0, release=0, debounce=1, clear=1, cooldown=0)
 
@@ -59,7 +59,7 @@ def train_on(
     schema = history.schema
     check_aim(alerting, history.rows.label is not None, schema.time_kind == "date")
     prepared = prepare(history, training)
-    sample, check = prepared.sample, forgotten_labels if history.rows.label is None else giveaways
+    sample, check = prepared.sample, forgotten_labels if history.rows.label is None else label_leaks
     notes = prepared.notes + check(sample, schema.sensors)
     for note in notes:
         say(note)
@@ -67,7 +67,7 @@ def train_on(
     scaled, trainer, trained = sample.scaled(sensors, plan.lookback), None, None
     if not sample.records:
         progress("Starting TensorFlow", 0, 1)
-        from stream_detector_training.autoencoder import Trainer
+        from stream_detector_training.fit.autoencoder import Trainer
 
         trainer = Trainer(autoencoder, plan.lookback, len(schema.sensors), plan.seed)
         trained = trainer.fit(scaled, progress)

@@ -17,11 +17,11 @@ import polars as pl
 
 from stream_detector.arrays import Float64, Int64
 from stream_detector.inputs.batch import NO_TIME
+from stream_detector.inputs.cells.names import to_text
+from stream_detector.inputs.cells.numbers import to_numbers
+from stream_detector.inputs.cells.times import to_ticks
 from stream_detector.inputs.messages.documents import Cell
-from stream_detector.inputs.names import to_text
-from stream_detector.inputs.numbers import to_numbers
-from stream_detector.inputs.times import to_ticks
-from stream_detector.model.schema import TimeKind
+from stream_detector.model.file.schema import TimeKind
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.files import FileFormat
 

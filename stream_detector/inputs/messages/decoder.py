@@ -11,10 +11,14 @@ from msgspec import UNSET
 from stream_detector.arrays import Int32, Int64
 from stream_detector.errors import quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch, Partition
+from stream_detector.inputs.cells.names import tag_indexes
+from stream_detector.inputs.cells.numbers import mask_missing
+from stream_detector.inputs.cells.times import join_time
 from stream_detector.inputs.messages.cells import Numbers, Remembered, to_texts, to_times
 from stream_detector.inputs.messages.documents import Cell
 from stream_detector.inputs.messages.keys import stream_ids
-from stream_detector.inputs.messages.missing import MissingFields
+from stream_detector.inputs.messages.mapping.missing import MissingFields
+from stream_detector.inputs.messages.mapping.wanted import Plan, make_plan
 from stream_detector.inputs.messages.results import (
     MAX_MESSAGE_BYTES,
     MAX_STREAM_LENGTH,
@@ -25,16 +29,12 @@ from stream_detector.inputs.messages.results import (
     Reject,
 )
 from stream_detector.inputs.messages.rows import Observer, RowReader, Rows
-from stream_detector.inputs.messages.wanted import Plan, make_plan
-from stream_detector.inputs.names import tag_indexes
-from stream_detector.inputs.numbers import mask_missing
-from stream_detector.inputs.times import join_time
-from stream_detector.model.schema import Schema
+from stream_detector.model.file.schema import Schema
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.messages import MessageFormat
 
 if TYPE_CHECKING:
-    from stream_detector.inputs.messages.avro import AvroReader
+    from stream_detector.inputs.messages.codecs.avro import AvroReader
 
 _NO_EXTRAS = pl.DataFrame()
 
@@ -61,7 +61,7 @@ class Decoder:
         self._tags = Remembered(lambda tags: tag_indexes(tags, self.plan.tags).tolist())
         self._avro: AvroReader | None = None
         if settings.schema_registry:
-            from stream_detector.inputs.messages import avro
+            from stream_detector.inputs.messages.codecs import avro
 
             self._avro = avro.AvroReader(settings.schema_registry, settings.registry)
 

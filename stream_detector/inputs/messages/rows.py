@@ -12,8 +12,8 @@ from msgspec import UNSET
 from stream_detector.arrays import Float64, Int64
 from stream_detector.inputs.messages.cells import Numbers
 from stream_detector.inputs.messages.documents import Cell, Document, Fields, Path, flatten, unwrap
-from stream_detector.inputs.messages.layout import Layout
-from stream_detector.inputs.messages.matching import Match, Matcher
+from stream_detector.inputs.messages.mapping.layout import Layout
+from stream_detector.inputs.messages.mapping.matching import Match, Matcher
 from stream_detector.inputs.messages.results import MAX_FIELDS, Reason, Refused
 
 _LAYOUTS = 4  # kept for one topic

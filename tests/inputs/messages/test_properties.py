@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
+from stream_detector.inputs.cells.times import to_ticks
 from stream_detector.inputs.messages import Decoder, rows
 from stream_detector.inputs.messages.cells import to_times
-from stream_detector.inputs.times import to_ticks
 from stream_detector.settings.files import FileFormat
 from stream_detector.settings.messages import MessageFormat
 from tests.support.messages import PARTITION, SHAPES, as_bytes, damaged, messages_of, rows_of, schema_of

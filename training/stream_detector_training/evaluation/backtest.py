@@ -16,8 +16,8 @@ from stream_detector.engine.status import ADVICE, STATUS_NAMES, Status
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Batch
 from stream_detector.model.model import Model
-from stream_detector_training.evaluation.events import Timeline, on_timeline
 from stream_detector_training.evaluation.seen import fingerprints, recognise
+from stream_detector_training.measures.timeline import Timeline, on_timeline
 
 Batches = Callable[[], Iterable[Batch]]
 """Reads the data from its beginning."""

@@ -8,11 +8,11 @@ import polars as pl
 
 from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.batch import NO_TIME
-from stream_detector.inputs.reader import read_batches
-from stream_detector.inputs.tables.sources import Source, list_runs, open_again
-from stream_detector.inputs.times import to_ticks
+from stream_detector.inputs.cells.times import to_ticks
+from stream_detector.inputs.files.reader import read_batches
+from stream_detector.inputs.files.tables.sources import Source, list_runs, open_again
+from stream_detector.model.file.schema import Schema
 from stream_detector.model.model import Model
-from stream_detector.model.schema import Schema
 from stream_detector.settings.evaluation import Judging
 from stream_detector.settings.files import FileFormat
 from stream_detector.settings.training import horizon_ticks

@@ -9,7 +9,7 @@ import numpy as np
 from stream_detector.engine.status import ADVICE, STATUS_NAMES
 from stream_detector.errors import counted
 from stream_detector_training.evaluation.summary import Event, Figure, Summary
-from stream_detector_training.evaluation.wording import duration, number, percent
+from stream_detector_training.measures.wording import duration, number, percent
 
 FEW_EVENTS: Final = 10
 

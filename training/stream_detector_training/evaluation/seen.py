@@ -11,8 +11,8 @@ import numpy as np
 
 from stream_detector.arrays import Bool, Int32, Int64, UInt64
 from stream_detector.inputs.batch import Batch
-from stream_detector.model.container import Arrays
-from stream_detector.model.schema import Schema
+from stream_detector.model.file.container import Arrays
+from stream_detector.model.file.schema import Schema
 
 _SAMPLE: Final = 2**12
 _SAMPLE_OF_RECORDS: Final = 2**20  # records may be shuffled, so neighbours say little

@@ -6,17 +6,17 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from stream_detector.inputs.times import DAY, shown_time
+from stream_detector.inputs.cells.times import DAY, shown_time
 from stream_detector.settings.base import TICKS
 from stream_detector_training.evaluation.backtest import Backtest
-from stream_detector_training.evaluation.intervals import (
+from stream_detector_training.measures.intervals import (
     Interval,
     count_interval,
     ranking_intervals,
     share_interval,
 )
-from stream_detector_training.evaluation.ranking import Curve, precision_recall
-from stream_detector_training.evaluation.warned import Outcome, by_chance, judge
+from stream_detector_training.measures.ranking import Curve, precision_recall
+from stream_detector_training.measures.warned import Outcome, by_chance, judge
 
 SIGNIFICANT: Final = 0.05
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from stream_detector.errors import quoted
 from stream_detector_training.evaluation import findings
 from stream_detector_training.evaluation.summary import Summary
-from stream_detector_training.evaluation.wording import NOTHING
+from stream_detector_training.measures.wording import NOTHING
 
 _COLOURS = {"good": "green", "bad": "red", "plain": ""}
 _LISTED = 12

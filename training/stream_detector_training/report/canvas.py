@@ -19,10 +19,10 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from matplotlib.transforms import Transform, offset_copy
 
 from stream_detector.arrays import Bool, Float32, Float64, Int64
-from stream_detector.inputs.times import DAY
-from stream_detector.model.schema import TimeKind
+from stream_detector.inputs.cells.times import DAY
+from stream_detector.model.file.schema import TimeKind
 from stream_detector.settings.base import TICKS
-from stream_detector_training.evaluation.wording import number
+from stream_detector_training.measures.wording import number
 
 INK: Final = "#1c2733"
 GREY: Final = "#7b8794"

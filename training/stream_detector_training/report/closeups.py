@@ -10,7 +10,7 @@ from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector_training.evaluation.backtest import Backtest, Batches
 from stream_detector_training.evaluation.summary import Summary
-from stream_detector_training.evaluation.wording import duration, number, percent
+from stream_detector_training.measures.wording import duration, number, percent
 from stream_detector_training.report.canvas import (
     AMBER,
     BLUE,

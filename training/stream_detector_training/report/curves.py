@@ -6,9 +6,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from stream_detector.arrays import Int64
 from stream_detector_training.evaluation import findings
-from stream_detector_training.evaluation.ranking import Curve
 from stream_detector_training.evaluation.summary import Summary
-from stream_detector_training.evaluation.wording import number, time_unit
+from stream_detector_training.measures.ranking import Curve
+from stream_detector_training.measures.wording import number, time_unit
 from stream_detector_training.report.canvas import (
     AMBER,
     BLUE,

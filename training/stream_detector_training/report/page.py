@@ -11,11 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from stream_detector.arrays import Int64
 from stream_detector.errors import counted
 from stream_detector.inputs.batch import DEFAULT_STREAM
-from stream_detector.inputs.times import shown_time
+from stream_detector.inputs.cells.times import shown_time
 from stream_detector_training.evaluation import findings
 from stream_detector_training.evaluation.backtest import Batches
 from stream_detector_training.evaluation.summary import Summary
-from stream_detector_training.evaluation.wording import duration, number, percent
+from stream_detector_training.measures.wording import duration, number, percent
 from stream_detector_training.report.canvas import Chart, ScoreScale, styled
 from stream_detector_training.report.closeups import closeups
 from stream_detector_training.report.curves import quality_charts

@@ -7,8 +7,8 @@ import numpy as np
 from stream_detector.engine.policy import EPISODE, apply_policy
 from stream_detector.engine.rows import ROW
 from stream_detector_training.evaluation.summary import Summary
-from stream_detector_training.evaluation.warned import Outcome, judge
-from stream_detector_training.policies import policy_at
+from stream_detector_training.measures.warned import Outcome, judge
+from stream_detector_training.validate.policies import policy_at
 
 _THRESHOLDS = 20
 _MOST_ABOVE = 0.3

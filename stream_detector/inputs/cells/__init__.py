@@ -1,0 +1,1 @@
+"""How one cell becomes a number, a time or a name."""

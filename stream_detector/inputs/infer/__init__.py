@@ -1,0 +1,1 @@
+"""Working out, at training, what each column of a history is for."""

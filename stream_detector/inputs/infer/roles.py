@@ -1,0 +1,128 @@
+"""Settles from the top of a history what each column is for."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from stream_detector.errors import UserError, listed, quoted
+from stream_detector.inputs.cells.names import fold, names_time, to_text
+from stream_detector.inputs.cells.numbers import to_numbers
+from stream_detector.inputs.files.tables.table import Table
+from stream_detector.inputs.infer.time_column import filled, find_time, holds_clock, holds_times, time_cells
+from stream_detector.settings.columns import Columns
+
+
+def named_columns(columns: Columns) -> list[str]:
+    """The columns that options give a role other than sensor."""
+    single = (columns.stream, columns.label, columns.reset_on, columns.tag, columns.value)
+    return [*columns.time, *filter(None, single), *columns.keep]
+
+
+def settle_columns(table: Table, columns: Columns) -> Columns:
+    """With the table's own spelling of each name, and its time column if that is obvious."""
+    if bool(columns.tag) != bool(columns.value):
+        raise UserError("--tag and --value go together: give the column of names and that of readings.")
+    if len(columns.time) > 2:
+        raise UserError("--time takes one column, or two: a date and a time of day.")
+    single = {key: getattr(columns, key) for key in ("stream", "label", "reset_on", "tag", "value")}
+    spelled: dict[str, object] = {key: table.find(name) for key, name in single.items() if name}
+    time = sorted(_found(table, columns.time), key=lambda column: holds_clock(table.sample[column]))
+    spelled |= {"time": tuple(time), "keep": _found(table, columns.keep)}
+    if not columns.tag:  # otherwise they may name tags
+        spelled["ignore"] = _found(table, columns.ignore)
+    columns = columns.model_copy(update=spelled)
+    if not columns.time:
+        taken = [name for name in named_columns(columns) if name not in columns.keep]
+        columns = columns.model_copy(update={"time": find_time(table, [*taken, *columns.ignore])})
+    roles = [*columns.time, *filter(None, (columns.stream, columns.label, columns.tag, columns.value))]
+    if len(set(roles)) < len(roles):
+        raise UserError(f"{quoted(max(roles, key=roles.count))} is named for two roles; give it only one.")
+    if columns.tag and not columns.time:
+        raise UserError(f"With one tag a row, {table.name} needs a time; name its column with --time.")
+    _check_one_table(table, columns)
+    _check_one_row_a_time(table, columns)
+    return columns
+
+
+def _found(table: Table, names: Sequence[str]) -> tuple[str, ...]:
+    """Options split names at commas, so a name that has one is put together again."""
+    found, rest = [], list(names)
+    while rest:
+        count = next((n for n in range(len(rest), 1, -1) if table.get(",".join(rest[:n]))), 1)
+        found.append(table.find(",".join(rest[:count])))
+        rest = rest[count:]
+    return tuple(found)
+
+
+def sort_columns(table: Table, columns: Columns) -> tuple[list[str], dict[str, str]]:
+    """The columns that may be sensors, and why each other column without a role is not."""
+    possible, left_out = [], {}
+    roles = named_columns(columns)
+    for column in table.columns:
+        if column in columns.ignore:
+            left_out[column] = "named in --ignore"
+        elif column in roles:
+            continue
+        elif column in table.unnamed:
+            if not filled(table.sample[column]).is_empty():
+                left_out[column] = "it has no name"
+        elif holds_times(table.sample[column]) or (names_time(column) and len(column) > 2):
+            left_out[column] = "it holds times"
+        elif columns.tag:
+            left_out[column] = "not the tag, its time or its value"
+        else:
+            possible.append(column)
+    return possible, left_out
+
+
+def _check_one_table(table: Table, columns: Columns) -> None:
+    """Readings beside a second time column belong to its times, not to the first's."""
+    cells, names = table.sample, table.columns
+    timed = [column for column in names if holds_times(cells[column])]
+    for second in timed[1:] if columns.time else ():
+        first, at = timed[0], names.index(second)
+        before = names[at - 1]
+        apart = before in table.unnamed and filled(cells[before]).is_empty()
+        paired = (
+            fold(first)[-4:] == fold(second)[-4:] and before not in timed and second not in columns.ignore
+        )
+        if not (apart or paired or second in table.repeats):
+            continue
+        twin = table.repeats.get(second, first)
+        if to_text(cells[second]).equals(to_text(cells[twin])):
+            continue
+        other = names[:at] if names.index(columns.time[0]) >= at else names[at:]
+        other = [c for c in other if c not in table.unnamed and c not in columns.ignore]
+        if set(other) - {*timed, *named_columns(columns)}:
+            raise UserError(
+                f"{table.name} holds two tables side by side, with different times in {quoted(twin)} and "
+                f"{quoted(second)}. Save them apart, or leave one out with --ignore {quoted(','.join(other), 2000)}."
+            )
+
+
+def _check_one_row_a_time(table: Table, columns: Columns) -> None:
+    """Rows that share their times and differ in a name are several machines, or one tag a row."""
+    if not columns.time or columns.records or columns.tag:
+        return
+    keys = pl.DataFrame({"time": time_cells(table.sample, columns.time)})
+    if columns.stream:
+        keys = keys.with_columns(stream=table.sample[columns.stream])
+    possible, _ = sort_columns(table, columns)
+    text = [c for c in possible if is_text(table.sample[c])]
+    for column in text if 3 * keys.n_unique() < 2 * len(keys) else []:
+        names = to_text(table.sample[column])
+        if 10 * keys.with_columns(name=names).n_unique() > 9 * len(keys) > 18 * names.n_unique():
+            numbers = [c for c in possible if c not in text] or ["COLUMN"]
+            value = next((c for c in numbers if "val" in fold(c)), numbers[0])
+            some = listed(names.drop_nulls().unique(maintain_order=True).head(3).to_list())
+            raise UserError(
+                f"{table.name} has several rows for each time, told apart by {quoted(column)} "
+                f"({some}). If those are sensors, give "
+                f"--tag {quoted(column)} --value {quoted(value)}; if machines, --stream {quoted(column)}; "
+                "otherwise --ignore it."
+            )
+
+
+def is_text(cells: pl.Series) -> bool:
+    """Whether most cells that hold anything hold no number."""
+    return 2 * to_numbers(cells, "point").count() < len(filled(cells))

@@ -1,0 +1,1 @@
+"""Kafka clients, and what every command needs to talk to a broker."""

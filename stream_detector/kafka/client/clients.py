@@ -1,0 +1,121 @@
+"""Builds Kafka clients from a user's settings, and words their errors without showing a secret."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin._metadata import ClusterMetadata
+
+from stream_detector.errors import UserError, quoted
+from stream_detector.kafka.client.notices import Notices
+from stream_detector.settings.kafka import Connection
+
+log = logging.getLogger(__name__)
+
+Properties = Mapping[str, Any]
+Client = TypeVar("Client", Producer, Consumer, AdminClient)
+
+REACH_SECONDS = 10.0
+
+_NONE: Properties = MappingProxyType({})
+_SECRET = re.compile(r"pass|secret|token|jaas|\.pem$|oauthbearer\.config|user\.info", re.IGNORECASE)
+_SHARED = {
+    "client.id": "stream-detector",
+    "log_level": 0,  # errors come through `error_cb` instead, where they are redacted and rationed
+    "socket.keepalive.enable": True,
+    "socket.nagle.disable": True,
+    "reconnect.backoff.max.ms": 2000,
+}
+_PRODUCER = {
+    "partitioner": "murmur2_random",  # as Java clients do, so that a key stays in one partition
+    "enable.idempotence": True,
+}
+_CONSUMER = {
+    "enable.auto.commit": False,
+    "isolation.level": "read_committed",
+    "fetch.queue.backoff.ms": 10,  # the default of a second starves a reader that has a backlog
+    "queued.max.messages.kbytes": 16_384,
+    "fetch.max.bytes": 8 << 20,
+}
+
+
+def new_producer(connection: Connection, defaults: Properties = _NONE, fixed: Properties = _NONE) -> Producer:
+    """`--kafka` overrides `defaults`, and is refused where it contradicts `fixed`."""
+    return _build(Producer, connection, {**_PRODUCER, **defaults}, fixed)
+
+
+def new_consumer(connection: Connection, defaults: Properties = _NONE, fixed: Properties = _NONE) -> Consumer:
+    """It reads committed messages, and commits nothing by itself. Give it a `group.id`."""
+    return _build(Consumer, connection, {**_CONSUMER, **defaults}, fixed)
+
+
+def new_admin(connection: Connection) -> AdminClient:
+    return _build(AdminClient, connection, {}, {})
+
+
+def reach(connection: Connection) -> ClusterMetadata:
+    """The cluster's brokers and topics, or one sentence on why it cannot be reached."""
+    errors: list[KafkaError] = []
+    probe = _build(Producer, connection, {"error_cb": errors.append}, {})
+    deadline = time.monotonic() + REACH_SECONDS
+    patience = 0.5
+    while True:
+        try:
+            metadata: ClusterMetadata = probe.list_topics(timeout=patience)
+            return metadata
+        except KafkaException:
+            probe.poll(0)
+        refused = any(error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL) for error in errors)
+        if refused or time.monotonic() > deadline:
+            raise UserError(_why_unreachable(connection, errors))
+        patience = min(2 * patience, 3)
+
+
+def redacted(connection: Connection, text: object) -> str:
+    """A client's or broker's words, on one line and with every secret that the user gave hidden."""
+    shown = text.str() if isinstance(text, KafkaError) else str(text)
+    secrets = (value for key, value in connection.kafka.items() if value and _SECRET.search(key))
+    for secret in sorted(secrets, key=len, reverse=True):
+        shown = shown.replace(secret, "***")
+    return " ".join(shown.split()).rstrip(".")
+
+
+def _why_unreachable(connection: Connection, errors: list[KafkaError]) -> str:
+    brokers = quoted(connection.brokers)
+    said = {error.code(): redacted(connection, error) for error in errors}
+    if text := said.get(KafkaError._AUTHENTICATION):
+        return (
+            f"Kafka at {brokers} refused the login ({text}). "
+            "Check sasl.mechanism, sasl.username and sasl.password."
+        )
+    if text := said.get(KafkaError._SSL):
+        return f"TLS to Kafka at {brokers} failed ({text}). Check security.protocol and ssl.ca.location."
+    text = said.get(KafkaError._RESOLVE) or said.get(KafkaError._TRANSPORT) or "no answer"
+    return (
+        f"Cannot reach Kafka at {brokers} ({text}). "
+        "Check --brokers, and give --kafka security.protocol=... if the broker needs TLS or SASL."
+    )
+
+
+def _build(
+    kind: Callable[[dict[str, Any]], Client], connection: Connection, defaults: Properties, fixed: Properties
+) -> Client:
+    fixed = {"bootstrap.servers": connection.brokers, **fixed}
+    for key in fixed.keys() & connection.kafka.keys():
+        if connection.kafka[key].lower() != str(fixed[key]).lower():
+            raise UserError(f"--kafka cannot change {key}, which this command sets itself. Leave it out.")
+    notices = Notices(log)
+
+    def report(error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the cause comes as an error of its own
+            notices.warn(error.code(), f"Kafka: {redacted(connection, error)}.")
+
+    try:
+        return kind({**_SHARED, "error_cb": report, **defaults, **connection.kafka, **fixed})
+    except (KafkaException, TypeError, ValueError) as error:
+        raise UserError(f"--kafka: {redacted(connection, error.args[0])}.") from None

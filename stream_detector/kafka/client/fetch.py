@@ -1,0 +1,77 @@
+"""Takes messages from the consumer and sorts them by partition, without running Python for each."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import filterfalse, groupby
+from typing import Any, NamedTuple
+
+from confluent_kafka import Consumer, KafkaError, Message
+
+from stream_detector.errors import UserError
+from stream_detector.inputs.batch import Partition
+from stream_detector.kafka.client.clients import redacted
+from stream_detector.kafka.client.notices import Notices
+from stream_detector.settings.kafka import Connection
+
+log = logging.getLogger(__name__)
+
+BATCH = 4096
+
+_HOPELESS = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: "Allow this user to read the input topics",
+    KafkaError.GROUP_AUTHORIZATION_FAILED: "Allow this user to read the group",
+    KafkaError.INVALID_SESSION_TIMEOUT: "Give --kafka session.timeout.ms within the broker's limits",
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL: "Another program uses this group, so choose another --group",
+    KafkaError._FATAL: "Check the properties given with --kafka",
+}
+
+Runs = dict[Partition, list[Message]]
+
+
+class Fetched(NamedTuple):
+    runs: Runs  # each in offset order
+    ends: dict[Partition, int]  # of the partitions that were read to their end, markers and all
+
+
+def partition_of(message: Message) -> Partition:
+    return Partition(message.topic() or "", message.partition() or 0)
+
+
+def by_partition(messages: Iterable[Message], only_topic: str | None = None) -> Runs:
+    """Where there is only one topic, naming it spares a call for each message."""
+    runs: Runs = defaultdict(list)
+    by_topic: Any = [(only_topic, messages)] if only_topic else groupby(messages, Message.topic)
+    for topic, of_topic in by_topic:
+        for number, run in groupby(of_topic, Message.partition):
+            runs[Partition(topic, number or 0)].extend(run)
+    return runs
+
+
+class Fetcher:
+    def __init__(self, consumer: Consumer, connection: Connection, topics: tuple[str, ...]) -> None:
+        self._consumer = consumer
+        self._connection = connection
+        self._only_topic = None if topics[1:] else topics[0]
+        self._notices = Notices(log)
+
+    def fetch(self, timeout: float) -> Fetched:
+        """Wait for one message, then take what else is there: one row from a quiet topic, many from a backlog."""
+        first = self._consumer.poll(timeout)
+        messages = [] if first is None else [first, *self._consumer.consume(BATCH, 0)]
+        ends = {}
+        if events := list(filter(Message.error, messages)):
+            messages = list(filterfalse(Message.error, messages))
+            for event in events:
+                if self._is_end(event.error()):
+                    ends[partition_of(event)] = event.offset() or 0
+        return Fetched(by_partition(messages, self._only_topic), ends)
+
+    def _is_end(self, event: KafkaError | None) -> bool:
+        if event is None or event.code() == KafkaError._PARTITION_EOF:
+            return True
+        said = redacted(self._connection, event)
+        if event.code() in _HOPELESS:
+            raise UserError(f"Kafka refused the worker ({said}). {_HOPELESS[event.code()]}.")
+        self._notices.warn(event.code(), f"Kafka: {said}.")
+        return False

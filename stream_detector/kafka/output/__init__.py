@@ -1,0 +1,1 @@
+"""Publishing alerts, scores and dead letters."""

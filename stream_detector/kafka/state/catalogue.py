@@ -1,0 +1,73 @@
+"""The first partition of the state topic: small entries that every worker follows."""
+
+import time
+from typing import NamedTuple
+
+from confluent_kafka import Consumer, KafkaError, TopicPartition
+
+from stream_detector.errors import UserError, quoted
+from stream_detector.kafka.client.clients import new_consumer
+from stream_detector.settings.kafka import Connection, Membership
+
+CATALOGUE = 0
+
+_KINDS = ("owner", "blob", "reset", "reset-done")
+
+
+class Entry(NamedTuple):
+    offset: int
+    value: bytes
+
+
+def new_reader(connection: Connection, group: str, wait_ms: int) -> Consumer:
+    """A consumer that is assigned partitions by hand, and never joins the group."""
+    reading = {"group.id": group, "enable.partition.eof": True, "auto.offset.reset": "earliest"}
+    plain = {key: value for key, value in connection.kafka.items() if key not in reading}
+    return new_consumer(
+        connection.model_copy(update={"kafka": plain}), {"fetch.wait.max.ms": wait_ms}, fixed=reading
+    )
+
+
+class Catalogue:
+    """The latest value of each key, as compaction leaves it. A key is `kind/name`."""
+
+    def __init__(self, connection: Connection, membership: Membership) -> None:
+        self.topic = membership.state_topic
+        self.end = 0  # every entry before this offset has been read
+        self.complete = False  # whether it has been read to its end once
+        self._kinds: dict[str, dict[str, Entry]] = {kind: {} for kind in _KINDS}
+        self.last = dict.fromkeys(self._kinds, -1)  # the offset of each kind's newest entry
+        self._reader = new_reader(connection, membership.group, wait_ms=100)
+        self._reader.assign([TopicPartition(self.topic, CATALOGUE, 0)])  # "beginning" takes a slow look-up
+
+    def __getitem__(self, kind: str) -> dict[str, Entry]:
+        """Entries by name, oldest first."""
+        return self._kinds[kind]
+
+    def follow(self, timeout: float = 0) -> None:
+        """Take in what has arrived."""
+        for message in self._reader.consume(10_000, timeout):
+            if error := message.error():
+                if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    raise UserError(
+                        f"Kafka refused a read of {quoted(self.topic)}. Allow this user to read it."
+                    )
+                self.complete |= error.code() == KafkaError._PARTITION_EOF
+                continue
+            offset, value = message.offset() or 0, message.value()
+            self.end = offset + 1
+            kind, _, name = (message.key() or b"").decode(errors="replace").partition("/")
+            if (entries := self._kinds.get(kind)) is not None:
+                entries.pop(name, None)
+                if value is not None:
+                    entries[name], self.last[kind] = Entry(offset, value), offset
+
+    def load(self, timeout: float) -> bool:
+        """Read to the end, and say whether that was done in time."""
+        deadline = time.monotonic() + timeout
+        while not self.complete and time.monotonic() < deadline:
+            self.follow(0.01)
+        return self.complete
+
+    def close(self) -> None:
+        self._reader.close()

@@ -1,0 +1,160 @@
+"""Keeps blobs of any size, such as snapshots and models, in the compacted state topic.
+
+A blob is written once, in chunks, under keys that no other writer uses. The catalogue lists it, so
+that it can be deleted even if its writer died before a commit named it.
+"""
+
+import secrets
+import time
+import zlib
+from collections.abc import Collection
+from contextlib import suppress
+
+import msgspec
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from stream_detector.errors import UserError
+from stream_detector.inputs.batch import Partition
+from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.client.topics import Wanted
+from stream_detector.kafka.output.outbox import MAX_VALUE_BYTES, Outbox
+from stream_detector.kafka.state.catalogue import CATALOGUE, Catalogue, new_reader
+from stream_detector.settings.kafka import Connection, Membership
+
+STATE_TOPIC = Wanted(
+    partitions=5,
+    required={"cleanup.policy": "compact"},
+    tuning={  # only closed segments are compacted, so close them early
+        "segment.bytes": str(64 << 20),
+        "segment.ms": "600000",
+        "min.cleanable.dirty.ratio": "0.1",
+        "delete.retention.ms": "600000",
+    },
+)
+ANSWER_SECONDS = 5
+
+
+class Unanswered(Exception):
+    """The broker did not answer in time. Nothing is known to be wrong, so ask again later."""
+
+
+class Blob(msgspec.Struct, frozen=True, array_like=True):
+    """Where a blob lies in the state topic."""
+
+    id: str
+    partition: int
+    chunks: int
+    offset: int = 0  # of its first chunk
+
+    def key(self, chunk: int) -> bytes:
+        return f"chunk/{self.id}/{chunk}".encode()
+
+
+class Store:
+    def __init__(self, connection: Connection, membership: Membership, partitions: int, pulse: Pulse) -> None:
+        self.catalogue = Catalogue(connection, membership)
+        self.outbox = Outbox(connection, pulse, {"delivery.report.only.error": False})
+        self._topic = membership.state_topic
+        self._partitions = partitions
+        self._reader = new_reader(connection, membership.group, wait_ms=10)
+
+    def note(self, key: str, value: bytes | None) -> None:
+        """Write an entry of the catalogue."""
+        self.outbox.send(self._topic, value, key, partition=CATALOGUE)
+
+    def save(self, owner: Partition, data: bytes) -> Blob:
+        """Returns when the broker has all of it."""
+        starts = range(0, len(data) or 1, MAX_VALUE_BYTES)
+        blob = Blob(secrets.token_hex(8), self._home(owner), len(starts))
+        listing = (f"blob/{_prefix(owner)}{blob.id}", msgspec.json.encode(blob))
+        self.note(*listing)
+        self.outbox.flush()
+        first = self.outbox.send_now(self._topic, data[:MAX_VALUE_BYTES], blob.key(0), blob.partition)
+        for chunk, start in enumerate(starts[1:], 1):
+            piece = data[start : start + MAX_VALUE_BYTES]
+            self.outbox.send(self._topic, piece, blob.key(chunk), partition=blob.partition)
+        self.note(*listing)  # again, in case this worker stalled midway and its successor swept the first
+        self.outbox.flush()
+        return msgspec.structs.replace(blob, offset=first)
+
+    def load(self, blob: Blob) -> bytes:
+        low, high = self.watermarks(Partition(self._topic, blob.partition))
+        chunks: list[bytes] = []
+        if low <= blob.offset < high:
+            self._reader.assign([TopicPartition(self._topic, blob.partition, blob.offset)])
+            try:
+                while len(chunks) < blob.chunks and (message := self._next()) is not None:
+                    if message.key() == blob.key(len(chunks)) and (value := message.value()) is not None:
+                        chunks.append(value)
+            finally:
+                self._reader.unassign()
+        if len(chunks) < blob.chunks:
+            raise UserError(f"{self._topic} no longer holds its checkpoint.")
+        return b"".join(chunks)
+
+    def sweep(self, owner: Partition, keep: Collection[Blob]) -> None:
+        """Delete the owner's other blobs.
+
+        Call it after a confirmed commit that names `keep`, without following the catalogue in between.
+        Whatever it lists was then written before that commit, so no later owner can need it.
+        """
+        listed, prefix = self.catalogue["blob"], _prefix(owner)
+        kept = {prefix + blob.id for blob in keep}
+        for name in [name for name in listed if name.startswith(prefix) and name not in kept]:
+            blob = _listed_blob(listed.pop(name).value)
+            if blob and blob.partition < self._partitions:
+                keys = [blob.key(chunk) for chunk in range(blob.chunks)]
+                self.outbox.send_all(self._topic, [None] * len(keys), keys, partition=blob.partition)
+                self.outbox.flush()
+            self.note(f"blob/{name}", None)
+
+    def owners(self) -> set[Partition]:
+        """The input partitions for which the group has ever committed."""
+        places = (name.partition("/") for name in self.catalogue["owner"])
+        return {Partition(topic, int(number)) for topic, _, number in places if number.isdecimal()}
+
+    def add_owner(self, owner: Partition) -> None:
+        self.note(f"owner/{owner.topic}/{owner.partition}", b"")
+
+    def watermarks(self, partition: Partition) -> tuple[int, int]:
+        """Any partition's oldest offset and its end. This reader's connection is not held up by a fetch."""
+        deadline = time.monotonic() + ANSWER_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            with suppress(KafkaException):  # as while a leader is elected
+                marks = self._reader.get_watermark_offsets(TopicPartition(*partition), timeout=left)
+                if marks and min(marks) >= 0:
+                    return marks
+            time.sleep(0.1)
+        raise Unanswered
+
+    def close(self) -> None:
+        self._reader.close()
+        self.catalogue.close()
+        self.outbox.close()
+
+    def _home(self, owner: Partition) -> int:
+        """Chunks stay out of the catalogue's partition if there is another."""
+        others = self._partitions - 1
+        return 1 + (zlib.crc32(owner.topic.encode()) + owner.partition) % others if others else CATALOGUE
+
+    def _next(self) -> Message | None:
+        """None at the end of the partition."""
+        deadline = time.monotonic() + 3 * ANSWER_SECONDS
+        while time.monotonic() < deadline:
+            if (message := self._reader.poll(1)) is not None:
+                if not (error := message.error()):
+                    return message
+                if error.code() == KafkaError._PARTITION_EOF:
+                    return None
+        raise Unanswered
+
+
+def _listed_blob(entry: bytes) -> Blob | None:
+    try:
+        return msgspec.json.decode(entry, type=Blob)
+    except msgspec.DecodeError:
+        return None
+
+
+def _prefix(owner: Partition) -> str:
+    return f"{owner.topic}/{owner.partition}/"

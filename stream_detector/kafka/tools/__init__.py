@@ -1,0 +1,1 @@
+"""The commands that read or write a topic without being a worker."""

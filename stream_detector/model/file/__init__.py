@@ -1,0 +1,1 @@
+"""What a model file holds beside its score, and the envelope that it is stored in."""

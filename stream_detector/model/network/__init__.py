@@ -1,0 +1,1 @@
+"""The autoencoder as serving runs it: one compiled kernel, with no TensorFlow."""

@@ -1,0 +1,1 @@
+"""From scaled rows to the one score that decides. docs/score.md explains it."""

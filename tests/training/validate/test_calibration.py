@@ -1,0 +1,84 @@
+"""Thresholds in the user's terms hold on rows that the model has not seen."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from stream_detector import Detector, UserError, train
+from stream_detector.settings.training import Alerting
+from stream_detector_training.validate.calibration import calibrate
+from tests.support.histories import alerts_of, failing, machine, quick, records, said
+from tests.support.models import make_model
+
+
+@pytest.fixture(scope="module")
+def model():
+    return quick(machine(20_000))
+
+
+def share_above(model, frame):
+    return Detector(model).process(frame).scores["above"].mean()
+
+
+@pytest.mark.parametrize("percent", [1, 5])
+def test_a_share_holds_on_unseen_rows(model, percent):
+    calibrated = calibrate(model, Alerting(false_alarms=f"{percent}%"))
+    assert 100 * share_above(calibrated, machine(30_000, 1)) == pytest.approx(percent, rel=0.5)
+
+
+def test_a_share_holds_on_unseen_records():
+    trained = train(records(5000, share=0).drop("odd"), records=True, false_alarms="1%")
+    assert share_above(trained, records(20_000, 1, share=0)) == pytest.approx(0.01, rel=0.3)
+
+
+def test_a_rate_holds_on_unseen_days(model):
+    alerts = alerts_of(calibrate(model, Alerting(false_alarms="2/day")), machine(30 * 1440, 2))
+    assert sum(state == "firing" for state, *_ in alerts) / 30 == pytest.approx(2, rel=0.4)
+
+
+def test_a_stricter_budget_never_lowers_the_threshold(model):
+    for budgets in (["20%", "2%", "0.5%", "0.4%", "0.1%", "0.001%"], ["9/hour", "5/day", "1/week", "1/year"]):
+        thresholds = [calibrate(model, Alerting(false_alarms=b)).manifest.policy.threshold for b in budgets]
+        assert thresholds == sorted(thresholds)
+
+
+def test_a_budget_that_the_history_cannot_confirm_is_said_to_be_so(model):
+    assert "can vouch for" in said(calibrate(model, Alerting(false_alarms="1/month")))
+    assert "can vouch for" not in said(calibrate(model, Alerting(false_alarms="1%")))
+
+
+def test_calibrating_gives_the_model_that_training_would(model):
+    assert calibrate(model, Alerting(false_alarms="2%")).id == quick(machine(20_000), false_alarms="2%").id
+
+
+def test_what_calibrate_is_not_told_stays(model):
+    policy = calibrate(model, Alerting(false_alarms="2%")).manifest.policy
+    paced = calibrate(
+        calibrate(model, Alerting(false_alarms="2%", clear=9)), Alerting(debounce=3)
+    ).manifest.policy
+    assert (paced.threshold, paced.clear, paced.debounce) == (policy.threshold, 9, 3)
+
+
+def test_a_recall_holds_on_unseen_events():
+    trained, later = quick(failing(4000), label="failed", horizon=20, min_recall=0.8), failing(6000, 3)
+    above = Detector(trained).process(later).scores["above"].to_numpy()
+    assert above[np.isin(np.arange(6000) % 200, range(179, 199))].mean() == pytest.approx(0.8, abs=0.08)
+
+
+def test_a_recall_out_of_reach_saves_the_best_model_and_says_so():
+    history = records(2000).with_columns(pl.col("odd").shuffle(0))
+    trained = train(history, records=True, label="odd", min_recall=1)
+    assert "cannot be reached" in said(trained)
+    assert share_above(trained, records(2000, 1)) < 0.6
+
+
+def test_a_model_without_held_out_scores_cannot_be_calibrated():
+    with pytest.raises(UserError, match="train it again"):
+        calibrate(make_model(), Alerting())
+
+
+def test_the_default_budget_is_not_spent_on_rows_safer_than_the_average():
+    history = records(4000).with_columns(pl.col("c") + 9 * pl.col("odd"))
+    trained = train(history, records=True, label="odd", score="risk")
+    assert trained.manifest.policy.threshold >= 0.99 * history["odd"].mean()
+    assert calibrate(trained, Alerting(false_alarms="1%")).manifest.policy.threshold < history["odd"].mean()

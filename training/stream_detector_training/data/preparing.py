@@ -1,0 +1,134 @@
+"""From a history as it was read to the sample that training works on."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_detector.engine.intake import Intake
+from stream_detector.engine.status import STATUS_NAMES, Status
+from stream_detector.errors import UserError, counted
+from stream_detector.inputs.infer.history import History
+from stream_detector.model.file.schema import Timing
+from stream_detector.settings.base import TICKS, ticks
+from stream_detector.settings.training import Training, horizon_ticks
+from stream_detector_training.data.sample import Sample, bounded, timeline_of
+from stream_detector_training.measures.timeline import on_timeline
+from stream_detector_training.measures.wording import duration
+
+FEWEST_ROWS = 50
+FEW_ROWS, FEW_RECORDS = 300, 100
+
+_SPACINGS = 1_000_000
+
+
+class Prepared(NamedTuple):
+    sample: Sample
+    timing: Timing
+    lookback: int
+    horizon: int | None  # ticks
+    notes: list[str]
+
+
+def prepare(history: History, training: Training) -> Prepared:
+    schema, timing, records = history.schema, _timing(history), history.schema.columns.records
+    lookback, horizon = 1 if records else training.lookback, _horizon(history, training, timing)
+    rows, values = Intake(schema, timing, lookback).take_history(history.rows)
+    counts = np.bincount(rows["status"], minlength=len(Status))
+    unused = Counter(
+        {STATUS_NAMES[s]: int(counts[s]) for s in Status if s not in (Status.SCORED, Status.MERGED)}
+    )
+    left_out = ", ".join(f"{count:,} {name}" for name, count in (+unused).most_common())
+    if not (placed := on_timeline(rows["status"])).all():
+        rows = rows[placed]
+    timeline = timeline_of(rows, horizon, records)
+    whole = Sample(rows, values, timeline.positive, timeline.normal, records)
+    _check_size(history, whole, lookback, left_out)
+    notes = [f"Rows not used: {left_out}."] if left_out else []
+    if whole.usable.sum() < (enough := FEW_RECORDS if records else FEW_ROWS):
+        notes.append(f"So few rows give only a rough model; train again once there are {enough} or more.")
+    if history.rows.label is not None:
+        notes += _label_notes(history, whole, len(timeline.events), horizon, timing)
+    sample = bounded(whole, timeline)
+    if sample is not whole:
+        notes.append(f"Training on {len(sample.rows):,} rows, drawn from all over the history.")
+    return Prepared(sample, timing, lookback, horizon, notes)
+
+
+def _timing(history: History) -> Timing:
+    columns, usual = history.schema.columns, history.interval or TICKS
+    spacings = history.spacings[:: len(history.spacings) // _SPACINGS + 1]
+    spacings = spacings[spacings > 0] if (spacings > 0).any() else np.array([usual])
+    short, long, longest = map(int, np.quantile(spacings, [0.05, 0.75, 0.99], method="lower"))
+    interval = ticks(columns.resample) if columns.resample else usual
+    max_age = (
+        ticks(columns.max_age) if columns.max_age else 3 * max(longest if columns.tag else long, interval)
+    )
+    if columns.tag or columns.resample:
+        return Timing(
+            interval=interval, gap=max(3 * interval, 3 * long, max_age), shortest=0, max_age=max_age
+        )
+    return Timing(interval=interval, gap=3 * long, shortest=short // 3, max_age=max_age)
+
+
+def _horizon(history: History, training: Training, timing: Timing) -> int | None:
+    if not training.horizon:
+        return None
+    if history.schema.columns.records:
+        raise UserError(
+            "Records have no order, so nothing comes before an event; leave out --horizon or --records."
+        )
+    if history.rows.label is None:
+        raise UserError(
+            "--horizon needs events to warn of; name their column with --label, or give --events."
+        )
+    return horizon_ticks(training.horizon, timing.interval, history.schema.time_kind == "date")
+
+
+def _check_size(history: History, sample: Sample, lookback: int, left_out: str) -> None:
+    usable, normal = int(sample.usable.sum()), int((sample.usable & sample.normal).sum())
+    needed = max(FEWEST_ROWS, 10 * lookback)
+    skipped = int((sample.rows["status"] == Status.SKIPPED).sum())
+    if usable < needed <= usable + skipped:
+        raise UserError(
+            f"--where leaves too few rows of {history.name} to train on ({left_out}); check its comparisons."
+        )
+    if usable < needed:
+        fix = "give a longer history" + (" or a shorter --lookback" if 10 * lookback > FEWEST_ROWS else "")
+        raise UserError(
+            f"{history.name} has too few rows to train on: {usable:,} usable"
+            f"{f' (not used: {left_out})' if left_out else ''}, and at least {needed} are needed; {fix}."
+        )
+    if normal < needed:
+        raise UserError(
+            f"{history.name} has too few normal rows: {normal:,} are neither labelled nor within the horizon of an "
+            f"event, and at least {needed} are needed; check that --label marks failures, or shorten --horizon."
+        )
+    if history.rows.label is not None and not sample.rows["label"].any():
+        raise UserError(
+            f"{history.name} has no events: no usable row is labelled. Leave out --label and --horizon to train "
+            "without labels."
+        )
+    if history.rows.label is not None and not (sample.positive & sample.usable).any():
+        raise UserError(
+            f"{history.name} has too few events to learn from: none has a usable row at it or within its horizon; "
+            "check --where, or give a longer --horizon."
+        )
+
+
+def _label_notes(
+    history: History, sample: Sample, events: int, horizon: int | None, timing: Timing
+) -> list[str]:
+    kind = history.schema.time_kind
+    if horizon:
+        rows = counted(horizon // timing.interval, "row")
+        length = f"{rows} = {duration(horizon, kind).replace(' min', ' minutes')}" if kind == "date" else rows
+        return [
+            f"{counted(events, 'event')} to warn of, with a horizon of {length.replace('= 1 minutes', '= 1 minute')}."
+        ]
+    if sample.records or sample.positive.sum() > 2 * events:
+        return []
+    return [
+        "The labels mark isolated rows and there is no --horizon, so this model detects events as they happen "
+        "and will not warn of them. To be warned ahead, give --horizon."
+    ]

@@ -1,0 +1,139 @@
+"""The rows that training works on: admitted as serving admits them, labelled, and bounded in number."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stream_detector.arrays import Bool, Float32, Float64, Int32, Int64, UInt8
+from stream_detector.engine.rows import Table
+from stream_detector.engine.status import Status
+from stream_detector.engine.windows import Windows, build_windows, window_layout
+from stream_detector.errors import UserError
+from stream_detector.model.file.sensors import Sensors
+from stream_detector.model.score.decision import FLAGS, GAP, START
+from stream_detector_training.measures.timeline import Timeline
+
+MAX_ROWS = 200_000
+MAX_VALUES = 12_000_000
+_FEWEST_BLOCKS = 32
+_SHORTEST_BLOCK = 1000  # rows; blocks shrink towards this so that more events fit
+
+
+class TooFewRows(UserError):
+    """A part of the history is too small to fit on."""
+
+
+class Scaled(NamedTuple):
+    """A line for each row of a sample that gets a score."""
+
+    windows: Windows
+    rows: Float32  # (k, sensors)
+    slots: Int32
+    flags: UInt8
+    normal: Bool
+    positive: Bool
+
+    def state(self, width: int) -> Float32:
+        """The empty state of these streams."""
+        return np.zeros((self.slots.max(initial=0) + 1, width), np.float32)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows from `Intake` that have a place in time, each stream's together and in order."""
+
+    rows: Table  # (n,) ROW
+    values: Float64  # the whole history's, shared between samples; `rows["line"]` points into it
+    positive: Bool  # (n,) before an event, or labelled when there is no horizon
+    normal: Bool  # (n,) neither positive nor an event's own row
+    records: bool
+
+    @cached_property
+    def usable(self) -> Bool:
+        usable: Bool = self.rows["status"] == Status.SCORED
+        return usable
+
+    def only(self, keep: Bool) -> Self:
+        """These rows, with a gap wherever others were taken out, so that no window spans the cut."""
+        at = np.flatnonzero(keep)
+        rows, due = self.rows[at], self.usable[at]
+        starts = (self.rows["flags"] & START).cumsum(dtype=np.int32)[at[due]]
+        cuts = (at - np.arange(len(at)))[due]
+        restarts, after_cut = np.diff(starts, prepend=-1) > 0, np.diff(cuts, prepend=0) > 0
+        rows["flags"][due] |= np.where(restarts, START | GAP, after_cut * GAP).astype(np.uint8)
+        return replace(self, rows=rows, positive=self.positive[at], normal=self.normal[at])
+
+    def readings(self, which: Bool, most: int = MAX_ROWS) -> Float64:
+        """The values of these usable rows, in the user's units; NaN where missing."""
+        return self.values[thinned(self.rows["line"][which & self.usable], most)]
+
+    def scaled(self, sensors: Sensors, lookback: int) -> Scaled:
+        rows, layout = self.rows.copy(), window_layout(self.values.shape[1], lookback)
+        rows["slot"] = 0 if self.records else (np.diff(rows["slot"], prepend=-1) != 0).cumsum()
+        state = {name: np.zeros(rows["slot"].max(initial=0) + 1, kind) for name, kind in layout.items()}
+        # An empty row must not count as a missing value of every sensor.
+        rows["status"][rows["status"] == Status.NO_VALUES] = Status.MERGED
+        windows = build_windows(rows, self.values, sensors, lookback, state)
+        at = windows.scored
+        flags = rows["flags"][at] & FLAGS
+        table = windows.table[windows.ends]
+        return Scaled(windows, table, rows["slot"][at], flags, self.normal[at], self.positive[at])
+
+
+def thinned(indexes: Int64, most: int) -> Int64:
+    """At most so many, in order. They are drawn at random, since a stride could beat with a machine's cycle."""
+    if len(indexes) <= most:
+        return indexes
+    return indexes[np.sort(np.random.default_rng(0).choice(len(indexes), most, replace=False))]
+
+
+def timeline_of(rows: Table, horizon: int | None, records: bool) -> Timeline:
+    """A row that --where skips may be an event, but is not judged."""
+    skipped, label = rows["status"] == Status.SKIPPED, rows["label"]
+    if records:
+        return Timeline.of_records(label & ~skipped).without(skipped)
+    return Timeline.of(rows["slot"], rows["time"], label, horizon).without(skipped)
+
+
+def stream_blocks(slots: Int32, counts: Int64 | int) -> tuple[Int64, Int64]:
+    """Cut each stream into equal blocks. For each row: its stream's number, and its block's within the stream."""
+    stream = (np.diff(slots, prepend=slots[:1]) != 0).cumsum()
+    lengths = np.bincount(stream)
+    within = np.arange(len(slots)) - (lengths.cumsum() - lengths)[stream]
+    return stream, within * np.broadcast_to(counts, len(lengths))[stream] // lengths[stream]
+
+
+def with_their_events(groups: Int64, timeline: Timeline) -> Int64:
+    """Move each event's positive rows to the group of its first row."""
+    groups[timeline.positive] = groups[timeline.events[timeline.target[timeline.positive]]]
+    return groups
+
+
+def bounded(sample: Sample, timeline: Timeline) -> Sample:
+    """Whole blocks of a long history, drawn from all over it. Those with events get up to half of the room."""
+    room, count = min(MAX_ROWS, MAX_VALUES // sample.values.shape[1]), len(sample.rows)
+    if count <= room:
+        return sample
+    blocks = np.arange(count)
+    if not sample.records:
+        length = max(
+            room // max(2 * len(timeline.events), _FEWEST_BLOCKS),
+            min(_SHORTEST_BLOCK, room // _FEWEST_BLOCKS),
+        )
+        lengths = np.unique(sample.rows["slot"], return_counts=True)[1]
+        stream, within = stream_blocks(sample.rows["slot"], np.maximum(lengths // length, 1))
+        blocks = (np.diff(stream * count + within, prepend=0) != 0).cumsum()
+        whole = np.bincount(timeline.target[timeline.positive]).max(initial=0) <= room // 8
+        blocks = with_their_events(blocks, timeline) if whole else blocks
+    sizes = np.bincount(blocks, sample.usable)
+    order = np.random.default_rng(0).permutation(np.flatnonzero(sizes))
+    eventful = order[np.bincount(blocks, sample.positive)[order] > 0]
+    chosen = np.zeros(len(sizes), np.bool_)
+    chosen[eventful[sizes[eventful].cumsum() <= room // 2]] = True
+    rest = order[~chosen[order]]
+    chosen[rest[sizes[rest].cumsum() <= room - sizes[chosen].sum()]] = True
+    # One row stands for a stoppage.
+    telling = sample.usable | sample.rows["label"] | np.roll(sample.usable, 1)
+    return sample.only(chosen[blocks] & telling)

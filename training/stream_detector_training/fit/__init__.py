@@ -1,0 +1,1 @@
+"""Fitting the scaler, the autoencoder, PCA and the score."""

@@ -1,0 +1,1 @@
+"""Measures of how well a score warns, shared by validation and evaluation."""

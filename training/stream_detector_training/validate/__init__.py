@@ -1,0 +1,1 @@
+"""Scoring held-out rows, and the threshold and verdict that follow from them."""

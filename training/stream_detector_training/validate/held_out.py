@@ -1,0 +1,91 @@
+"""The out-of-sample scores that a model keeps, so that its threshold can be set again without its history."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from stream_detector.arrays import Bool, Float32
+from stream_detector.engine.policy import EPISODE, apply_policy
+from stream_detector.engine.rows import ROW, Table
+from stream_detector.errors import UserError
+from stream_detector.inputs.batch import NO_TIME
+from stream_detector.inputs.cells.times import DAY
+from stream_detector.model.file.container import Arrays, stored
+from stream_detector.model.model import Manifest, Model, Policy
+from stream_detector_training.data.sample import timeline_of
+from stream_detector_training.measures.timeline import Timeline
+from stream_detector_training.measures.warned import Outcome, judge
+
+RIVALS = {"lstm": "LSTM error alone", "pca": "PCA error alone"}
+
+_FIELDS = ("time", "slot", "status", "flags", "label")
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    manifest: Manifest
+    rows: Table  # (n,) ROW, with _FIELDS filled in
+    score: Float32  # (n,) NaN for none
+    rivals: dict[str, Float32]  # the scores that the verdict compares with
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        try:
+            shape = (model.arrays["held_out/score"].size,)
+            rows = np.zeros(shape, ROW)
+            for name in _FIELDS:
+                rows[name] = stored(model.arrays, f"held_out/{name}", shape, ROW[name])
+            scores = {
+                name: stored(model.arrays, f"held_out/{name}", shape)
+                for name in ("score", *RIVALS)
+                if f"held_out/{name}" in model.arrays
+            }
+        except (KeyError, ValueError):
+            raise UserError(
+                "The model holds no held-out scores to set a threshold from; train it again."
+            ) from None
+        for score in scores.values():
+            score[score < 0] = np.nan
+        return cls(model.manifest, rows, scores.pop("score"), scores)
+
+    def to_arrays(self) -> Arrays:
+        scores = {name: np.nan_to_num(s, nan=-1) for name, s in {"score": self.score, **self.rivals}.items()}
+        parts = scores | {name: self.rows[name].copy() for name in _FIELDS}
+        return {f"held_out/{name}": part for name, part in parts.items()}
+
+    @property
+    def records(self) -> bool:
+        return self.manifest.inputs.columns.records
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return timeline_of(self.rows, self.manifest.horizon, self.records)
+
+    @cached_property
+    def days(self) -> float:
+        """Of running time, summed over streams; for records, from the first to the last. 0 without dates."""
+        if self.manifest.inputs.time_kind != "date":
+            return 0.0
+        if not self.records:
+            return self.timeline.duration(self.manifest.timing.gap) / DAY
+        times = self.rows["time"][self.rows["time"] != NO_TIME]
+        share = len(self.rows) / max(self._rows_read, len(self.rows))
+        return float(np.ptp(times)) / DAY * share if len(times) else 0.0
+
+    @property
+    def _rows_read(self) -> int:
+        count = self.manifest.training.get("rows")
+        return count if isinstance(count, int) else 0
+
+    def normal(self, score: Float32) -> Float32:
+        return score[self.timeline.normal & ~np.isnan(score)]
+
+    def alerting(self, policy: Policy, score: Float32) -> Bool:
+        rows = self.rows.copy()
+        rows["slot"] = 0 if self.records else (np.diff(rows["slot"], prepend=-1) != 0).cumsum()
+        return apply_policy(policy, rows, score, np.zeros(rows["slot"].max(initial=0) + 1, EPISODE))[0]
+
+    def outcome(self, policy: Policy, score: Float32) -> Outcome:
+        return judge(self.timeline, self.alerting(policy, score))

@@ -1,7 +1,6 @@
 """The engine: batches in, scores and alerts out."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from operator import itemgetter
 from typing import Self
 
@@ -18,19 +17,14 @@ from stream_detector.engine.policy import EPISODE, apply_policy
 from stream_detector.engine.reporting import report
 from stream_detector.engine.results import Results
 from stream_detector.engine.rows import Table
-from stream_detector.engine.scoring import decide, reconstruct
+from stream_detector.engine.scoring.scorer import Scorer
 from stream_detector.engine.streams import Streams
-from stream_detector.engine.windows import build_windows, window_layout
 from stream_detector.inputs.batch import Batch
 from stream_detector.model.file.container import Format
-from stream_detector.model.file.sensors import CLIP
 from stream_detector.model.model import Model
-from stream_detector.parallel import map_ahead
 from stream_detector.settings.base import MAX_STREAMS
 
 SNAPSHOT = Format("snapshot", b"SDSTATE\n", version=1)
-
-_CHUNK_VALUES = 2**16  # a chunk's arrays stay in the processor's cache from one stage to the next
 
 
 class _Content(msgspec.Struct):
@@ -52,14 +46,13 @@ class Engine:
         self._begin(model, max_streams)
 
     def _begin(self, model: Model, max_streams: int) -> None:
-        manifest, sensors = model.manifest, len(model.schema.sensors)
+        manifest = model.manifest
         self.model = model
         self.episodes = Episodes(model)
         self._intake = Intake(model.schema, manifest.timing, manifest.lookback)
-        self._chunk = max(_CHUNK_VALUES // sensors, 480) // 48 * 48
-        levels = np.dtype((np.float32, (model.decision.state_width,)))
-        layout = {"position": np.dtype(np.int64), "clock": CLOCK, "levels": levels, "episode": EPISODE}
-        self.streams = Streams(layout | window_layout(sensors, manifest.lookback), max_streams)
+        self._scorer = Scorer(model)
+        layout = {"position": np.dtype(np.int64), "clock": CLOCK, "episode": EPISODE}
+        self.streams = Streams(layout | self._scorer.layout, max_streams)
 
     def process(self, batch: Batch, *, explain: bool = False, threads: int = 1) -> Results:
         """Score a batch. With `explain`, the results also hold every row's expected values."""
@@ -82,16 +75,9 @@ class Engine:
     def _score(
         self, rows: Table, values: Float64, results: Results, threads: int
     ) -> Iterator[tuple[int, Alert]]:
-        """The network holds no state, so only it may run on other threads."""
         model, streams = self.model, self.streams
-        chunks = [rows[start : start + self._chunk] for start in range(0, len(rows), self._chunk)]
-        built = (
-            build_windows(chunk, values, model.sensors, model.manifest.lookback, streams) for chunk in chunks
-        )
-        run = partial(reconstruct, model.network)
-        reconstructed = map_ahead(run, built, threads) if min(threads, len(chunks)) > 1 else map(run, built)
-        for chunk, found in zip(chunks, reconstructed, strict=True):
-            decided, windows = decide(model, chunk, found, streams["levels"]), found.windows
+        for chunk, found, decided in self._scorer.score(rows, values, streams, threads):
+            windows = found.windows
             score = np.full(len(chunk), np.nan, np.float32)
             score[windows.scored] = decided.score
             alerting, change = apply_policy(model.manifest.policy, chunk, score, streams["episode"])
@@ -141,16 +127,7 @@ class Engine:
         if "tags" in before and old.manifest.timing.interval == model.manifest.timing.interval:
             after.hold(assembly_layout(len(model.schema.sensors)))
             after["interval"][used], after["tags"][used] = before["interval"][used], before["tags"][used]
-        kept = min(before["buffer"].shape[1], after["buffer"].shape[1])
-        for age in range(1, kept + 1):
-            values = old.sensors.unscale(before["buffer"][used, -age])
-            after["buffer"][used, -age] = ((values - model.sensors.centre) / model.sensors.scale).clip(
-                -CLIP, CLIP
-            )
-        after["filled"][used] = np.minimum(before["filled"][used], kept)
-        after["levels"][used] = model.decision.carry(
-            before["levels"][used], old.decision, old.sensors, model.sensors
-        )
+        self._scorer.carry(old, before, after)
 
     def snapshot(self) -> bytes:
         streams = self.streams

@@ -5,7 +5,7 @@ import numpy as np
 from stream_detector.arrays import Float64, Int32
 from stream_detector.engine.assembly import assemble, assembly_layout
 from stream_detector.engine.clock import CLOCK, admit, admit_records
-from stream_detector.engine.rows import ROW, Table, markers, match
+from stream_detector.engine.rows import ROW, Table, category_codes, markers, match
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT, Streams
 from stream_detector.errors import UserError
@@ -80,6 +80,8 @@ class Intake:
             rows["label"] = batch.label[order]
         if self._schema.columns.reset_on:
             rows["marker"] = markers(batch.extras[self._schema.columns.reset_on])[order]
+        for at, (name, categories) in enumerate(self._schema.categories.items()):
+            rows["context"][:, at] = category_codes(batch.extras[name], categories)[order]
         for comparison in self._comparisons:
             if comparison.column not in self._schema.sensors:
                 fares = match(comparison, batch.extras[comparison.column], self._schema.file_format.decimal)

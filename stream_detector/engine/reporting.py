@@ -10,8 +10,8 @@ from stream_detector.engine.alerts import Alert, FileSource, TopicSource
 from stream_detector.engine.episodes import SCORE, Episodes, Moment
 from stream_detector.engine.policy import FIRES, RECOVERS
 from stream_detector.engine.rows import RESET, Table
+from stream_detector.engine.scoring.windows import Windows
 from stream_detector.engine.status import Status
-from stream_detector.engine.windows import Windows
 from stream_detector.inputs.batch import NO_STREAM, Batch, File
 from stream_detector.model.file.schema import Schema
 from stream_detector.model.score.decision import Decided

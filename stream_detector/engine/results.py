@@ -9,7 +9,7 @@ import polars as pl
 from stream_detector.arrays import Bool, Float32, Int32, Int64, UInt8
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.rows import Table
-from stream_detector.engine.scoring import Reconstructed
+from stream_detector.engine.scoring.scorer import Reconstructed
 from stream_detector.engine.status import STATUS_NAMES
 from stream_detector.inputs.batch import NO_TIME, Batch
 from stream_detector.model.file.schema import TimeKind

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stream_detector.arrays import Float64, Int64, UInt8
 from stream_detector.inputs.cells.numbers import to_numbers
+from stream_detector.model.file.schema import MAX_TEXT_CONTEXTS
 from stream_detector.settings.columns import Comparison
 
 Table = NDArray[Any]
@@ -23,6 +24,7 @@ ROW = np.dtype(
         ("repeat", "i8"),  # tells apart a stream's rows that have the same time
         ("marker", "i8"),  # a hash of the --reset-on value; 0 without one
         ("slot", "i4"),
+        ("context", "u1", (MAX_TEXT_CONTEXTS,)),  # each text context's category, from 1; 0 if it is unknown
         ("status", "u1"),
         ("flags", "u1"),  # the decision's FLAGS, and RESET
         ("match", "u1"),  # how it fares under --where
@@ -62,3 +64,9 @@ def markers(column: pl.Series) -> Int64:
     digests = b"".join(hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
     hashes = pl.Series(np.frombuffer(digests, "<i8"))
     return column.replace_strict(texts, hashes, default=0, return_dtype=pl.Int64).to_numpy()
+
+
+def category_codes(column: pl.Series, categories: tuple[str, ...]) -> UInt8:
+    """Each text's place among `categories`, from 1, in any case; 0 for a text that is not among them."""
+    text, codes = column.str.strip_chars().str.to_lowercase(), range(1, len(categories) + 1)
+    return text.replace_strict(categories, codes, default=0, return_dtype=pl.UInt8).to_numpy()

@@ -49,6 +49,11 @@ class Columns(Settings):
     label: str | None = Field(None, description="Column that marks events: 0/1, true/false or yes/no.")
     ignore: Names = Field((), description="Columns that are not sensors.")
     keep: Names = Field((), description="Columns that are never scored and are copied to scores and alerts.")
+    context: Names = Field(
+        (),
+        description="Columns, of text or numbers, that say what the machine was asked to do or stood in, such as a "
+        "grade or the weather. They change what is expected of the sensors, and are never blamed.",
+    )
     where: Annotated[Repeated, AfterValidator(_checked_comparisons)] = Field(
         (), description="Score only rows that meet this comparison, such as 'speed>100'. Repeatable."
     )

@@ -18,6 +18,7 @@ from stream_detector.inputs.files.events import logged_events
 from stream_detector.inputs.files.reader import NO_OPTIONS, in_time_order
 from stream_detector.inputs.files.tables.sources import Run, Source, list_runs, open_table
 from stream_detector.inputs.files.tables.table import Table, no_rows
+from stream_detector.inputs.infer.context import categories_of
 from stream_detector.inputs.infer.roles import is_text, named_columns, settle_columns, sort_columns
 from stream_detector.inputs.infer.summary import History
 from stream_detector.inputs.infer.time_column import settle_time
@@ -62,7 +63,8 @@ def read_history(
     base = Schema(sensors=("",), columns=columns, file_format=settled, time_kind=kind)
     schema = _schema(first, possible, left_out, base)
     compared = [c.column for c in schema.columns.comparisons if first.get(c.column)]  # may prove no sensors
-    kept = schema.columns.model_copy(update={"keep": (*columns.keep, *compared)})
+    context = [name for name in schema.columns.context if first.get(name)]  # so may these
+    kept = schema.columns.model_copy(update={"keep": (*columns.keep, *compared, *context)})
     reading = schema.model_copy(update={"columns": kept})
     marks = []
 
@@ -76,11 +78,12 @@ def read_history(
     ordered = in_time_order(runs, schema, matched)
     rows = joined(read_ahead(batch for run in ordered for batch in matched(run).batches()))
     unfit = _unfit(first, rows, schema)
-    left_out |= unfit
+    left_out = {name: why for name, why in (left_out | unfit).items() if name not in context}
     rows = _keep_sensors(rows, [sensor not in unfit for sensor in possible])
     schema = schema.model_copy(update={"file_format": settled.but(decimal=next(filter(None, marks), None))})
     schema = _schema(first, [sensor for sensor in possible if sensor not in unfit], left_out, schema)
     rows = replace(rows, extras=pl.DataFrame([rows.extras[name] for name in schema.extras]))
+    schema = schema.model_copy(update={"categories": categories_of(schema, rows)})
     if events:
         logged = logged_events(events, schema, file_format, rows)
         rows = replace(rows, label=logged if rows.label is None else logged | rows.label)
@@ -108,7 +111,11 @@ def _schema(table: Table, sensors: list[str], left_out: dict[str, str], base: Sc
                 comparison.column, table.get(comparison.column) or spelled[fold(comparison.column)], 1
             )
         )
-    columns = base.columns.model_copy(update={"where": tuple(where)})
+    for name in base.columns.context:
+        if fold(name) not in spelled:
+            raise no_column(table.name, name, list(spelled.values()))
+    context = tuple(table.get(name) or spelled[fold(name)] for name in base.columns.context)
+    columns = base.columns.model_copy(update={"where": tuple(where), "context": context})
     return base.model_copy(update={"sensors": tuple(sensors), "columns": columns})
 
 

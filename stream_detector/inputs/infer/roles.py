@@ -29,7 +29,7 @@ def settle_columns(table: Table, columns: Columns) -> Columns:
     time = sorted(_found(table, columns.time), key=lambda column: holds_clock(table.sample[column]))
     spelled |= {"time": tuple(time), "keep": _found(table, columns.keep)}
     if not columns.tag:  # otherwise they may name tags
-        spelled["ignore"] = _found(table, columns.ignore)
+        spelled |= {"ignore": _found(table, columns.ignore), "context": _found(table, columns.context)}
     columns = columns.model_copy(update=spelled)
     if not columns.time:
         taken = [name for name in named_columns(columns) if name not in columns.keep]

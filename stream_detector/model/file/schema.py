@@ -1,6 +1,6 @@
 """What a model expects of its input rows."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -8,6 +8,7 @@ from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import FileFormat
 
 MAX_SENSORS = 2000
+MAX_TEXT_CONTEXTS = 4
 
 TimeKind = Literal["date", "counter", "none"]
 
@@ -25,13 +26,18 @@ class Schema(Part):
     columns: Columns = Columns()
     file_format: FileFormat = FileFormat()
     time_kind: TimeKind = "none"
+    # The values that each --context column of text took, in lower case. One of numbers is among the sensors.
+    categories: dict[str, Annotated[tuple[str, ...], Field(max_length=255)]] = Field(
+        default_factory=dict, max_length=MAX_TEXT_CONTEXTS
+    )
 
     @property
     def extras(self) -> list[str]:
-        """The columns that a batch carries as text: for `--keep`, `--where` and `--reset-on`."""
+        """The columns that a batch carries as text: for `--keep`, `--where`, `--reset-on` and `--context`."""
         compared = [c.column for c in self.columns.comparisons if c.column not in self.sensors]
         reset = [self.columns.reset_on] if self.columns.reset_on else []
-        return list(dict.fromkeys([*self.columns.keep, *compared, *reset]))
+        context = [name for name in self.columns.context if name not in self.sensors]
+        return list(dict.fromkeys([*self.columns.keep, *compared, *reset, *context]))
 
 
 class Timing(Part):

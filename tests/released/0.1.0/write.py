@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from stream_detector.inputs.reader import read_frame
 
 from stream_detector import train
 from stream_detector.engine.engine import Engine
-from stream_detector.inputs.reader import read_frame
 from tests.support.histories import SENSORS, cycle_faults, cycling, failing, machine, plus, records
 
 TINY = {"units": "4,2", "epochs": 2}

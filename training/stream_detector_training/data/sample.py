@@ -8,8 +8,8 @@ import numpy as np
 
 from stream_detector.arrays import Bool, Float32, Float64, Int32, Int64, UInt8
 from stream_detector.engine.rows import Table
+from stream_detector.engine.scoring.windows import Windows, build_windows, window_layout
 from stream_detector.engine.status import Status
-from stream_detector.engine.windows import Windows, build_windows, window_layout
 from stream_detector.errors import UserError
 from stream_detector.model.file.sensors import Sensors
 from stream_detector.model.score.decision import FLAGS, GAP, START

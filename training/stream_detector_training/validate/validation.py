@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stream_detector.arrays import Bool, Float32
-from stream_detector.engine.scoring import reconstruct
+from stream_detector.engine.scoring.scorer import reconstruct
 from stream_detector_training.data.sample import Sample, TooFewRows
 from stream_detector_training.fit.fitting import Plan, fit
 from stream_detector_training.fit.scaler import fit_scaler

@@ -1,0 +1,1 @@
+"""The engine's middle stage: from admitted rows to their scores."""

@@ -10,7 +10,8 @@ from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT, Streams
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import NO_TIME, Batch
-from stream_detector.model.file.schema import Schema, Timing
+from stream_detector.model.file.schema import Schema
+from stream_detector.model.file.timing import Timing
 
 _NO_TAGS = np.empty(0, np.int32)
 

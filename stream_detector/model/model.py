@@ -10,8 +10,9 @@ from pydantic import Field, JsonValue
 from stream_detector.atomic import atomic_write
 from stream_detector.errors import UserError
 from stream_detector.model.file.container import Arrays, Format
-from stream_detector.model.file.schema import Part, Schema, Timing
+from stream_detector.model.file.schema import Part, Schema
 from stream_detector.model.file.sensors import Sensors
+from stream_detector.model.file.timing import Timing
 from stream_detector.model.network.network import MAX_LOOKBACK, Layer, Network
 from stream_detector.model.score.decision import Decision, DecisionSpec
 

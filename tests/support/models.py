@@ -5,8 +5,9 @@ import polars as pl
 
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.batch import Batch, File
-from stream_detector.model.file.schema import Schema, Timing
+from stream_detector.model.file.schema import Schema
 from stream_detector.model.file.sensors import Sensors
+from stream_detector.model.file.timing import Timing
 from stream_detector.model.model import Manifest, Model, Policy
 from stream_detector.model.network.network import Layer
 from stream_detector.settings.base import TICKS

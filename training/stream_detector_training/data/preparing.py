@@ -9,17 +9,15 @@ from stream_detector.engine.intake import Intake
 from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.errors import UserError, counted
 from stream_detector.inputs.infer.history import History
-from stream_detector.model.file.schema import Timing
-from stream_detector.settings.base import TICKS, ticks
+from stream_detector.model.file.timing import Timing
 from stream_detector.settings.training import Training, horizon_ticks
 from stream_detector_training.data.sample import Sample, bounded, timeline_of
+from stream_detector_training.data.timing import timing_of
 from stream_detector_training.measures.timeline import on_timeline
 from stream_detector_training.measures.wording import duration
 
 FEWEST_ROWS = 50
 FEW_ROWS, FEW_RECORDS = 300, 100
-
-_SPACINGS = 1_000_000
 
 
 class Prepared(NamedTuple):
@@ -31,7 +29,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(history: History, training: Training) -> Prepared:
-    schema, timing, records = history.schema, _timing(history), history.schema.columns.records
+    schema, timing, records = history.schema, timing_of(history), history.schema.columns.records
     lookback, horizon = 1 if records else training.lookback, _horizon(history, training, timing)
     rows, values = Intake(schema, timing, lookback).take_history(history.rows)
     counts = np.bincount(rows["status"], minlength=len(Status))
@@ -53,22 +51,6 @@ def prepare(history: History, training: Training) -> Prepared:
     if sample is not whole:
         notes.append(f"Training on {len(sample.rows):,} rows, drawn from all over the history.")
     return Prepared(sample, timing, lookback, horizon, notes)
-
-
-def _timing(history: History) -> Timing:
-    columns, usual = history.schema.columns, history.interval or TICKS
-    spacings = history.spacings[:: len(history.spacings) // _SPACINGS + 1]
-    spacings = spacings[spacings > 0] if (spacings > 0).any() else np.array([usual])
-    short, long, longest = map(int, np.quantile(spacings, [0.05, 0.75, 0.99], method="lower"))
-    interval = ticks(columns.resample) if columns.resample else usual
-    max_age = (
-        ticks(columns.max_age) if columns.max_age else 3 * max(longest if columns.tag else long, interval)
-    )
-    if columns.tag or columns.resample:
-        return Timing(
-            interval=interval, gap=max(3 * interval, 3 * long, max_age), shortest=0, max_age=max_age
-        )
-    return Timing(interval=interval, gap=3 * long, shortest=short // 3, max_age=max_age)
 
 
 def _horizon(history: History, training: Training, timing: Timing) -> int | None:

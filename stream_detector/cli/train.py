@@ -10,7 +10,7 @@ import typer
 
 from stream_detector.atomic import atomic_write, refuse_overwrite
 from stream_detector.settings.columns import Columns
-from stream_detector.settings.files import EventLog, FileFormat
+from stream_detector.settings.files import EventLog, FileFormat, Period
 from stream_detector.settings.training import Alerting, Autoencoder, ModelOut, Training
 
 
@@ -19,6 +19,7 @@ def train(
     output: ModelOut,
     columns: Columns,
     log: EventLog,
+    period: Period,
     training: Training,
     alerting: Alerting,
     file_format: FileFormat,
@@ -31,7 +32,7 @@ def train(
 
     refuse_overwrite([output.out], [*data, *filter(None, [log.events])])
     with atomic_write(output.out) as file:
-        history = read_history(data, columns, file_format, log.events)
+        history = read_history(data, columns, file_format, log.events, period)
         print("\n".join(history.describe()), flush=True)
         with _progress() as progress:
             model = train_on(

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from stream_detector.settings.base import Settings
+from stream_detector.settings.files import Moment, Period
 from stream_detector.settings.training import Horizon
 
 
-class Judging(Settings):
+class Judging(Period):
     """Evaluation"""
 
     label: str | None = Field(
@@ -19,8 +19,9 @@ class Judging(Settings):
         None,
         description="How long before an event an alert counts: rows, or a duration. Default: the model's.",
     )
-    since: str | None = Field(
+    since: Moment | None = Field(
         None, description="Judge only rows from this time on. Earlier rows warm the state."
     )
+    until: Moment | None = Field(None, description="Judge only rows before this time.")
     as_json: bool = Field(False, alias="json", description="Print the figures as JSON.")
     report: Path | None = Field(None, description="HTML file to write the report to.")

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from stream_detector.settings.base import Repeated, Settings
 
@@ -98,6 +98,17 @@ class FileFormat(Settings):
 
     def ordered(self, order: Order | None) -> Self:
         return self.but(**{name: name == order for name in ORDERS})
+
+
+Moment = Annotated[str, BeforeValidator(str)]
+"""A date, a counter's value or a row number. Only the data can say which, so `Span` reads it."""
+
+
+class Period(Settings):
+    """Period"""
+
+    since: Moment | None = Field(None, description="Use only rows from this time on.")
+    until: Moment | None = Field(None, description="Use only rows before this time.")
 
 
 class EventLog(Settings):

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from stream_detector.errors import counted, listed, quoted
+import msgspec
+
+from stream_detector.errors import UserError, counted, listed, quoted
 from stream_detector.model.file.sensors import NEVER
 from stream_detector.model.model import FORMAT, Model
 from stream_detector.model.network.network import Layer
@@ -14,6 +16,7 @@ _REFERENCES = {
     "history": "the history's mean",
     "none": "the history's records",
 }
+_ALWAYS_IN_VERDICT = ("events", "warned", "warned_share", "false_alarms_per_day", "better_than_chance")
 
 
 def findings(model: Model, kind: str) -> list[str]:
@@ -29,7 +32,26 @@ def findings(model: Model, kind: str) -> list[str]:
 def as_json(model: Model) -> dict[str, Any]:
     manifest = model.manifest.model_dump(mode="json", by_alias=True)
     head = {"id": model.id, "format": FORMAT.version, "threshold": model.manifest.policy.threshold}
-    return head | {"parameters": _parameters(model), "sensors": _sensors(model)} | manifest
+    return (
+        head
+        | {"parameters": _parameters(model), "sensors": _sensors(model), "verdict": _verdict(model)}
+        | manifest
+    )
+
+
+def _verdict(model: Model) -> Any:
+    """With the keys of `evaluate --json`, and null for what cannot be told. None without held-out rows."""
+    # Imported here, as they load compiled code that the other callers do not need.
+    from stream_detector_training.validate.held_out import HeldOut
+    from stream_detector_training.validate.verdict import held_out_verdict
+
+    try:
+        figures = held_out_verdict(HeldOut.of(model), model.manifest.policy).as_json()
+    except UserError:
+        return None
+    return msgspec.json.decode(
+        msgspec.json.encode(dict.fromkeys(_ALWAYS_IN_VERDICT) | figures)
+    )  # NaN to null
 
 
 def as_lines(model: Model) -> list[str]:

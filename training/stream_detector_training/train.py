@@ -14,7 +14,7 @@ from stream_detector.model.model import Manifest, Model, Policy
 from stream_detector.model.score.levels import SETTLING
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.columns import Columns
-from stream_detector.settings.files import EventLog, FileFormat
+from stream_detector.settings.files import EventLog, FileFormat, Period
 from stream_detector.settings.sources import keys, validated
 from stream_detector.settings.training import Alerting, Autoencoder, Training
 from stream_detector_training.data.label_leaks import forgotten_labels, label_leaks
@@ -38,7 +38,7 @@ def train(data: Source | Sequence[Source], **options: Any) -> Model:
     `model = train(frame, time="time", label="failed", horizon="30m")`, then `model.save(path)`.
     What the command would print is in `model.manifest.training`, under "notes" and "verdict".
     """
-    groups = (Columns, FileFormat, EventLog, Training, Autoencoder, Alerting)
+    groups = (Columns, FileFormat, EventLog, Period, Training, Autoencoder, Alerting)
     known = [key for group in groups for key in keys(group).values()]
     for name in options.keys() - set(known):
         raise UserError(f"train has no option {quoted(name)}.{closest(name, known)}")
@@ -46,9 +46,9 @@ def train(data: Source | Sequence[Source], **options: Any) -> Model:
         validated(group, {key: options[key] for key in keys(group).values() if options.get(key) is not None})
         for group in groups
     ]
-    columns, file_format, log, *rest = settings
+    columns, file_format, log, period, *rest = settings
     sources: Any = data if isinstance(data, list | tuple) else [data]
-    return train_on(read_history(sources, columns, file_format, log.events), *rest)
+    return train_on(read_history(sources, columns, file_format, log.events, period), *rest)
 
 
 def train_on(
@@ -119,4 +119,5 @@ def _held_out(manifest: Manifest, sample: Sample, scaled: Scaled, selected: Sele
     score = selected.scores[selected.name].copy()
     score[scaled.windows.scored[scaled.normal & ~calm(scaled)]] = np.nan
     rivals = [name for name in RIVALS if name in selected.scores and sample.positive.any()]
-    return HeldOut(manifest, sample.rows, score, {name: selected.scores[name] for name in rivals})
+    held = np.ones(len(score), np.bool_)
+    return HeldOut(manifest, sample.rows, score, {name: selected.scores[name] for name in rivals}, held)

@@ -13,6 +13,7 @@ from stream_detector.arrays import Bool, Int64
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_TIME, Batch
 from stream_detector.inputs.cells.names import fold, to_text
+from stream_detector.inputs.files.period import ALWAYS, Span
 from stream_detector.inputs.files.tables.frames import InMemory
 from stream_detector.inputs.files.tables.sources import list_runs, open_again
 from stream_detector.inputs.files.tables.table import Table
@@ -41,14 +42,16 @@ class Events:
     end: Int64  # (entries,) ticks; the start again where there is no end
     streams: list[str | None]  # None: every stream
 
-    def mark(self, rows: Batch) -> Bool:
+    def mark(self, rows: Batch, period: Span) -> Bool:
         """Which rows are events. Only their streams and times are used."""
         marked = np.zeros(len(rows), bool)
         order = np.lexsort((rows.time, rows.stream))
         order = order[rows.time[order] != NO_TIME]
         edges = np.searchsorted(rows.stream[order], np.arange(len(rows.names) + 1))
         entries: dict[str | None, list[int]] = {}
-        for i, stream in enumerate(self.streams):
+        due = np.flatnonzero((self.end >= period.since) & (self.start < period.until)).tolist()
+        for i in due:
+            stream = self.streams[i]
             entries.setdefault(stream and fold(stream), []).append(i)
         used = set()
         for code, name in enumerate(rows.names):
@@ -61,13 +64,13 @@ class Events:
                 span = _span(times, interval, self.start[i], self.end[i])
                 marked[own[span]] = True
                 used |= {i} if span.stop > span.start else set()
-        if not used:
+        if not used and (due or period == ALWAYS):
             raise UserError(
                 f"No entry of {self.name} falls within the data; check its times, --timezone, and that its "
                 f"streams are among {listed(rows.names)}."
             )
-        if len(used) < len(self.start):
-            first, *others = sorted({*range(len(self.start))} - used)
+        if len(used) < len(due):
+            first, *others = sorted(set(due) - used)
             whose = f" (stream {quoted(self.streams[first])})" if self.streams[first] else ""
             more = f", nor do {len(others):,} more" if others else ""
             _log.warning(
@@ -88,9 +91,9 @@ def _span(times: Int64, interval: int, start: int, end: int) -> slice:
     return slice(int(np.searchsorted(times, time)), int(np.searchsorted(times, time, "right")))
 
 
-def logged_events(path: Path, schema: Schema, given: FileFormat, rows: Batch) -> Bool:
-    """Which rows the log marks as events."""
-    return _read_events(path, schema, given, rows.names).mark(rows)
+def logged_events(path: Path, schema: Schema, given: FileFormat, rows: Batch, period: Span) -> Bool:
+    """Which rows the log's entries within the period mark as events."""
+    return _read_events(path, schema, given, rows.names).mark(rows, period)
 
 
 def _read_events(path: Path, schema: Schema, given: FileFormat, streams: Sequence[str]) -> Events:

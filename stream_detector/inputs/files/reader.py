@@ -7,6 +7,7 @@ from pathlib import Path
 from stream_detector.inputs.batch import DEFAULT_STREAM, Batch
 from stream_detector.inputs.files.batches import Rows, joined
 from stream_detector.inputs.files.events import logged_events
+from stream_detector.inputs.files.period import ALWAYS, Span
 from stream_detector.inputs.files.tables.frames import open_frame
 from stream_detector.inputs.files.tables.sources import Run, Source, list_runs, open_again
 from stream_detector.model.file.schema import Schema
@@ -22,11 +23,12 @@ def read_batches(
     file_format: FileFormat = NO_OPTIONS,
     label: str | None = None,
     events: Path | None = None,
+    span: Span = ALWAYS,
 ) -> Iterator[Batch]:
     """Every data row, each file's oldest first, in batches of bounded size.
 
     `file_format` holds the options given now, which outrank what the model remembers. Rows get labels only
-    from a `label` column or an `events` log that is named here.
+    from a `label` column or an `events` log that is named here. Entries of the log outside `span` are not used.
     """
     columns = schema.columns
     wanted = [str(columns.tag), str(columns.value)] if columns.tag else list(schema.sensors)
@@ -42,7 +44,9 @@ def read_batches(
         for run in runs:
             yield from matched(run).batches(keys_only)
 
-    marked = logged_events(events, schema, file_format, joined(batches(keys_only=True))) if events else None
+    marked = (
+        logged_events(events, schema, file_format, joined(batches(keys_only=True)), span) if events else None
+    )
     done = 0
     for batch in read_ahead(batches()):
         if marked is None:

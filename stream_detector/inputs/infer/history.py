@@ -15,6 +15,7 @@ from stream_detector.inputs.cells.names import fold, to_text
 from stream_detector.inputs.cells.numbers import to_numbers
 from stream_detector.inputs.files.batches import Rows, joined
 from stream_detector.inputs.files.events import logged_events
+from stream_detector.inputs.files.period import Span
 from stream_detector.inputs.files.reader import NO_OPTIONS, in_time_order
 from stream_detector.inputs.files.tables.sources import Run, Source, list_runs, open_table
 from stream_detector.inputs.files.tables.table import Table, no_rows
@@ -25,7 +26,7 @@ from stream_detector.inputs.infer.time_column import settle_time
 from stream_detector.model.file.schema import MAX_SENSORS, Schema, TimeKind
 from stream_detector.parallel import read_ahead
 from stream_detector.settings.columns import Columns
-from stream_detector.settings.files import FileFormat
+from stream_detector.settings.files import FileFormat, Period
 
 __all__ = ["History", "read_history"]
 
@@ -40,8 +41,9 @@ def read_history(
     columns: Columns,
     file_format: FileFormat = NO_OPTIONS,
     events: Path | None = None,
+    period: Period | None = None,
 ) -> History:
-    """All rows as one batch, each file's oldest first. The first file says which columns there are."""
+    """All rows of the period as one batch, each file's oldest first. The first file says which columns there are."""
     runs = list_runs(sources, events)
     wanted = [*named_columns(columns), *columns.ignore]
     first = open_table(runs[0][1], file_format, wanted, whole=True)
@@ -76,7 +78,9 @@ def read_history(
         return rows
 
     ordered = in_time_order(runs, schema, matched)
-    rows = joined(read_ahead(batch for run in ordered for batch in matched(run).batches()))
+    span = Span.of(period or Period(), schema, file_format)
+    batches = read_ahead(batch for run in ordered for batch in matched(run).batches())
+    rows = joined(span.select(batches, timed=kind != "none"))
     unfit = _unfit(first, rows, schema)
     left_out = {name: why for name, why in (left_out | unfit).items() if name not in context}
     rows = _keep_sensors(rows, [sensor not in unfit for sensor in possible])
@@ -85,7 +89,7 @@ def read_history(
     rows = replace(rows, extras=pl.DataFrame([rows.extras[name] for name in schema.extras]))
     schema = schema.model_copy(update={"categories": categories_of(schema, rows)})
     if events:
-        logged = logged_events(events, schema, file_format, rows)
+        logged = logged_events(events, schema, file_format, rows, span)
         rows = replace(rows, label=logged if rows.label is None else logged | rows.label)
     return History(schema, rows, left_out, first.name if len(runs) == 1 else f"{len(runs)} files")
 

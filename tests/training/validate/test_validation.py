@@ -12,11 +12,11 @@ from stream_detector.model.score.trees import DEPTH, Trees
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.training import Autoencoder, Training
 from stream_detector_training.data.preparing import prepare
-from stream_detector_training.data.sample import timeline_of
 from stream_detector_training.fit.autoencoder import Trainer
 from stream_detector_training.fit.fitting import Plan
 from stream_detector_training.fit.risk import LEARNERS, export_trees
 from stream_detector_training.fit.scaler import fit_scaler
+from stream_detector_training.measures.timeline import timeline_of
 from stream_detector_training.progress import quietly
 from stream_detector_training.validate import validation
 from stream_detector_training.validate.split import FOLDS, Split

@@ -11,9 +11,9 @@ from stream_detector.errors import UserError, counted
 from stream_detector.inputs.infer.history import History
 from stream_detector.model.file.timing import Timing
 from stream_detector.settings.training import Training, horizon_ticks
-from stream_detector_training.data.sample import Sample, bounded, timeline_of
+from stream_detector_training.data.sample import Sample, bounded
 from stream_detector_training.data.timing import timing_of
-from stream_detector_training.measures.timeline import on_timeline
+from stream_detector_training.measures.timeline import on_timeline, timeline_of
 from stream_detector_training.measures.wording import duration
 
 FEWEST_ROWS = 50

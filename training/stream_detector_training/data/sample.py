@@ -89,14 +89,6 @@ def thinned(indexes: Int64, most: int) -> Int64:
     return indexes[np.sort(np.random.default_rng(0).choice(len(indexes), most, replace=False))]
 
 
-def timeline_of(rows: Table, horizon: int | None, records: bool) -> Timeline:
-    """A row that --where skips may be an event, but is not judged."""
-    skipped, label = rows["status"] == Status.SKIPPED, rows["label"]
-    if records:
-        return Timeline.of_records(label & ~skipped).without(skipped)
-    return Timeline.of(rows["slot"], rows["time"], label, horizon).without(skipped)
-
-
 def stream_blocks(slots: Int32, counts: Int64 | int) -> tuple[Int64, Int64]:
     """Cut each stream into equal blocks. For each row: its stream's number, and its block's within the stream."""
     stream = (np.diff(slots, prepend=slots[:1]) != 0).cumsum()

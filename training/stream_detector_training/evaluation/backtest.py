@@ -17,7 +17,7 @@ from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Batch
 from stream_detector.model.model import Model
 from stream_detector_training.evaluation.seen import fingerprints, recognise
-from stream_detector_training.measures.timeline import Timeline, on_timeline
+from stream_detector_training.measures.timeline import Timeline, on_timeline, timeline_of
 
 Batches = Callable[[], Iterable[Batch]]
 """Reads the data from its beginning."""
@@ -97,7 +97,7 @@ def backtest(
         raise _nothing_to_judge(+left_out)
     rows = rows[np.flatnonzero(placed)[np.argsort(rows["stream"][placed], kind="stable")]]
     return Backtest(
-        model, horizon, labelled, list(codes), rows, _timeline(model, rows, horizon),
+        model, horizon, labelled, list(codes), rows, timeline_of(rows, horizon, model.schema.columns.records, "stream"),
         firing, int(wanted[faults].sum()), done, dict(+left_out), lost,
     )  # fmt: skip
 
@@ -129,13 +129,6 @@ def _in_scope(rows: Table, records: bool) -> Bool:
     if records:
         return covered
     return np.isin(rows["stream"], rows["stream"][covered & on_timeline(rows["status"])])
-
-
-def _timeline(model: Model, rows: Table, horizon: int | None) -> Timeline:
-    if model.schema.columns.records:
-        return Timeline.of_records(rows["label"])
-    timeline = Timeline.of(rows["stream"], rows["time"], rows["label"], horizon)
-    return timeline.without(rows["status"] == Status.SKIPPED)
 
 
 def _nothing_to_judge(left_out: Counter[str]) -> UserError:

@@ -1,14 +1,12 @@
 """From a model, files and options to a summary."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-
-from stream_detector.errors import UserError, quoted
-from stream_detector.inputs.batch import NO_TIME
-from stream_detector.inputs.cells.times import to_ticks
+from stream_detector.errors import UserError
+from stream_detector.inputs.batch import NO_TIME, Batch
+from stream_detector.inputs.files.period import Span
 from stream_detector.inputs.files.reader import read_batches
 from stream_detector.inputs.files.tables.sources import Source, list_runs, open_again
 from stream_detector.model.file.schema import Schema
@@ -25,10 +23,23 @@ def evaluate(
 ) -> tuple[Summary, Batches]:
     """Also returns the way to read the data again, for the report."""
     schema, horizon = model.schema, _horizon(model, judging.horizon)
-    since = _since(schema, judging.since, file_format) if judging.since else None
+    span, timed, read = Span.of(judging, schema, file_format), schema.time_kind != "none", 0
     label = judging.label or (None if events else _usual_label(schema, data, file_format))
-    test = backtest(model, read_batches(data, schema, file_format, label, events), horizon, since)
-    return summarise(test), partial(read_batches, data, schema, file_format)
+    before_until = Span(until=span.until)  # rows before --since still warm the state
+
+    def counted(batches: Iterable[Batch]) -> Iterator[Batch]:
+        nonlocal read
+        for batch in batches:
+            read += len(batch)
+            yield batch
+
+    batches = before_until.select(
+        counted(read_batches(data, schema, file_format, label, events, span)), timed
+    )
+    test = backtest(model, batches, horizon, None if span.since == NO_TIME else span.since)
+    if read > test.rows_read:
+        test = replace(test, rows_read=read, left_out=test.left_out | {"from_until": read - test.rows_read})
+    return summarise(test), lambda: before_until.select(read_batches(data, schema, file_format), timed)
 
 
 def _horizon(model: Model, given: str | None) -> int | None:
@@ -37,23 +48,6 @@ def _horizon(model: Model, given: str | None) -> int | None:
     if model.schema.columns.records:
         raise UserError("Records have no order, so there is nothing to warn ahead of. Leave out --horizon.")
     return horizon_ticks(given, model.manifest.timing.interval, model.schema.time_kind == "date")
-
-
-def _since(schema: Schema, text: str, given: FileFormat) -> int:
-    if schema.time_kind == "none" and schema.columns.records:
-        raise UserError("These records have no time. Leave out --since, and give only the records to judge.")
-    spelling = schema.file_format.ordered(given.order or schema.file_format.order)
-    spelling = spelling.but(timezone=given.timezone or spelling.timezone)
-    dated = schema.time_kind == "date"
-    since = int(to_ticks(pl.Series([text]), "date" if dated else "counter", spelling)[0])
-    if since == NO_TIME:
-        wanted = (
-            "a date such as 2026-03-01 or 2026-03-01T08:00"
-            if dated
-            else "a number, as this model has no dates"
-        )
-        raise UserError(f"--since: cannot read {quoted(text)}. Give {wanted}.")
-    return since
 
 
 def _usual_label(schema: Schema, data: Sequence[Source], given: FileFormat) -> str | None:

@@ -2,28 +2,28 @@
 
 from collections.abc import Callable
 from math import isnan
-from typing import Final, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from stream_detector.engine.status import ADVICE, STATUS_NAMES
 from stream_detector.errors import counted
-from stream_detector_training.evaluation.summary import Event, Figure, Summary
+from stream_detector_training.evaluation.summary import Event, Summary
+from stream_detector_training.measures.verdict import Figure
 from stream_detector_training.measures.wording import duration, number, percent
-
-FEW_EVENTS: Final = 10
 
 _NO_EVENTS = "No row is labelled as an event, so only false alarms can be counted."
 _NO_LABELS = "Without labels (--label or --events) no alert can be called right or false."
 _LEFT_OUT = {
     "trained_on": "that the model was trained on, which only warmed the state",
     "before_since": "before --since, which only warmed the state",
+    "from_until": "at or after --until",
     "skipped": "that failed --where",
     "merged": "that went into an interval's row",
 }
 
 
-class Verdict(NamedTuple):
+class Headline(NamedTuple):
     tone: Literal["good", "bad", "plain"]
     headline: str
     detail: str
@@ -59,13 +59,14 @@ def scope(summary: Summary) -> str:
     return text
 
 
-def verdict(summary: Summary) -> Verdict:
-    test, outcome, figures = summary.test, summary.outcome, summary.figures
+def verdict(summary: Summary) -> Headline:
+    test, outcome = summary.test, summary.outcome
+    extent = "records" if test.model.schema.columns.records else "time"
     noun = "false alarm" if test.labelled else "alert"
     alarms = counted(int(outcome.false.sum()), noun)
-    share = f"{percent(outcome.alerting_share)} of the {'records' if test.model.schema.columns.records else 'time'}"
+    share = f"{percent(outcome.alerting_share)} of the {extent}"
     if not summary.curves:
-        return Verdict(
+        return Headline(
             "plain", f"Raised {alarms}, and alerted for {share}.", _NO_EVENTS if test.labelled else _NO_LABELS
         )
     headline = (
@@ -74,15 +75,8 @@ def verdict(summary: Summary) -> Verdict:
     if test.horizon and len(outcome.lead):
         headline += f", typically {duration(leads(summary)[1], test.model.schema.time_kind)} ahead"
     headline += f", while alerting for {share}." if _stays_on(summary) else f", with {alarms}."
-    by_luck = number(round(figures["warned_share"].chance * len(outcome.warned), 1))
-    luck = f"alerting at random for {share} would have {caught(summary)} {by_luck}"
-    luck += f" (p = {summary.p_value:.2g})."
-    if summary.beats_chance:
-        return Verdict("good", headline, f"Better than chance: {luck}")
-    detail = f"No better than chance: {luck if len(outcome.start) else 'it never alerted.'}"
-    if figures["roc_auc"].interval.low > 0.5:
-        detail += " The score itself does beat chance, so try another threshold with the calibrate command."
-    return Verdict("bad", headline, detail)
+    detail = summary.against_chance(caught(summary), extent)
+    return Headline("good" if summary.beats_chance else "bad", headline, detail[0].upper() + detail[1:])
 
 
 def _stays_on(summary: Summary) -> bool:
@@ -172,8 +166,4 @@ def notes(summary: Summary) -> list[str]:
         said.append(f"Not in the figures: {counted(test.sensor_faults, 'sensor_fault alert')}.")
     if _stays_on(summary):
         said.append("Alerts stay on for much of the time, which makes lead times long and false alarms few.")
-    if 0 < len(timeline.events) < FEW_EVENTS:
-        said.append(
-            f"With only {counted(len(timeline.events), 'event')}, trust the intervals more than the figures."
-        )
-    return said
+    return said + summary.cautions(caught(summary))

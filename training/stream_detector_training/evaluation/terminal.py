@@ -26,7 +26,7 @@ def show(summary: Summary) -> None:
     for line in findings.measures(summary):
         table.add_row(*line[: len(table.columns)])
     console.print(table)
-    events = summary.events(_LISTED + 1)
+    events = summary.each_event(_LISTED + 1)
     if 0 < len(events) <= _LISTED and not summary.test.model.schema.columns.records:
         table = Table("Stream", "Event", "", box=box.SIMPLE_HEAD)
         for event in events:

@@ -6,6 +6,7 @@ from typing import Final, Self
 import numpy as np
 
 from stream_detector.arrays import Bool, Int32, Int64, UInt8
+from stream_detector.engine.rows import Table
 from stream_detector.engine.status import Status
 
 NO_EVENT: Final = -1
@@ -70,6 +71,15 @@ class Timeline:
         """The same events, with these rows no longer judged."""
         return replace(self, target=np.where(rows, NO_EVENT, self.target), judged=self.judged & ~rows)
 
+    def within(self, rows: Bool) -> Self:
+        """Only these rows and their events: those with a positive row among them, or with none and their own."""
+        count = len(self.events)
+        has_positives = np.bincount(self.target[self.positive], minlength=count) > 0
+        reached = np.bincount(self.target[self.positive & rows], minlength=count) > 0
+        kept, rest = np.where(has_positives, reached, rows[self.events]), self.without(~rows)
+        renumbered = np.append(kept.cumsum() - 1, NO_EVENT)
+        return replace(rest, events=self.events[kept], target=renumbered[rest.target])
+
     @property
     def positive(self) -> Bool:
         return self.target > NO_EVENT
@@ -83,3 +93,14 @@ class Timeline:
         spacing = np.diff(self.time)[~self.begins[1:]]
         running = spacing[spacing <= gap]
         return float(running.mean()) * int(self.judged.sum()) if len(running) else 0.0
+
+
+def timeline_of(rows: Table, horizon: int | None, records: bool, stream: str = "slot") -> Timeline:
+    """The timeline of rows with the fields time, label, status and `stream`.
+
+    A row that --where skips may be an event, but is not judged.
+    """
+    skipped, label = rows["status"] == Status.SKIPPED, rows["label"]
+    if records:
+        return Timeline.of_records(label & ~skipped).without(skipped)
+    return Timeline.of(rows[stream], rows["time"], label, horizon).without(skipped)

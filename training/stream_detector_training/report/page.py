@@ -78,7 +78,7 @@ def render(summary: Summary, batches: Batches, model_name: str, data_names: Sequ
         data_names=data_names,
         span=_span(summary),
         cards=_cards(summary),
-        events=summary.events(LISTED),
+        events=summary.each_event(LISTED),
         streams=streams,
     )
 

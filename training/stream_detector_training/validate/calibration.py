@@ -14,7 +14,7 @@ from stream_detector.settings.training import DEFAULT_BUDGET, DEFAULT_WARNING_BU
 from stream_detector_training.measures.wording import number, percent
 from stream_detector_training.validate.held_out import HeldOut
 from stream_detector_training.validate.policies import at_share, policy_at
-from stream_detector_training.validate.verdict import verdict
+from stream_detector_training.validate.verdict import verdict_lines
 
 _ENOUGH = 3  # independent false alarms that the history must have room for, to confirm a budget
 _ALIKE = 32  # neighbouring rows of a stream that count as one, since they score alike
@@ -37,9 +37,12 @@ def calibrate(model: Model, alerting: Alerting) -> Model:
     wanted, choice = _choose(held, pace, alerting)
     policy = policy_at(pace, choice.threshold, held.normal(held.score))
     false_alarms = int(held.outcome(policy, held.score).false.sum())
-    policy = policy.model_copy(update={"budget": max(false_alarms, 1) / len(held.rows)})
+    policy = policy.model_copy(update={"budget": max(false_alarms, 1) / int(held.held.sum())})
     lines = [f"The threshold is {number(policy.threshold)}, for {wanted}. {choice.caveat}".strip()]
-    found = {"alerting": alerting.model_dump(exclude_none=True), "verdict": lines + verdict(held, policy)}
+    found = {
+        "alerting": alerting.model_dump(exclude_none=True),
+        "verdict": lines + verdict_lines(held, policy),
+    }
     update = {"policy": policy, "training": model.manifest.training | found}
     return Model(model.manifest.model_copy(update=update), model.arrays)
 

@@ -9,13 +9,13 @@ import numpy as np
 from stream_detector.arrays import Bool, Float32
 from stream_detector.engine.policy import EPISODE, apply_policy
 from stream_detector.engine.rows import ROW, Table
+from stream_detector.engine.status import Status
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.times import DAY
 from stream_detector.model.file.container import Arrays, stored
 from stream_detector.model.model import Manifest, Model, Policy
-from stream_detector_training.data.sample import timeline_of
-from stream_detector_training.measures.timeline import Timeline
+from stream_detector_training.measures.timeline import Timeline, timeline_of
 from stream_detector_training.measures.warned import Outcome, judge
 
 RIVALS = {"lstm": "LSTM error alone", "pca": "PCA error alone"}
@@ -29,6 +29,7 @@ class HeldOut:
     rows: Table  # (n,) ROW, with _FIELDS filled in
     score: Float32  # (n,) NaN for none
     rivals: dict[str, Float32]  # the scores that the verdict compares with
+    held: Bool  # (n,) the rows that were held out. The others, and their events, count nowhere
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -42,17 +43,20 @@ class HeldOut:
                 for name in ("score", *RIVALS)
                 if f"held_out/{name}" in model.arrays
             }
+            held = np.ones(shape, np.bool_)  # format 1 held out every row
+            if "held_out/held" in model.arrays:
+                held = stored(model.arrays, "held_out/held", shape, held.dtype)
         except (KeyError, ValueError):
             raise UserError(
                 "The model holds no held-out scores to set a threshold from; train it again."
             ) from None
         for score in scores.values():
             score[score < 0] = np.nan
-        return cls(model.manifest, rows, scores.pop("score"), scores)
+        return cls(model.manifest, rows, scores.pop("score"), scores, held)
 
     def to_arrays(self) -> Arrays:
         scores = {name: np.nan_to_num(s, nan=-1) for name, s in {"score": self.score, **self.rivals}.items()}
-        parts = scores | {name: self.rows[name].copy() for name in _FIELDS}
+        parts = scores | {name: self.rows[name].copy() for name in _FIELDS} | {"held": self.held}
         return {f"held_out/{name}": part for name, part in parts.items()}
 
     @property
@@ -61,7 +65,7 @@ class HeldOut:
 
     @cached_property
     def timeline(self) -> Timeline:
-        return timeline_of(self.rows, self.manifest.horizon, self.records)
+        return timeline_of(self.rows, self.manifest.horizon, self.records).within(self.held)
 
     @cached_property
     def days(self) -> float:
@@ -70,7 +74,7 @@ class HeldOut:
             return 0.0
         if not self.records:
             return self.timeline.duration(self.manifest.timing.gap) / DAY
-        times = self.rows["time"][self.rows["time"] != NO_TIME]
+        times = self.rows["time"][self.held & (self.rows["time"] != NO_TIME)]
         share = len(self.rows) / max(self._rows_read, len(self.rows))
         return float(np.ptp(times)) / DAY * share if len(times) else 0.0
 
@@ -85,6 +89,8 @@ class HeldOut:
     def alerting(self, policy: Policy, score: Float32) -> Bool:
         rows = self.rows.copy()
         rows["slot"] = 0 if self.records else (np.diff(rows["slot"], prepend=-1) != 0).cumsum()
+        rows["status"][~self.held] = Status.SKIPPED  # which ends an episode
+        score = np.where(self.held, score, np.float32(np.nan))
         return apply_policy(policy, rows, score, np.zeros(rows["slot"].max(initial=0) + 1, EPISODE))[0]
 
     def outcome(self, policy: Policy, score: Float32) -> Outcome:

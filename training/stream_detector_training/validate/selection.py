@@ -8,13 +8,13 @@ import numpy as np
 from stream_detector.arrays import Float32
 from stream_detector.errors import UserError
 from stream_detector_training.data.preparing import Prepared
-from stream_detector_training.data.sample import TooFewRows, timeline_of
+from stream_detector_training.data.sample import TooFewRows
 from stream_detector_training.fit.fitting import Plan
 from stream_detector_training.fit.normal import EDGE
 from stream_detector_training.fit.risk import LEARNERS
 from stream_detector_training.measures.intervals import ranking_intervals
 from stream_detector_training.measures.ranking import Curve
-from stream_detector_training.measures.timeline import Timeline
+from stream_detector_training.measures.timeline import Timeline, timeline_of
 from stream_detector_training.progress import Progress
 from stream_detector_training.validate.held_out import RIVALS
 from stream_detector_training.validate.split import FOLDS, Split

@@ -1,31 +1,50 @@
-"""What a model would have done on held-out history, in a few lines."""
+"""What a model would have done on held-out history: the verdict, and the lines that `train` prints for it."""
 
 import numpy as np
 
 from stream_detector.arrays import Float32
 from stream_detector.errors import counted
 from stream_detector.model.model import Policy
-from stream_detector_training.measures.intervals import ranking_intervals
 from stream_detector_training.measures.ranking import Curve
-from stream_detector_training.measures.warned import Outcome, by_chance
+from stream_detector_training.measures.verdict import Verdict, reach_verdict, shared_clock
+from stream_detector_training.measures.warned import Outcome
 from stream_detector_training.measures.wording import duration, number, percent
 from stream_detector_training.validate.held_out import RIVALS, HeldOut
 from stream_detector_training.validate.policies import at_share, policy_at
 
-_LUCK = 0.01  # stricter than the usual 5%, since the score was the best of several on these rows
 _FAR_OUT = 5  # times the score of calm normal rows
 
 
-def verdict(held: HeldOut, policy: Policy) -> list[str]:
-    outcome, normal = held.outcome(policy, held.score), held.normal(held.score)
-    above = float((normal > np.float32(policy.threshold)).mean())
-    if not held.timeline.positive.any():
-        return _unlabelled(held, policy, outcome, above)
-    chance, verb = by_chance(held.timeline, outcome), "warned of" if held.manifest.horizon else "detected"
+def held_out_verdict(held: HeldOut, policy: Policy) -> Verdict:
+    dated = held.manifest.inputs.time_kind == "date"
+    return reach_verdict(
+        held.timeline,
+        held.alerting(policy, held.score),
+        held.score,
+        policy.threshold,
+        labelled=bool(held.rows["label"].any()),
+        days=held.days,
+        calendar=shared_clock(held.timeline, held.rows["time"], dated),
+    )
+
+
+def verdict_lines(held: HeldOut, policy: Policy) -> list[str]:
+    verdict = held_out_verdict(held, policy)
+    caught = "warned of" if held.manifest.horizon else "detected"
+    above = float((held.normal(held.score) > np.float32(policy.threshold)).mean())
+    if not verdict.events:
+        return _without_events(held, policy, verdict, above) + verdict.cautions(caught)
+    outcome, chance = verdict.outcome, verdict.chance
+    low, high = verdict.figures["warned_share"].interval
+    rate, unit = _rate_unit(held)
+    fewest, most = verdict.figures[f"false_alarms_{rate}"].interval
     lines = [
-        f"On held-out history it {verb} {outcome.warned.sum():,} of {counted(len(outcome.warned), 'event')}"
-        f"{_timing(held, outcome)}, with {_rate(held, int(outcome.false.sum()), 'false alarm')}, "
+        f"On held-out history it {caught} {outcome.warned.sum():,} of {counted(verdict.events, 'event')}"
+        f"{_timing(held, outcome)}, with {counted(int(outcome.false.sum()), 'false alarm')} "
+        f"({number(verdict.figures[f'false_alarms_{rate}'].value)} {unit}), "
         f"and was alerting {percent(outcome.alerting_share)} of the time.",
+        f"The 95% intervals are {percent(low)} to {percent(high)} of events, and {number(fewest)} to {number(most)} "
+        f"false alarms {unit}.",
         f"{'':<18}{'events':>8}{'false alarms':>14}{'average precision':>19}{'ROC AUC':>9}",
         _compared("this model", held, outcome, held.score),
     ]
@@ -33,15 +52,21 @@ def verdict(held: HeldOut, policy: Policy) -> list[str]:
         if len(calm := held.normal(score)):
             theirs = held.outcome(policy_at(policy, at_share(calm, above), calm), score)
             lines.append(_compared(RIVALS[name], held, theirs, score))
-    prevalence = float(held.timeline.positive[held.timeline.judged].mean())
-    lines.append(_line("chance", chance.warned, chance.false_alarms, prevalence, 0.5))
-    return lines + _against_chance(held, chance.p_value)
+    base_rate = verdict.figures["average_precision"].chance
+    lines.append(_line("chance", chance.warned, chance.false_alarms, base_rate, 0.5))
+    judged = f"This is {verdict.against_chance(caught, 'records' if held.records else 'time')}"
+    judged += "" if verdict.beats_chance else " Do not rely on these alerts."
+    return [*lines, judged, *verdict.cautions(caught)]
 
 
-def _unlabelled(held: HeldOut, policy: Policy, outcome: Outcome, above: float) -> list[str]:
+def _without_events(held: HeldOut, policy: Policy, verdict: Verdict, above: float) -> list[str]:
+    rate, unit = _rate_unit(held)
+    alerts, (fewest, most), _ = verdict.figures[f"alerts_{rate}"]
+    why = "As no event lies among these rows," if verdict.labelled else "Without labels"
     lines = [
-        f"On held-out history {percent(above)} of rows were above it, with {_rate(held, len(outcome.start), 'alert')}. "
-        "Without labels there is no telling whether it would catch a failure."
+        f"On held-out history {percent(above)} of rows were above it, with "
+        f"{counted(len(verdict.outcome.start), 'alert')} ({number(alerts)} {unit}; the 95% interval is "
+        f"{number(fewest)} to {number(most)}). {why} there is no telling whether it would catch a failure."
     ]
     if not held.records and policy.threshold > _FAR_OUT * at_share(held.normal(held.score), 0.1):
         lines.append(
@@ -49,18 +74,6 @@ def _unlabelled(held: HeldOut, policy: Policy, outcome: Outcome, above: float) -
             "stoppages, mark them with --label or --where, or allow more with --false-alarms."
         )
     return lines
-
-
-def _against_chance(held: HeldOut, luck: float) -> list[str]:
-    if luck <= _LUCK:
-        return []
-    low, high = ranking_intervals(held.timeline, held.score, 0).roc_auc
-    if low - (high - low) / 4 > 0.5:  # three standard errors
-        return [
-            "The score ranks rows better than chance, but at this threshold luck could have caught as many events. "
-            "Try a larger budget with `calibrate --false-alarms`."
-        ]
-    return ["This is no better than chance on the evidence of this history; do not rely on its alerts."]
 
 
 def _timing(held: HeldOut, outcome: Outcome) -> str:
@@ -72,11 +85,11 @@ def _timing(held: HeldOut, outcome: Outcome) -> str:
     return f", typically {duration(abs(lead), kind)} {'ahead' if lead > 0 else 'after the start'}"
 
 
-def _rate(held: HeldOut, count: int, noun: str) -> str:
-    each = "" if held.records else " for each stream"
-    if held.days:
-        return f"{counted(count, noun)} ({number(count / held.days)} a day{each})"
-    return f"{counted(count, noun)} ({number(1000 * count / len(held.rows))} in 1,000 rows)"
+def _rate_unit(held: HeldOut) -> tuple[str, str]:
+    """The end of a rate's key among the figures, and its unit in words."""
+    if not held.days:
+        return "per_1000_rows", "in 1,000 rows"
+    return "per_day", "a day" if held.records else "a day for each stream"
 
 
 def _compared(name: str, held: HeldOut, outcome: Outcome, score: Float32) -> str:

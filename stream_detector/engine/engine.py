@@ -1,24 +1,25 @@
 """The engine: batches in, scores and alerts out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, KeysView
+from itertools import repeat
 from operator import itemgetter
 from typing import Self
 
 import msgspec
 import numpy as np
 
-from stream_detector.arrays import Float64
+from stream_detector.arrays import Bool, Float64, Int32, Int64
 from stream_detector.engine.alerts import Alert, Reason
-from stream_detector.engine.assembly import assembly_layout
-from stream_detector.engine.clock import CLOCK
-from stream_detector.engine.episodes import SCORE, Episodes, Moment
+from stream_detector.engine.episodes import SCORE, Episodes, Moment, OpenEpisode
 from stream_detector.engine.intake import Intake
+from stream_detector.engine.intake.assembly import assembly_layout
+from stream_detector.engine.intake.clock import CLOCK
 from stream_detector.engine.policy import EPISODE, apply_policy
 from stream_detector.engine.reporting import report
 from stream_detector.engine.results import Results
 from stream_detector.engine.rows import Table
 from stream_detector.engine.scoring.scorer import Scorer
-from stream_detector.engine.streams import Streams
+from stream_detector.engine.streams import NO_SLOT, Streams
 from stream_detector.inputs.batch import Batch
 from stream_detector.model.file.container import Format
 from stream_detector.model.model import Model
@@ -128,6 +129,59 @@ class Engine:
             after.hold(assembly_layout(len(model.schema.sensors)))
             after["interval"][used], after["tags"][used] = before["interval"][used], before["tags"][used]
         self._scorer.carry(old, before, after)
+
+    def __contains__(self, stream: str) -> bool:
+        return stream in self.streams.slots
+
+    @property
+    def stream_names(self) -> KeysView[str]:
+        """A live view of the streams that are held, in the order in which they first came."""
+        return self.streams.slots.keys()
+
+    @property
+    def max_streams(self) -> int:
+        return self.streams.limit
+
+    @max_streams.setter
+    def max_streams(self, limit: int) -> None:
+        self.streams.limit = limit
+
+    @property
+    def state_bytes(self) -> int:
+        """About the size of a snapshot."""
+        return self.streams.nbytes
+
+    @property
+    def slot_count(self) -> int:
+        """Every slot is below this. A stream keeps its slot, as in `Results.slot`, for as long as it is held."""
+        return len(self.streams.names)
+
+    def slots_of(self, streams: Iterable[str]) -> Int32:
+        """NO_SLOT for a stream that is not held."""
+        return np.fromiter(map(self.streams.slots.get, streams, repeat(NO_SLOT)), np.int32)
+
+    def names_of(self, slots: Int32 | Int64) -> list[str | None]:
+        """None for a slot that is free."""
+        return list(map(self.streams.names.__getitem__, slots.tolist()))
+
+    def last_rows(self, slots: Int32 | Int64) -> tuple[Int64, Int64]:
+        """Of each stream: the position of the last row that arrived, and the time of the last one in order."""
+        return self.streams["position"][slots], self.streams["clock"]["time"][slots]
+
+    def last_values(self, slots: Int32 | Int64) -> Float64:
+        """(slots, sensors) each stream's last scored row, in the user's units."""
+        return self.model.sensors.unscale(self.streams["buffer"][slots, -1])
+
+    def alerting(self) -> Bool:
+        """(slot_count,) whether each stream's score has an open episode. Another thread may ask."""
+        alerting: Bool = self.streams["episode"]["alerting"][: self.slot_count].copy()
+        return alerting
+
+    def open_episodes(self) -> Iterator[OpenEpisode]:
+        for slot, episodes in self.episodes.open.items():
+            for about, episode in episodes.items():
+                sensor = None if about == SCORE else self.model.schema.sensors[about]
+                yield OpenEpisode(str(self.streams.names[slot]), self.episodes.kind(about), episode, sensor)
 
     def snapshot(self) -> bytes:
         streams = self.streams

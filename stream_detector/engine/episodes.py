@@ -29,6 +29,13 @@ class Moment(NamedTuple):
     source: FileSource | TopicSource | None = None
 
 
+class OpenEpisode(NamedTuple):
+    stream: str
+    kind: Kind
+    episode: str
+    sensor: str | None  # of a sensor_fault
+
+
 class Episodes:
     """A stream has at most one open episode for its score, and one for each sensor."""
 
@@ -36,6 +43,9 @@ class Episodes:
         self.open: dict[int, dict[int, str]] = {}  # slot, then sensor or SCORE, to the episode's id
         self._model = model
         self._kind: Kind = "early_warning" if model.manifest.horizon else "anomaly"
+
+    def kind(self, about: int) -> Kind:
+        return self._kind if about == SCORE else "sensor_fault"
 
     def fire(self, slot: int, moment: Moment, expected: Float32, blame: Float32) -> Alert:
         horizon, ends = self._model.manifest.horizon, None
@@ -77,7 +87,7 @@ class Episodes:
         return Alert(
             id=stable_id(episode, state, *moment.identity),
             episode=episode,
-            kind=self._kind if about == SCORE else "sensor_fault",
+            kind=self.kind(about),
             state=state,
             stream=moment.stream,
             time=shown_time(moment.time, self._model.schema.time_kind),

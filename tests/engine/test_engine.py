@@ -71,3 +71,15 @@ def test_readings_are_never_assembled_into_records(tag):
     model = make_model(1, records=True, resample=None if tag else "2s")
     with pytest.raises(UserError, match="without --records"):
         Engine(model).process(make_batch(normal_rows(6, 1), streams=list("ababab"), tag=tag))
+
+
+def test_an_engine_answers_for_its_streams():
+    engine, later = failing_engine(make_model())
+    engine.process(make_batch([[50, 51, 52, 53]], streams="b", first=7))
+    slots = engine.slots_of(["a", "b", "unknown"])
+    assert engine.names_of(slots) == [*engine.stream_names, None] == ["a", "b", None]
+    assert engine.alerting()[slots].tolist() == [True, False, False]
+    positions, times = engine.last_rows(slots[:2])
+    assert (positions.tolist(), times[0]) == ([300, 7], later.time[0] - 1_000_000)
+    assert engine.last_values(slots[1:2]).tolist() == [[50, 51, 52, 53]]
+    assert [(episode.stream, episode.kind) for episode in engine.open_episodes()] == [("a", "anomaly")]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stream_detector.arrays import Float64, Int32
-from stream_detector.engine.assembly import assemble, assembly_layout
-from stream_detector.engine.clock import CLOCK, admit, admit_records
+from stream_detector.engine.intake.assembly import assemble, assembly_layout
+from stream_detector.engine.intake.clock import CLOCK, admit, admit_records
 from stream_detector.engine.rows import ROW, Table, category_codes, markers, match
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT, Streams

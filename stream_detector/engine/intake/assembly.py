@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stream_detector.arrays import Float64, Int32
-from stream_detector.engine.clock import ORDER_FIELDS, digest_of, stays_late
+from stream_detector.engine.intake.clock import ORDER_FIELDS, digest_of, stays_late
 from stream_detector.engine.rows import FAILS, MATCHES, Table
 from stream_detector.engine.status import Status
 from stream_detector.model.jit import compiled, inlined

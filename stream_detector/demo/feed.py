@@ -9,32 +9,32 @@ import polars as pl
 from stream_detector.demo.pump import SENSORS
 from stream_detector.engine.results import ISO_8601
 from stream_detector.errors import UserError
-from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.kafka.output.outbox import Outbox, Undelivered
 from stream_detector.settings.kafka import Connection
 
 _STEP_SECONDS = 0.1
 
 
-def until_ctrl_c() -> Pulse:
-    """Ctrl-C stops this pulse and raises nothing, since polars can swallow a KeyboardInterrupt."""
-    pulse = Pulse()
-    signal.signal(signal.SIGINT, lambda *_: pulse.stop())
-    return pulse
+def until_ctrl_c() -> Shutdown:
+    """Ctrl-C requests this shutdown and raises nothing, since polars can swallow a KeyboardInterrupt."""
+    shutdown = Shutdown()
+    signal.signal(signal.SIGINT, lambda *_: shutdown.request())
+    return shutdown
 
 
 def feed(
-    connection: Connection, topic: str, days: Iterable[pl.DataFrame], speed: float, pulse: Pulse
+    connection: Connection, topic: str, days: Iterable[pl.DataFrame], speed: float, shutdown: Shutdown
 ) -> Iterator[pl.DataFrame]:
-    """Yields each lot of rows once it is delivered, until `pulse.stop()`. The messages say nothing of failures."""
-    outbox, due = Outbox(connection, pulse, {}), time.monotonic()
+    """Yields each lot of rows once it is delivered, until the shutdown. The messages say nothing of failures."""
+    outbox, due = Outbox(connection, shutdown, {}), time.monotonic()
     minutes = max(1, round(min(speed * _STEP_SECONDS / 60, 60)))
     message = pl.struct(pl.col("time").dt.to_string(ISO_8601), *SENSORS).struct.json_encode()
     for day in days:
         for _, rows in day.group_by((pl.col("time").rank("dense") - 1) // minutes, maintain_order=True):
-            while not pulse.stopping and (wait := due - time.monotonic()) > 0:
+            while not shutdown.requested and (wait := due - time.monotonic()) > 0:
                 time.sleep(min(wait, _STEP_SECONDS))
-            if pulse.stopping:
+            if shutdown.requested:
                 return
             try:
                 outbox.send_all(topic, rows.select(message).to_series().to_list(), rows["pump"].to_list())

@@ -15,7 +15,7 @@ from stream_detector.engine.alerts import Alert
 from stream_detector.kafka.client.clients import new_consumer
 from stream_detector.kafka.client.embedded import EmbeddedBroker
 from stream_detector.kafka.client.tail import Tail
-from stream_detector.kafka.worker.start import Job, new_pulse, work
+from stream_detector.kafka.worker.start import Job, new_shutdown, work
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.model.model import Model
 from stream_detector.settings.kafka import Connection, Running
@@ -66,12 +66,12 @@ def running_rig(model: Model, metrics: Metrics) -> Iterator[Rig]:
     with ExitStack() as stack:
         path = Path(stack.enter_context(TemporaryDirectory()), "plant.model")
         model.save(path)
-        broker, pulse = stack.enter_context(EmbeddedBroker()), new_pulse(metrics)
+        broker, shutdown = stack.enter_context(EmbeddedBroker()), new_shutdown(metrics)
         broker.create_topic(SENSOR_TOPIC, _PARTITIONS)
         broker.create_topic(ALERT_TOPIC)
         connection, thread = Connection(brokers=broker.brokers), stack.enter_context(ThreadPoolExecutor(1))
-        stack.callback(pulse.stop)
-        worker = thread.submit(work, Job(path, connection, _RUNNING, MessageFormat()), metrics, pulse)
+        stack.callback(shutdown.request)
+        worker = thread.submit(work, Job(path, connection, _RUNNING, MessageFormat()), metrics, shutdown)
         rig = Rig(connection, worker, stack.enter_context(Tail(connection, [ALERT_TOPIC])))
         rig.wait_until(lambda: metrics.health().ready)
         yield rig

@@ -17,7 +17,7 @@ from stream_detector.demo.pump import SENSORS
 from stream_detector.demo.rig import ALERT_TOPIC, SENSOR_TOPIC, Rig, running_rig
 from stream_detector.demo.tally import clock, closing_table, tally, time_of
 from stream_detector.engine.alerts import Alert
-from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.kafka.tools.watch import describe
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.metrics.server import serving
@@ -33,14 +33,14 @@ _LATER_SPEED = 600
 class Ticker:
     """Prints alerts as they arrive, and among them the failures, which only the plant knows of."""
 
-    def __init__(self, console: Console, rig: Rig, pulse: Pulse) -> None:
-        self._console, self._rig, self._pulse = console, rig, pulse
+    def __init__(self, console: Console, rig: Rig, shutdown: Shutdown) -> None:
+        self._console, self._rig, self._shutdown = console, rig, shutdown
         self._failures: list[tuple[datetime, str, str]] = []
         self._shown: set[str] = set()
 
     def follow(self, days: Iterable[pl.DataFrame], speed: float) -> None:
         with self._console.status("") as status:
-            for rows in feed(self._rig.connection, SENSOR_TOPIC, days, speed, self._pulse):
+            for rows in feed(self._rig.connection, SENSOR_TOPIC, days, speed, self._shutdown):
                 self._failures += rows.drop_nulls("cause").select("time", "pump", "cause").rows()
                 self.show(self._rig.new_alerts())
                 self.show_failures(
@@ -87,10 +87,10 @@ def run_demo(model: Model, demo: Demo, monitoring: Monitoring) -> None:
         port = stack.enter_context(serving(metrics, monitoring)) if demo.keep_running else None
         with console.status("Starting the worker. The first start compiles it, which takes a while."):
             rig = stack.enter_context(running_rig(model, metrics))
-        pulse = until_ctrl_c()
-        ticker, shown = Ticker(console, rig, pulse), list(islice(days, DAYS))
+        shutdown = until_ctrl_c()
+        ticker, shown = Ticker(console, rig, shutdown), list(islice(days, DAYS))
         ticker.follow(shown, DAYS * 86_400 / demo.seconds)
-        if pulse.stopping:
+        if shutdown.requested:
             return
         rows = pl.concat(shown)
         alerts = rig.all_alerts(len(rows))

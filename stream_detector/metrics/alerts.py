@@ -25,7 +25,7 @@ Blame = dict[str, float]
 """Sensors at fault, and their shares."""
 
 
-class _OfOneKind:
+class _AlertsOfKind:
     """Both tables have the newest last."""
 
     def __init__(self) -> None:
@@ -64,11 +64,11 @@ class _OfOneKind:
         return listed, len(self.open) + ended - len(listed)
 
 
-class AlertBook:
+class AlertMetrics:
     """Each kind has a cap of its own, so that a plant gone silent cannot crowd out an early warning."""
 
     def __init__(self) -> None:
-        self._kinds = {kind: _OfOneKind() for kind in get_args(Kind)}
+        self._kinds = {kind: _AlertsOfKind() for kind in get_args(Kind)}
         self._counts = Counter[tuple[str, ...]](dict.fromkeys(product(self._kinds, get_args(State)), 0))
         self._lock = threading.Lock()
 

@@ -33,7 +33,7 @@ def _encodable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-class Tally:
+class LabelledCounter:
     """A counter with at most one label. Known values start at 0, so that Prometheus sees their first rise."""
 
     def __init__(self, name: str, meaning: str, label: str = "", known: Iterable[str] = ("",)) -> None:
@@ -47,7 +47,7 @@ class Tally:
         yield counter(self._name, self._meaning, self._counts, *self._labels)
 
 
-class Distribution:
+class Histogram:
     """A histogram held in arrays, so that compiled code can fill it and one call can add many values."""
 
     def __init__(self, name: str, meaning: str, bounds: Sequence[float]) -> None:

@@ -14,12 +14,12 @@ from stream_detector.engine.results import Results
 from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.inputs.batch import Partition
 from stream_detector.inputs.messages import Reason
-from stream_detector.metrics.alerts import AlertBook
+from stream_detector.metrics.alerts import AlertMetrics
 from stream_detector.metrics.drift import Drift
-from stream_detector.metrics.families import Distribution, Tally, gauge
+from stream_detector.metrics.families import Histogram, LabelledCounter, gauge
 from stream_detector.metrics.rows import RowCounts
 from stream_detector.metrics.server import Health, health_families
-from stream_detector.metrics.streams import Latest, stream_families
+from stream_detector.metrics.streams import LatestScores, stream_families
 from stream_detector.model.model import Model
 from stream_detector.settings.base import TICKS, ticks
 from stream_detector.settings.metrics import Monitoring
@@ -37,29 +37,31 @@ class Metrics:
         self._cap, self._patience = settings.metrics_streams, ticks(settings.stalled_after) / TICKS
         self._clock, self._polled, self._ready = clock, clock(), False
         self._version = version("stream-detector")
-        self._model: _InUse | None = None
-        self._partitions: dict[Partition, Latest] = {}
+        self._model: _ModelMetrics | None = None
+        self._partitions: dict[Partition, LatestScores] = {}
         self._lag: dict[tuple[str, ...], float] = {}
-        self._rows, self._alerts = RowCounts(), AlertBook()
-        self._dead_letters = Tally(
+        self._rows, self._alerts = RowCounts(), AlertMetrics()
+        self._dead_letters = LabelledCounter(
             "dead_letters", "Messages sent to the dead-letter topic.", "reason", _REASONS
         )
-        self._tombstones = Tally("tombstones", "Messages without a value.")
-        self._evicted = Tally("evicted_streams", "Streams dropped at the stream limit.")
-        self._split = Tally("split_streams", "Streams seen in more than one partition.")
-        self._skipped = Tally("skipped_offsets", "Offsets that retention deleted before they were read.")
-        self._commits = Tally("commits", "Offset commits.", "outcome", ("ok", "failed"))
-        self._written = Tally("checkpoint_bytes", "Bytes of state written.")
-        self._restores = Tally("restores", "Partitions taken over.", "outcome", get_args(Restore))
-        self._loads = Tally("model_loads", "Model files read.", "outcome", ("loaded", "refused"))
-        self._latency = Distribution("latency_seconds", "From a message's timestamp to its score.", _SECONDS)
-        self._writing = Distribution("checkpoint_seconds", "Time to write a partition's state.", _SECONDS)
-        self._restoring = Distribution("restore_seconds", "Time to restore a partition.", _SECONDS)
+        self._tombstones = LabelledCounter("tombstones", "Messages without a value.")
+        self._evicted = LabelledCounter("evicted_streams", "Streams dropped at the stream limit.")
+        self._split = LabelledCounter("split_streams", "Streams seen in more than one partition.")
+        self._skipped = LabelledCounter(
+            "skipped_offsets", "Offsets that retention deleted before they were read."
+        )
+        self._commits = LabelledCounter("commits", "Offset commits.", "outcome", ("ok", "failed"))
+        self._written = LabelledCounter("checkpoint_bytes", "Bytes of state written.")
+        self._restores = LabelledCounter("restores", "Partitions taken over.", "outcome", get_args(Restore))
+        self._loads = LabelledCounter("model_loads", "Model files read.", "outcome", ("loaded", "refused"))
+        self._latency = Histogram("latency_seconds", "From a message's timestamp to its score.", _SECONDS)
+        self._writing = Histogram("checkpoint_seconds", "Time to write a partition's state.", _SECONDS)
+        self._restoring = Histogram("restore_seconds", "Time to restore a partition.", _SECONDS)
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
         for part in vars(self).values():
-            if isinstance(part, RowCounts | Tally | Distribution):
+            if isinstance(part, RowCounts | LabelledCounter | Histogram):
                 self.registry.register(part)
 
     def alive(self) -> None:
@@ -73,7 +75,7 @@ class Metrics:
         return Health(live, live and self._ready)
 
     def model(self, model: Model) -> None:
-        self._model = _InUse(model)
+        self._model = _ModelMetrics(model)
         self._loads.add(1, "loaded")
 
     def model_refused(self) -> None:
@@ -81,7 +83,7 @@ class Metrics:
 
     def assigned(self, partition: Partition, engine: Engine, silent: Iterable[str] = ()) -> None:
         """A partition is restored, or has a new model. `silent` names its streams that are silent."""
-        self._partitions[partition] = Latest(engine.streams)
+        self._partitions[partition] = LatestScores(engine.streams)
         self._alerts.adopt(partition, engine, silent)
 
     def forget(self, partition: Partition) -> None:
@@ -103,7 +105,8 @@ class Metrics:
 
     def alerts(self, partition: Partition, alerts: Sequence[Alert]) -> None:
         """Alerts that no row caused: silence, a reset or a new model."""
-        self._alerts.add(partition, alerts, False, self._clock())
+        if alerts:
+            self._alerts.add(partition, alerts, False, self._clock())
 
     def dead_letters(self, reason: str, count: int) -> None:
         self._dead_letters.add(count, str(reason))
@@ -144,7 +147,7 @@ class Metrics:
             yield from self._model.collect()
 
 
-class _InUse:
+class _ModelMetrics:
     """The metrics that a new model replaces."""
 
     def __init__(self, model: Model) -> None:

@@ -8,7 +8,7 @@ from prometheus_client.core import Metric
 from stream_detector.arrays import Float32, Float64, Int64, UInt8
 from stream_detector.engine.results import Results
 from stream_detector.engine.status import STATUS_NAMES
-from stream_detector.metrics.families import Distribution, counter
+from stream_detector.metrics.families import Histogram, counter
 from stream_detector.model.jit import compiled
 
 _RATIOS = (0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.25, 1.5, 2, 5, 10, 100)
@@ -19,9 +19,9 @@ class RowCounts:
     def __init__(self) -> None:
         self._statuses = np.zeros(len(STATUS_NAMES), np.int64)
         self._budget = 0.0
-        self._score = Distribution("score_ratio", "Each row's score divided by the threshold.", _RATIOS)
-        self._lstm = Distribution("lstm_error", "Each full window's LSTM reconstruction error.", _ERRORS)
-        self._pca = Distribution("pca_error", "Each row's PCA reconstruction error.", _ERRORS)
+        self._score = Histogram("score_ratio", "Each row's score divided by the threshold.", _RATIOS)
+        self._lstm = Histogram("lstm_error", "Each full window's LSTM reconstruction error.", _ERRORS)
+        self._pca = Histogram("pca_error", "Each row's PCA reconstruction error.", _ERRORS)
 
     def add(self, results: Results) -> None:
         policy = results.model.manifest.policy
@@ -47,7 +47,7 @@ def _count(status: UInt8, counts: Int64) -> None:
 
 @compiled
 def _observe(values: Float32, unit: float, bounds: Float32, totals: Float64) -> int:
-    """Add the values that exist to a `Distribution`, in multiples of `unit`. Returns how many there were."""
+    """Add the values that exist to a `Histogram`, in multiples of `unit`. Returns how many there were."""
     count, total = 0, 0.0
     for i in range(len(values)):
         if values[i] == values[i]:

@@ -19,7 +19,7 @@ from stream_detector.model.jit import compiled
 _STATES = ("normal", "alerting", "warming", "skipped", "wrong_rate")
 
 
-class Latest:
+class LatestScores:
     """The latest score and status of each stream in one partition, by slot.
 
     A scrape reads this from another thread without a lock: it may be a batch out of date, but stops nothing.
@@ -66,7 +66,7 @@ class Latest:
         return counts | {"normal": max(len(streams.slots) - sum(counts.values()), 0)}
 
 
-def stream_families(partitions: dict[Partition, Latest], cap: int) -> Iterator[Metric]:
+def stream_families(partitions: dict[Partition, LatestScores], cap: int) -> Iterator[Metric]:
     states = Counter(dict.fromkeys(_STATES, 0))
     scores: list[tuple[float, str, str]] = []
     for partition, latest in partitions.items():

@@ -8,7 +8,7 @@ import pytest
 from stream_detector.demo.feed import feed
 from stream_detector.demo.plant import PUMPS, history
 from stream_detector.demo.pump import DAY, FAULTS, SENSORS
-from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.settings.kafka import Connection
 from tests.support.brokers import read
 
@@ -52,7 +52,7 @@ def test_load_moves_the_sensors_together(plant):
 def test_feed_keys_readings_by_pump_and_gives_no_failure_away(embedded, plant):
     embedded.create_topic("plant", 1)
     sent = pl.concat(
-        islice(feed(Connection(brokers=embedded.brokers), "plant", [plant[:600]], 6000, Pulse()), 2)
+        islice(feed(Connection(brokers=embedded.brokers), "plant", [plant[:600]], 6000, Shutdown()), 2)
     )
     messages = read(embedded, "plant")
     assert (
@@ -67,10 +67,10 @@ def test_feed_keys_readings_by_pump_and_gives_no_failure_away(embedded, plant):
 
 
 def test_feed_ends_when_asked_without_waiting_for_the_next_minute(embedded, plant):
-    pulse = Pulse()
-    lots = feed(Connection(brokers=embedded.brokers), "slow", [plant[:600]], 0.001, pulse)
+    shutdown = Shutdown()
+    lots = feed(Connection(brokers=embedded.brokers), "slow", [plant[:600]], 0.001, shutdown)
     assert len(next(lots)) == PUMPS
-    pulse.stop()
+    shutdown.request()
     assert list(lots) == []
 
 

@@ -15,7 +15,7 @@ import yaml
 
 from stream_detector.cli.main import build_app
 from stream_detector.cli.options import groups_of
-from stream_detector.kafka.client.pulse import GRACE_SECONDS
+from stream_detector.kafka.client.shutdown import GRACE_SECONDS
 from stream_detector.settings.metrics import Monitoring
 from stream_detector.settings.sources import all_groups, flag, keys, load_settings, variable
 from tests.support import deployment

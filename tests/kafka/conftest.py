@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from stream_detector.kafka.output.publisher import Publisher
-from stream_detector.kafka.worker import upkeep
+from stream_detector.kafka.worker import periodic
 from stream_detector.kafka.worker.member import Member
 from tests.support.workers import Plant
 
@@ -25,7 +25,7 @@ def plant(broker, plant_on):
 @pytest.fixture(autouse=True)
 def _quick_rounds(monkeypatch):
     """Workers in this process commit ten times a second, which only shortens the waits."""
-    monkeypatch.setattr(upkeep, "_ROUND_SECONDS", 0.1)
+    monkeypatch.setattr(periodic, "_ROUND_SECONDS", 0.1)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from stream_detector.metrics.server import serving
-from stream_detector.metrics.streams import Latest
+from stream_detector.metrics.streams import LatestScores
 from stream_detector.settings.metrics import Monitoring
 from tests.support.metrics import FIRST, Bench, get, samples_in, silent
 from tests.support.models import make_batch, make_model, normal_rows
@@ -64,14 +64,14 @@ def test_a_batch_runs_no_python_for_each_row(benches):
 
 def test_scoring_and_health_checks_go_on_during_a_scrape(benches, monkeypatch):
     bench, began, scored = benches[100_000], threading.Event(), threading.Event()
-    highest = Latest.highest
+    highest = LatestScores.highest
 
     def paused(self, count):
         began.set()
         assert scored.wait(120)
         return highest(self, count)
 
-    monkeypatch.setattr(Latest, "highest", paused)
+    monkeypatch.setattr(LatestScores, "highest", paused)
     with serving(bench.metrics, Monitoring(metrics_port=0)) as port, ThreadPoolExecutor() as pool:
         scrape = pool.submit(get, port, "/metrics")
         assert began.wait(120)

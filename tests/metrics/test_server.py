@@ -7,15 +7,15 @@ from multiprocessing import get_context
 import pytest
 
 from stream_detector.errors import UserError
-from stream_detector.metrics import team as team_module
+from stream_detector.metrics import combined as combined_module
+from stream_detector.metrics.combined import CombinedMetrics, serving_to_supervisor
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.metrics.server import serving
-from stream_detector.metrics.team import Team, seated
 from stream_detector.settings.metrics import Monitoring
 from tests.support.brokers import wait_for
 from tests.support.metrics import Bench, get, values_in
 from tests.support.models import make_model
-from tests.support.teammate import work
+from tests.support.stub_worker import work
 
 ANY_PORT = Monitoring(metrics_port=0)
 
@@ -66,8 +66,8 @@ def test_a_port_in_use_is_an_error_only_when_it_was_asked_for(caplog):
 
 
 @contextmanager
-def worker(team, index, tombstones):
-    process = get_context("spawn").Process(target=work, args=(team.seat(index), tombstones))
+def worker(combined, index, tombstones):
+    process = get_context("spawn").Process(target=work, args=(combined.port_for(index), tombstones))
     process.start()
     try:
         yield process
@@ -77,10 +77,10 @@ def worker(team, index, tombstones):
 
 
 def test_a_team_is_served_as_one_through_a_workers_start_pause_and_death(monkeypatch):
-    team = Team(2)
-    with serving(team, ANY_PORT) as port, worker(team, 0, 3):
+    combined = CombinedMetrics(2)
+    with serving(combined, ANY_PORT) as port, worker(combined, 0, 3):
         assert health(port) == (200, 503)
-        with worker(team, 1, 4) as second:
+        with worker(combined, 1, 4) as second:
             wait_for(lambda: health(port) == (200, 200))
             text = get(port, "/metrics")[1]
             assert values_in(text, "tombstones_total", "worker") == {"0": 3, "1": 4}
@@ -89,18 +89,18 @@ def test_a_team_is_served_as_one_through_a_workers_start_pause_and_death(monkeyp
 
             os.kill(second.pid, signal.SIGSTOP)
             with monkeypatch.context() as patch:
-                patch.setattr(team_module, "_PATIENCE", 0.5)
+                patch.setattr(combined_module, "_PATIENCE", 0.5)
                 assert get(port, "/healthz")[0] == 503
                 wait_for(lambda: values_in(get(port, "/metrics")[1], "live", "worker") == {"0": 1, "1": 0})
         wait_for(lambda: health(port) == (200, 503))
-        with worker(team, 1, 1):
+        with worker(combined, 1, 1):
             wait_for(lambda: health(port) == (200, 200))
             assert values_in(get(port, "/metrics")[1], "tombstones_total", "worker") == {"0": 3, "1": 1}
 
 
 def test_one_stalled_worker_fails_its_teams_liveness():
-    team, bench = Team(1), Bench(make_model())
-    with serving(team, ANY_PORT) as port, seated(bench.metrics, team.seat(0)):
+    combined, bench = CombinedMetrics(1), Bench(make_model())
+    with serving(combined, ANY_PORT) as port, serving_to_supervisor(bench.metrics, combined.port_for(0)):
         assert health(port) == (200, 503)
         bench.now += 121
         assert health(port) == (503, 503)

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_detector.engine.engine import Engine
 from stream_detector.kafka.client.clients import new_consumer
-from stream_detector.kafka.worker.start import Job, new_pulse, work
+from stream_detector.kafka.worker.start import Job, new_shutdown, work
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.kafka import Connection, Running
@@ -155,8 +155,8 @@ class Plant:
 class ThreadWorker:
     def __init__(self, job):
         self.metrics = Metrics(Monitoring())
-        self._pulse = new_pulse(self.metrics)
-        self.outcome = ThreadPoolExecutor(1).submit(work, job, self.metrics, self._pulse)
+        self._shutdown = new_shutdown(self.metrics)
+        self.outcome = ThreadPoolExecutor(1).submit(work, job, self.metrics, self._shutdown)
 
     def metric(self, name, **labels):
         self.check()
@@ -174,11 +174,11 @@ class ThreadWorker:
         return ""  # pytest shows it
 
     def stop(self):
-        self._pulse.stop()
+        self._shutdown.request()
         self.outcome.result(60)
 
     def close(self):
-        self._pulse.stop()
+        self._shutdown.request()
         self.outcome.exception(60)
 
 

@@ -12,7 +12,7 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.admin._metadata import ClusterMetadata
 
 from stream_detector.errors import UserError, quoted
-from stream_detector.kafka.client.notices import Notices
+from stream_detector.kafka.client.throttled_log import ThrottledLog
 from stream_detector.settings.kafka import Connection
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ _NONE: Properties = MappingProxyType({})
 _SECRET = re.compile(r"pass|secret|token|jaas|\.pem$|oauthbearer\.config|user\.info", re.IGNORECASE)
 _SHARED = {
     "client.id": "stream-detector",
-    "log_level": 0,  # errors come through `error_cb` instead, where they are redacted and rationed
+    "log_level": 0,  # errors come through `error_cb` instead, where they are redacted and throttled
     "socket.keepalive.enable": True,
     "socket.nagle.disable": True,
     "reconnect.backoff.max.ms": 2000,
@@ -109,11 +109,11 @@ def _build(
     for key in fixed.keys() & connection.kafka.keys():
         if connection.kafka[key].lower() != str(fixed[key]).lower():
             raise UserError(f"--kafka cannot change {key}, which this command sets itself. Leave it out.")
-    notices = Notices(log)
+    warnings = ThrottledLog(log)
 
     def report(error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # the cause comes as an error of its own
-            notices.warn(error.code(), f"Kafka: {redacted(connection, error)}.")
+            warnings.warn(error.code(), f"Kafka: {redacted(connection, error)}.")
 
     try:
         return kind({**_SHARED, "error_cb": report, **defaults, **connection.kafka, **fixed})

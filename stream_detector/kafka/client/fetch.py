@@ -6,19 +6,19 @@ from collections.abc import Iterable
 from itertools import filterfalse, groupby
 from typing import Any, NamedTuple
 
-from confluent_kafka import Consumer, KafkaError, Message
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.client.clients import redacted
-from stream_detector.kafka.client.notices import Notices
+from stream_detector.kafka.client.throttled_log import ThrottledLog
 from stream_detector.settings.kafka import Connection
 
 log = logging.getLogger(__name__)
 
 BATCH = 4096
 
-_HOPELESS = {
+_FATAL_ERRORS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "Allow this user to read the input topics",
     KafkaError.GROUP_AUTHORIZATION_FAILED: "Allow this user to read the group",
     KafkaError.INVALID_SESSION_TIMEOUT: "Give --kafka session.timeout.ms within the broker's limits",
@@ -31,11 +31,15 @@ Runs = dict[Partition, list[Message]]
 
 class Fetched(NamedTuple):
     runs: Runs  # each in offset order
-    ends: dict[Partition, int]  # of the partitions that were read to their end, markers and all
+    ends: dict[Partition, int]  # of the partitions that were read to their end, past any transaction markers
 
 
 def partition_of(message: Message) -> Partition:
     return Partition(message.topic() or "", message.partition() or 0)
+
+
+def offset_of(message: Message) -> int:
+    return message.offset() or 0
 
 
 def by_partition(messages: Iterable[Message], only_topic: str | None = None) -> Runs:
@@ -53,7 +57,7 @@ class Fetcher:
         self._consumer = consumer
         self._connection = connection
         self._only_topic = None if topics[1:] else topics[0]
-        self._notices = Notices(log)
+        self._warnings = ThrottledLog(log)
 
     def fetch(self, timeout: float) -> Fetched:
         """Wait for one message, then take what else is there: one row from a quiet topic, many from a backlog."""
@@ -67,11 +71,15 @@ class Fetcher:
                     ends[partition_of(event)] = event.offset() or 0
         return Fetched(by_partition(messages, self._only_topic), ends)
 
+    def watermarks(self, partition: Partition) -> tuple[int, int]:
+        """The partition's oldest offset and its end, as of the last fetch."""
+        return self._consumer.get_watermark_offsets(TopicPartition(*partition), cached=True)
+
     def _is_end(self, event: KafkaError | None) -> bool:
         if event is None or event.code() == KafkaError._PARTITION_EOF:
             return True
         said = redacted(self._connection, event)
-        if event.code() in _HOPELESS:
-            raise UserError(f"Kafka refused the worker ({said}). {_HOPELESS[event.code()]}.")
-        self._notices.warn(event.code(), f"Kafka: {said}.")
+        if event.code() in _FATAL_ERRORS:
+            raise UserError(f"Kafka refused the worker ({said}). {_FATAL_ERRORS[event.code()]}.")
+        self._warnings.warn(event.code(), f"Kafka: {said}.")
         return False

@@ -1,4 +1,4 @@
-"""Reads topics without joining a group or committing, so that no worker notices."""
+"""Reads topics without joining a group or committing, so that no worker warnings."""
 
 import time
 from collections.abc import Sequence

@@ -19,7 +19,7 @@ _APPEAR_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Wanted:
+class TopicSpec:
     """`required` settings are checked on a topic that exists; `tuning` only applies to a new one."""
 
     partitions: int = -1  # the broker's default
@@ -27,25 +27,25 @@ class Wanted:
     tuning: Mapping[str, str] = field(default_factory=dict)
 
 
-def ensure_topics(connection: Connection, wanted: Mapping[str, Wanted]) -> dict[str, int]:
+def ensure_topics(connection: Connection, specs: Mapping[str, TopicSpec]) -> dict[str, int]:
     """Returns each topic's number of partitions, or says what an administrator must do."""
     cluster = reach(connection)
     admin = new_admin(connection)
     refusals: dict[str, str] = {}
     if cluster.controller_id in cluster.brokers:
-        missing = {name: topic for name, topic in wanted.items() if name not in cluster.topics}
+        missing = {name: topic for name, topic in specs.items() if name not in cluster.topics}
         refusals = _create(connection, admin, missing)
     else:
         log.info("This broker takes no admin calls, so it is left to create topics when they are used.")
-    counts = {name: _count_partitions(admin, name, wanted[name], refusals.get(name)) for name in wanted}
+    counts = {name: _count_partitions(admin, name, specs[name], refusals.get(name)) for name in specs}
     if cluster.controller_id in cluster.brokers:
-        for name, topic in wanted.items():
+        for name, topic in specs.items():
             if topic.required and (name in cluster.topics or name in refusals):
                 _check(admin, name, topic.required)
     return counts
 
 
-def _create(connection: Connection, admin: AdminClient, topics: Mapping[str, Wanted]) -> dict[str, str]:
+def _create(connection: Connection, admin: AdminClient, topics: Mapping[str, TopicSpec]) -> dict[str, str]:
     """Returns why each topic that was not created was refused."""
     refusals = {}
     for name, topic in topics.items():
@@ -64,7 +64,7 @@ def _create(connection: Connection, admin: AdminClient, topics: Mapping[str, Wan
     return refusals
 
 
-def _count_partitions(admin: AdminClient, name: str, topic: Wanted, refusal: str | None) -> int:
+def _count_partitions(admin: AdminClient, name: str, topic: TopicSpec, refusal: str | None) -> int:
     """Asking for a topic by name also creates it, on a broker that does so."""
     deadline = time.monotonic() + (2 if refusal else _APPEAR_SECONDS)
     while time.monotonic() < deadline:

@@ -11,8 +11,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from stream_detector.errors import UserError, quoted
 from stream_detector.kafka.client.clients import Properties, new_producer, redacted
-from stream_detector.kafka.client.notices import Notices
-from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.client.shutdown import Shutdown
+from stream_detector.kafka.client.throttled_log import ThrottledLog
 from stream_detector.settings.kafka import Connection
 
 log = logging.getLogger(__name__)
@@ -50,17 +50,16 @@ class Undelivered(Exception):
 class Outbox:
     """At least once: a crash between a delivery and its commit repeats the message."""
 
-    urgent_seconds = 1.0  # the least time between two commits that are made out of turn
+    early_commit_seconds = 1.0  # the least time between two commits that `wants_commit` asks for
 
-    def __init__(self, connection: Connection, pulse: Pulse, properties: Properties) -> None:
-        self.urgent = False  # whether what has been sent calls for a commit out of turn
+    def __init__(self, connection: Connection, shutdown: Shutdown, properties: Properties) -> None:
+        self.wants_commit = False  # whether what has been sent should be committed before the next round
         self._connection = connection
-        self._pulse = pulse
-        self._notices = Notices(log)
+        self._shutdown = shutdown
+        self._warnings = ThrottledLog(log)
         self._failures: list[tuple[KafkaError, str]] = []
-        self._on_delivery = partial(
-            _note_failure, self._failures
-        )  # a method would tie the producer in a cycle
+        # A bound method would put the producer in a reference cycle, and so keep its threads alive.
+        self._on_delivery = partial(_note_failure, self._failures)
         self._properties = {**_DEFAULTS, **properties, "on_delivery": self._on_delivery}
         self._fixed = {"acks": "all", "transactional.id": None, _ONLY_ERRORS: self._properties[_ONLY_ERRORS]}
         self._producer = new_producer(connection, self._properties, self._fixed)
@@ -95,14 +94,13 @@ class Outbox:
         """Returns when every message has been delivered."""
         with self._client_errors():
             while self._producer.flush(1) and not self._failures:
-                self._pulse.waited_for("the broker to take messages")
+                self._shutdown.keep_waiting("the broker to take messages")
         if self._failures:
             raise self._failure(*self._failures[0])
 
-    def commit(self, consumer: Consumer, offsets: list[TopicPartition]) -> bool:
-        """False if the group did not confirm it, as in a rebalance. What was sent stays sent."""
-        self.flush()
-        self.urgent = False
+    def commit_offsets(self, consumer: Consumer, offsets: list[TopicPartition]) -> bool:
+        """Call `flush` first. False if the group did not confirm it, as during a rebalance."""
+        self.wants_commit = False
         try:
             errors = [each.error for each in consumer.commit(offsets=offsets, asynchronous=False)]
         except KafkaException as failure:
@@ -111,7 +109,7 @@ class Outbox:
             if isinstance(problem := self._failure(error), UserError):
                 raise problem
             if error.code() != KafkaError.REBALANCE_IN_PROGRESS:
-                self._notices.warn("commit", f"A commit failed and will be tried again: {problem}.")
+                self._warnings.warn("commit", f"A commit failed and will be tried again: {problem}.")
             return False
         return True
 

@@ -31,7 +31,9 @@ class Publisher:
         if alerts:
             values = [alert.model_dump_json() for alert in alerts]
             self._outbox.send_all(self._running.alert_topic, values, [alert.stream for alert in alerts])
-            self._outbox.urgent = True  # so that a crash seldom finds an alert published and not committed
+            self._outbox.wants_commit = (
+                True  # so that a crash seldom finds an alert published and not committed
+            )
 
     def scores(self, partition: Partition, results: Results) -> None:
         if self._running.score_topic and len(results.batch):

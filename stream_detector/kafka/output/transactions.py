@@ -12,7 +12,7 @@ from typing import Any
 from confluent_kafka import Consumer, TopicPartition
 
 from stream_detector.kafka.client.clients import Properties
-from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.kafka.output.outbox import Outbox, Undelivered
 from stream_detector.settings.kafka import Connection
 
@@ -21,11 +21,13 @@ _COORDINATOR = "the transaction coordinator"
 
 
 class TransactionalOutbox(Outbox):
-    """A transaction is always open. Any doubt about one is `Undelivered`, and `start_over` settles it."""
+    """A transaction is always open. Any doubt about one is `Undelivered`, and `start_over` ends it."""
 
-    urgent_seconds = 0.1  # readers see nothing until it is committed
+    early_commit_seconds = 0.1  # readers see nothing until it is committed
 
-    def __init__(self, connection: Connection, pulse: Pulse, properties: Properties, group: str) -> None:
+    def __init__(
+        self, connection: Connection, shutdown: Shutdown, properties: Properties, group: str
+    ) -> None:
         timeout = connection.kafka.get("transaction.timeout.ms", 10_000)
         own = {
             "transaction.timeout.ms": timeout,
@@ -33,17 +35,16 @@ class TransactionalOutbox(Outbox):
             "retry.backoff.ms": 10,  # a transaction's first request is often turned away while the last ends
             "metadata.recovery.strategy": "none",  # a new bootstrap can leave librdkafka with no coordinator
         }
-        super().__init__(connection, pulse, {**properties, **own})
+        super().__init__(connection, shutdown, {**properties, **own})
         # The group's generation fences a worker that was dropped, so the id need only be unique.
         self._fixed["transactional.id"] = f"{group}-{secrets.token_hex(8)}"
         self.start_over()
 
     def send_all(self, topic: str, values: Sequence[Any], keys: Sequence[Any], **options: Any) -> None:
-        self.urgent = True
+        self.wants_commit = True
         super().send_all(topic, values, keys, **options)
 
-    def commit(self, consumer: Consumer, offsets: list[TopicPartition]) -> bool:
-        self.flush()
+    def commit_offsets(self, consumer: Consumer, offsets: list[TopicPartition]) -> bool:
         membership = consumer.consumer_group_metadata()
         if not consumer.memberid():  # the broker would not fence a commit that names no member
             raise Undelivered("the group has dropped this worker")
@@ -59,7 +60,7 @@ class TransactionalOutbox(Outbox):
             super().start_over()
             with suppress(Undelivered):
                 return self._end_and_begin(self._producer.init_transactions)
-            self._pulse.waited_for(_COORDINATOR)
+            self._shutdown.keep_waiting(_COORDINATOR)
             time.sleep(1)
 
     def _end_and_begin(self, *calls: Callable[[float], None]) -> None:
@@ -80,7 +81,7 @@ class TransactionalOutbox(Outbox):
         while not wait([outcome], timeout=2).done:
             if time.monotonic() > deadline:
                 raise Undelivered(f"{_COORDINATOR} did not answer")
-            self._pulse.waited_for(_COORDINATOR)
+            self._shutdown.keep_waiting(_COORDINATOR)
         with self._client_errors():
             outcome.result()
-        self.urgent = False
+        self.wants_commit = False

@@ -10,10 +10,10 @@ import msgspec
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.client.clients import REACH_SECONDS, reach
-from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.kafka.output.outbox import Undelivered
 from stream_detector.kafka.state.catalogue import Catalogue
-from stream_detector.kafka.state.store import Store, Unanswered
+from stream_detector.kafka.state.store import BrokerTimeout, Store
 from stream_detector.settings.kafka import Connection, Membership
 
 CONFIRM_SECONDS = 10.0
@@ -48,26 +48,26 @@ def request_resets(connection: Connection, membership: Membership, streams: Sequ
         groups = [name.removesuffix(".state") for name in topics if name.endswith(".state")]
         known = f" Groups here: {listed(groups)}." if groups else ""
         raise UserError(f"No worker has run in the group {quoted(membership.group)}. Check --group.{known}")
-    pulse = Pulse()
-    pulse.stop()  # a command gives up in an outage, where a worker waits
+    shutdown = Shutdown()
+    shutdown.request()  # a command gives up in an outage, where a worker waits
     with closing(
-        Store(connection, membership, len(topics[membership.state_topic].partitions), pulse)
+        Store(connection, membership, len(topics[membership.state_topic].partitions), shutdown)
     ) as store:
         try:
             _request(store, streams)
-        except (Unanswered, Undelivered):
+        except (BrokerTimeout, Undelivered):
             raise UserError("Kafka did not confirm the request. Try again.") from None
         return _unconfirmed(store.catalogue, streams)
 
 
 def _request(store: Store, streams: Sequence[str]) -> None:
     if not store.catalogue.load(REACH_SECONDS):
-        raise Unanswered
+        raise BrokerTimeout
     ends: _Ends = {}
     for owner in store.owners():
         ends.setdefault(owner.topic, {})[owner.partition] = store.watermarks(owner)[1]
     for stream in streams:
-        store.note(f"reset/{stream}", msgspec.json.encode(ends))
+        store.write_entry(f"reset/{stream}", msgspec.json.encode(ends))
     store.outbox.flush()
 
 

@@ -12,10 +12,11 @@ from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
-from stream_detector.kafka.state.claim import Checkpoint, Claim
+from stream_detector.kafka.state.checkpoint import Checkpoint
+from stream_detector.kafka.state.partition import PartitionState
+from stream_detector.kafka.state.silence import Quiet, Silence
 from stream_detector.kafka.state.store import Store
 from stream_detector.kafka.worker.model_file import ModelFile
-from stream_detector.kafka.worker.silence import Quiet, Silence
 from stream_detector.metrics.metrics import Metrics, Restore
 from stream_detector.model.model import Model
 
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Restored(NamedTuple):
-    claim: Claim
+    state: PartitionState
     outcome: Restore
     unsent: list[Alert]
 
@@ -79,14 +80,16 @@ class Restorer:
         except ValueError:
             raise UserError("its stored episodes are damaged.") from None
         silence = Silence(partition, engine, quiet, time.monotonic())
-        claim = Claim(partition, engine, silence, saved, saved.start, commit.offset, (commit.offset, saved))
-        return Restored(claim, "restored", unsent)
+        state = PartitionState(
+            partition, engine, silence, saved, saved.start, commit.offset, (commit.offset, saved)
+        )
+        return Restored(state, "restored", unsent)
 
-    def _fresh(self, partition: Partition, start: int, published: int) -> Claim:
+    def _fresh(self, partition: Partition, start: int, published: int) -> PartitionState:
         """Even an empty state is saved, so that a successor replays from the same row with the same model."""
         model = self.model_file.model
         engine = Engine(model, self.max_streams)
         blobs = [self.store.save(partition, data) for data in (model.to_bytes(), engine.snapshot())]
         checkpoint = Checkpoint(1, blobs[0], blobs[1], start, resets=self.store.catalogue.end)
         silence = Silence(partition, engine, {}, time.monotonic())
-        return Claim(partition, engine, silence, checkpoint, start, published)
+        return PartitionState(partition, engine, silence, checkpoint, start, published)

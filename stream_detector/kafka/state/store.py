@@ -15,13 +15,13 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
-from stream_detector.kafka.client.pulse import Pulse
-from stream_detector.kafka.client.topics import Wanted
+from stream_detector.kafka.client.shutdown import Shutdown
+from stream_detector.kafka.client.topics import TopicSpec
 from stream_detector.kafka.output.outbox import MAX_VALUE_BYTES, Outbox
 from stream_detector.kafka.state.catalogue import CATALOGUE, Catalogue, new_reader
 from stream_detector.settings.kafka import Connection, Membership
 
-STATE_TOPIC = Wanted(
+STATE_TOPIC = TopicSpec(
     partitions=5,
     required={"cleanup.policy": "compact"},
     tuning={  # only closed segments are compacted, so close them early
@@ -34,7 +34,7 @@ STATE_TOPIC = Wanted(
 ANSWER_SECONDS = 5
 
 
-class Unanswered(Exception):
+class BrokerTimeout(Exception):
     """The broker did not answer in time. Nothing is known to be wrong, so ask again later."""
 
 
@@ -51,29 +51,33 @@ class Blob(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Store:
-    def __init__(self, connection: Connection, membership: Membership, partitions: int, pulse: Pulse) -> None:
+    def __init__(
+        self, connection: Connection, membership: Membership, partitions: int, shutdown: Shutdown
+    ) -> None:
         self.catalogue = Catalogue(connection, membership)
-        self.outbox = Outbox(connection, pulse, {"delivery.report.only.error": False})
+        self.outbox = Outbox(connection, shutdown, {"delivery.report.only.error": False})
         self._topic = membership.state_topic
         self._partitions = partitions
         self._reader = new_reader(connection, membership.group, wait_ms=10)
 
-    def note(self, key: str, value: bytes | None) -> None:
+    def write_entry(self, key: str, value: bytes | None) -> None:
         """Write an entry of the catalogue."""
         self.outbox.send(self._topic, value, key, partition=CATALOGUE)
 
     def save(self, owner: Partition, data: bytes) -> Blob:
         """Returns when the broker has all of it."""
         starts = range(0, len(data) or 1, MAX_VALUE_BYTES)
-        blob = Blob(secrets.token_hex(8), self._home(owner), len(starts))
+        blob = Blob(secrets.token_hex(8), self._chunk_partition(owner), len(starts))
         listing = (f"blob/{_prefix(owner)}{blob.id}", msgspec.json.encode(blob))
-        self.note(*listing)
+        self.write_entry(*listing)
         self.outbox.flush()
         first = self.outbox.send_now(self._topic, data[:MAX_VALUE_BYTES], blob.key(0), blob.partition)
         for chunk, start in enumerate(starts[1:], 1):
             piece = data[start : start + MAX_VALUE_BYTES]
             self.outbox.send(self._topic, piece, blob.key(chunk), partition=blob.partition)
-        self.note(*listing)  # again, in case this worker stalled midway and its successor swept the first
+        self.write_entry(
+            *listing
+        )  # again, in case this worker stalled midway and its successor deleted the first
         self.outbox.flush()
         return msgspec.structs.replace(blob, offset=first)
 
@@ -92,7 +96,7 @@ class Store:
             raise UserError(f"{self._topic} no longer holds its checkpoint.")
         return b"".join(chunks)
 
-    def sweep(self, owner: Partition, keep: Collection[Blob]) -> None:
+    def delete_others(self, owner: Partition, keep: Collection[Blob]) -> None:
         """Delete the owner's other blobs.
 
         Call it after a confirmed commit that names `keep`, without following the catalogue in between.
@@ -106,7 +110,7 @@ class Store:
                 keys = [blob.key(chunk) for chunk in range(blob.chunks)]
                 self.outbox.send_all(self._topic, [None] * len(keys), keys, partition=blob.partition)
                 self.outbox.flush()
-            self.note(f"blob/{name}", None)
+            self.write_entry(f"blob/{name}", None)
 
     def owners(self) -> set[Partition]:
         """The input partitions for which the group has ever committed."""
@@ -114,7 +118,7 @@ class Store:
         return {Partition(topic, int(number)) for topic, _, number in places if number.isdecimal()}
 
     def add_owner(self, owner: Partition) -> None:
-        self.note(f"owner/{owner.topic}/{owner.partition}", b"")
+        self.write_entry(f"owner/{owner.topic}/{owner.partition}", b"")
 
     def watermarks(self, partition: Partition) -> tuple[int, int]:
         """Any partition's oldest offset and its end. This reader's connection is not held up by a fetch."""
@@ -125,14 +129,14 @@ class Store:
                 if marks and min(marks) >= 0:
                     return marks
             time.sleep(0.1)
-        raise Unanswered
+        raise BrokerTimeout
 
     def close(self) -> None:
         self._reader.close()
         self.catalogue.close()
         self.outbox.close()
 
-    def _home(self, owner: Partition) -> int:
+    def _chunk_partition(self, owner: Partition) -> int:
         """Chunks stay out of the catalogue's partition if there is another."""
         others = self._partitions - 1
         return 1 + (zlib.crc32(owner.topic.encode()) + owner.partition) % others if others else CATALOGUE
@@ -146,7 +150,7 @@ class Store:
                     return message
                 if error.code() == KafkaError._PARTITION_EOF:
                     return None
-        raise Unanswered
+        raise BrokerTimeout
 
 
 def _listed_blob(entry: bytes) -> Blob | None:

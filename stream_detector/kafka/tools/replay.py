@@ -12,8 +12,8 @@ from stream_detector.engine.results import ISO_8601, time_column
 from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.batch import NO_TIME, Batch
 from stream_detector.inputs.files.batches import joined
-from stream_detector.kafka.client.pulse import Pulse
-from stream_detector.kafka.client.topics import Wanted, ensure_topics
+from stream_detector.kafka.client.shutdown import Shutdown
+from stream_detector.kafka.client.topics import TopicSpec, ensure_topics
 from stream_detector.kafka.output.outbox import Outbox, Undelivered
 from stream_detector.model.file.schema import Schema
 from stream_detector.parallel import map_ahead
@@ -29,12 +29,12 @@ _STEP_SECONDS = 0.01  # rows that are due within this are sent together
 _CHUNK_VALUES = 500_000
 _PRODUCER = {"linger.ms": 20, "queue.buffering.max.kbytes": 65_536, "message.timeout.ms": 60_000}
 
-Lot = tuple[list[bytes], list[bytes | None]]
+Messages = tuple[list[bytes], list[bytes | None]]
 """The values and keys of some messages."""
 
 
-class _QuietPulse(Pulse):
-    def waited_for(self, what: str, cause: str = "") -> None:
+class _SilentWaits(Shutdown):
+    def keep_waiting(self, what: str, cause: str = "") -> None:
         """A replay outruns the broker as a rule, and an outage ends it when its messages time out."""
 
 
@@ -49,15 +49,15 @@ def replay(
     """Returns the number of messages, once all are delivered. `gap` is the model's, in ticks."""
     if speed:
         rows, seconds = schedule(joined(batches), speed, gap)
-        lots = _paced(rows, seconds, schema)
+        chunks = _paced(rows, seconds, schema)
     else:
-        lots = map_ahead(lambda rows: as_messages(rows, schema), _chunks(batches), threads=1)
+        chunks = map_ahead(lambda rows: as_messages(rows, schema), _chunks(batches), threads=1)
     outbox, sent = None, 0
     try:
-        for values, keys in lots:
+        for values, keys in chunks:
             if outbox is None:  # only now, so that a file that cannot be read leaves no topic behind
-                ensure_topics(connection, {topic: Wanted()})
-                outbox = Outbox(connection, _QuietPulse(), _PRODUCER)
+                ensure_topics(connection, {topic: TopicSpec()})
+                outbox = Outbox(connection, _SilentWaits(), _PRODUCER)
             outbox.send_all(topic, values, keys)
             if speed:
                 outbox.flush()
@@ -71,7 +71,7 @@ def replay(
     return sent
 
 
-def as_messages(rows: Batch, schema: Schema) -> Lot:
+def as_messages(rows: Batch, schema: Schema) -> Messages:
     """Flat JSON under the history's column names. A missing value or time is null."""
     columns, streams = schema.columns, rows.stream_column()
     fields: dict[str, pl.Series] = {}
@@ -113,7 +113,7 @@ def schedule(rows: Batch, speed: float, gap: int) -> tuple[Batch, np.ndarray]:
     return rows[order], np.minimum(pauses, longest).cumsum()
 
 
-def _paced(rows: Batch, seconds: np.ndarray, schema: Schema) -> Iterator[Lot]:
+def _paced(rows: Batch, seconds: np.ndarray, schema: Schema) -> Iterator[Messages]:
     start, done = 0.0, 0
     for chunk in _chunks([rows]):
         (values, keys), due = as_messages(chunk, schema), seconds[done : done + len(chunk)]

@@ -10,8 +10,8 @@ from rich.text import Text
 
 from stream_detector.engine.alerts import Alert, SensorShare
 from stream_detector.errors import quoted
-from stream_detector.kafka.client.notices import Notices
 from stream_detector.kafka.client.tail import Tail
+from stream_detector.kafka.client.throttled_log import ThrottledLog
 from stream_detector.settings.kafka import Connection
 from stream_detector.settings.tools import Watching
 
@@ -77,7 +77,7 @@ class _NewAlerts:
     def __init__(self, streams: tuple[str, ...]) -> None:
         self._streams = streams
         self._seen: dict[str, None] = {}
-        self._notices = Notices(log)
+        self._warnings = ThrottledLog(log)
 
     def among(self, messages: Iterable[Message]) -> Iterator[Alert]:
         for message in messages:
@@ -85,7 +85,7 @@ class _NewAlerts:
                 alert = Alert.model_validate_json(message.value() or b"")
             except ValidationError:
                 place = f"partition {message.partition()}, offset {message.offset()}"
-                self._notices.warn("other", f"The message at {place} is not an alert. Check --alert-topic.")
+                self._warnings.warn("other", f"The message at {place} is not an alert. Check --alert-topic.")
                 continue
             if alert.id not in self._seen and (not self._streams or alert.stream in self._streams):
                 if len(self._seen) >= _REMEMBERED_IDS:

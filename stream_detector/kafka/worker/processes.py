@@ -13,11 +13,11 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from stream_detector.errors import UserError
-from stream_detector.kafka.client.pulse import GRACE_SECONDS
-from stream_detector.kafka.worker.start import Job, new_pulse, work
+from stream_detector.kafka.client.shutdown import GRACE_SECONDS
+from stream_detector.kafka.worker.start import Job, new_shutdown, work
+from stream_detector.metrics.combined import CombinedMetrics, SharedPort, serving_to_supervisor
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.metrics.server import serving
-from stream_detector.metrics.team import Seat, Team, seated
 from stream_detector.settings.metrics import Monitoring
 
 log = logging.getLogger(__name__)
@@ -34,17 +34,17 @@ def run_alone(job: Job, monitoring: Monitoring) -> None:
 
 
 def supervise(job: Job, monitoring: Monitoring) -> None:
-    team, stopping = Team(job.running.workers), threading.Event()
-    posts = [_Post(job, monitoring, team, number) for number in range(job.running.workers)]
+    combined, stopping = CombinedMetrics(job.running.workers), threading.Event()
+    workers = [_Supervised(job, monitoring, combined, number) for number in range(job.running.workers)]
     _on_stop_signal(stopping.set)
     try:
-        with serving(team, monitoring):
+        with serving(combined, monitoring):
             while not stopping.is_set():
-                for post in posts:
-                    post.keep_filled()
+                for worker in workers:
+                    worker.keep_running()
                 time.sleep(0.2)
     finally:
-        processes = [post.process for post in posts if post.process]
+        processes = [worker.process for worker in workers if worker.process]
         for process in processes:
             process.terminate()
         deadline = time.monotonic() + 2 * GRACE_SECONDS
@@ -53,20 +53,20 @@ def supervise(job: Job, monitoring: Monitoring) -> None:
             process.kill()
 
 
-class _Post:
-    """The place of one worker, which is started again when it dies.
+class _Supervised:
+    """One worker process, which is started again when it dies.
 
     An error of the user's in the first worker stops them all. In a replacement it is only logged: an
-    outage or a bad model file, which running workers bear, must not bring them down.
+    outage or a bad model file, which running workers survive, must not bring them down.
     """
 
-    def __init__(self, job: Job, monitoring: Monitoring, team: Team, number: int) -> None:
+    def __init__(self, job: Job, monitoring: Monitoring, combined: CombinedMetrics, number: int) -> None:
         self.process: BaseProcess | None = None
-        self._job, self._monitoring, self._team, self._number = job, monitoring, team, number
+        self._job, self._monitoring, self._combined, self._number = job, monitoring, combined, number
         self._refusals, self._refuse = _SPAWN.Pipe(duplex=False)
         self._starts, self._next_start = 0, 0.0
 
-    def keep_filled(self) -> None:
+    def keep_running(self) -> None:
         if self.process and not self.process.is_alive():
             refusal = self._refusals.recv() if self._refusals.poll() else ""
             if refusal and self._starts == 1:
@@ -75,19 +75,22 @@ class _Post:
             log.warning("Worker %d %s", self._number, ending)
             self.process = None
         if not self.process and time.monotonic() >= self._next_start:
-            seat, log_format = self._team.seat(self._number), logging.root.handlers[0].formatter
-            arguments = (self._job, self._monitoring, self._number, seat, self._refuse, log_format)
-            self.process = _SPAWN.Process(target=_supervised, args=arguments)
+            shared_port, log_format = (
+                self._combined.port_for(self._number),
+                logging.root.handlers[0].formatter,
+            )
+            arguments = (self._job, self._monitoring, self._number, shared_port, self._refuse, log_format)
+            self.process = _SPAWN.Process(target=_run_supervised, args=arguments)
             self.process.start()
             self._starts, self._next_start = self._starts + 1, time.monotonic() + _RESTART_SECONDS
             log.info("Worker %d is process %s.", self._number, self.process.pid)
 
 
-def _supervised(
+def _run_supervised(
     job: Job,
     monitoring: Monitoring,
     number: int,
-    seat: Seat,
+    shared_port: SharedPort,
     refuse: Connection,
     log_format: logging.Formatter | None,
 ) -> None:
@@ -95,7 +98,7 @@ def _supervised(
     threading.Thread(target=_follow_supervisor, daemon=True).start()
     metrics = Metrics(monitoring)
     try:
-        with seated(metrics, seat):
+        with serving_to_supervisor(metrics, shared_port):
             _work_until_signalled(job, metrics)
     except UserError as error:
         refuse.send(str(error))
@@ -122,11 +125,11 @@ def _follow_supervisor() -> None:
 
 
 def _work_until_signalled(job: Job, metrics: Metrics) -> None:
-    pulse = new_pulse(metrics)
-    _on_stop_signal(pulse.stop)
+    shutdown = new_shutdown(metrics)
+    _on_stop_signal(shutdown.request)
     gc.freeze()
     gc.set_threshold(50_000)  # above a batch of messages, which all go without the collector's help
-    work(job, metrics, pulse)
+    work(job, metrics, shutdown)
 
 
 def _on_stop_signal(stop: Callable[[], None]) -> None:

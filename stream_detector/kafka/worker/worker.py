@@ -1,24 +1,22 @@
-"""The poll loop: messages in, alerts out."""
+"""The poll loop."""
 
 import logging
-import time
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Message
+from confluent_kafka import Message
 
-from stream_detector.inputs.batch import Partition
-from stream_detector.inputs.messages import Decoded, RegistryUnavailable
-from stream_detector.kafka.client.fetch import Fetcher
-from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.client.fetch import Fetcher, offset_of
+from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.kafka.output.outbox import Undelivered
-from stream_detector.kafka.output.publisher import Publisher
-from stream_detector.kafka.state.checkpoints import Checkpoints
-from stream_detector.kafka.state.claim import Claim
-from stream_detector.kafka.state.store import Unanswered
-from stream_detector.kafka.worker.diagnosis import Diagnosis
+from stream_detector.kafka.state.catalogue import Catalogue
+from stream_detector.kafka.state.partition import PartitionState
+from stream_detector.kafka.state.store import BrokerTimeout
+from stream_detector.kafka.worker.changes import Changes
 from stream_detector.kafka.worker.member import Member
-from stream_detector.kafka.worker.upkeep import Upkeep
+from stream_detector.kafka.worker.partitions import Partitions
+from stream_detector.kafka.worker.periodic import PeriodicTasks
+from stream_detector.kafka.worker.pipeline import Pipeline
 from stream_detector.metrics.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -26,109 +24,70 @@ log = logging.getLogger(__name__)
 _IDLE_SECONDS = 0.05
 
 
-@dataclass
+@dataclass(frozen=True)
 class Worker:
     fetcher: Fetcher
     member: Member
-    checkpoints: Checkpoints
-    upkeep: Upkeep
-    publisher: Publisher
-    diagnosis: Diagnosis
+    partitions: Partitions
+    pipeline: Pipeline
+    changes: Changes
+    periodic: PeriodicTasks
+    catalogue: Catalogue
     metrics: Metrics
-    pulse: Pulse
+    shutdown: Shutdown
 
     def run(self) -> None:
-        """Until the pulse is told to stop. What has been scored by then is committed."""
-        while not self.pulse.stopping:
+        """Until a shutdown is requested. What has been scored by then is committed."""
+        while not self.shutdown.requested:
             try:
                 self._step()
             except Undelivered as reason:
                 self.member.start_over(reason)
-            except Unanswered:
-                self.pulse.waited_for("the broker")
+            except BrokerTimeout:
+                self.shutdown.keep_waiting("the broker")
         try:
-            self.member.hand_over(self.checkpoints.claims)
+            self.member.hand_over(self.partitions.states)
         except Undelivered as reason:
             log.warning("The last commit failed (%s). The next start goes on from the one before.", reason)
 
     def _step(self) -> None:
         self.metrics.alive()
-        self.checkpoints.store.catalogue.follow()
+        self.catalogue.follow()
         busy = self.member.restore_one()
         self.metrics.ready(self.member.ready)
         runs, ends = self.fetcher.fetch(0 if busy else _IDLE_SECONDS)
         for partition, messages in runs.items():
-            self._take(partition, messages)
+            state, end = self.partitions.states.get(partition), offset_of(messages[-1]) + 1
+            if state and self._follows_on(state, offset_of(messages[0]), end, len(messages)):
+                self._consume(state, messages, end)
         for partition, end in ends.items():
-            claim = self.checkpoints.claims.get(partition)
-            if claim and end > claim.position and self._follows_on(claim, end, end, 0):
-                self.checkpoints.advance(claim, end)
-        self.upkeep.tend()
+            state = self.partitions.states.get(partition)
+            if state and end > state.position and self._follows_on(state, end, end, 0):
+                self.partitions.advance(state, end)
+        self.periodic.run_due()
 
-    def _take(self, partition: Partition, messages: list[Message]) -> None:
-        """Score one partition's messages, and stop wherever something else is due between two of them."""
-        claim = self.checkpoints.claims.get(partition)
-        end = _offset(messages[-1]) + 1
-        if claim is None or not self._follows_on(claim, _offset(messages[0]), end, len(messages)):
-            return
-        while (stop := self.checkpoints.next_stop(claim)) is not None and stop < end:
-            count = bisect_left(messages, stop, key=_offset)
-            if count:
-                self._score(claim, messages[:count])
+    def _consume(self, state: PartitionState, messages: list[Message], end: int) -> None:
+        """Score one partition's messages, and stop wherever a change is due between two of them."""
+        while (due := self.changes.next_due(state)) is not None and due < end:
+            if count := bisect_left(messages, due, key=offset_of):
+                self.pipeline.score(state, messages[:count])
                 messages = messages[count:]
-            if claim.replaying or stop > claim.position:
-                self.checkpoints.advance(claim, stop)
-            elif not self.checkpoints.settle(claim):
+            if state.replaying or due > state.position:
+                self.partitions.advance(state, due)
+            elif not self.changes.apply_due(state):
                 return
-        self._score(claim, messages)
-        self.checkpoints.advance(claim, end)
+        self.pipeline.score(state, messages)
+        self.partitions.advance(state, end)
 
-    def _score(self, claim: Claim, messages: list[Message]) -> None:
-        """From messages to alerts."""
-        partition, held = claim.partition, len(claim.engine.streams.slots)
-        batch, rejects, tombstones = self._decode(claim, messages)
-        results = claim.engine.process(batch)
-        claim.input_bytes += len(messages) * (len(messages[-1]) + 100)
-        if claim.replaying:
-            return
-        resumed = claim.silence.hear(results, time.monotonic())
-        self.publisher.alerts(resumed + results.alerts)
-        self.publisher.scores(partition, results)
-        self.publisher.dead_letters(partition, messages, rejects, results)
-
-        self.metrics.rows(partition, results)
-        if resumed:
-            self.metrics.alerts(partition, resumed)
-        self.metrics.tombstones(tombstones)
-        kind, milliseconds = messages[len(messages) // 2].timestamp()
-        if kind != TIMESTAMP_NOT_AVAILABLE:
-            self.metrics.latency(time.time() - milliseconds / 1000, len(messages))
-        self.diagnosis.batch(partition, messages[0], results)
-        if new := len(claim.engine.streams.slots) - held + len(results.evicted):
-            self.diagnosis.new_streams(claim, new, self.checkpoints.claims.values())
-
-    def _decode(self, claim: Claim, messages: list[Message]) -> Decoded:
-        decoder = self.checkpoints.model_file.decoder(claim.engine.model)
-        while True:
-            try:
-                return decoder.decode(claim.partition, messages)
-            except RegistryUnavailable as error:
-                self.pulse.waited_for("the Schema Registry", str(error))
-                time.sleep(1)
-
-    def _follows_on(self, claim: Claim, first: int, end: int, count: int) -> bool:
+    def _follows_on(self, state: PartitionState, first: int, end: int, count: int) -> bool:
         """Offsets may have holes, but not ones that retention made, and they never go back.
 
-        Otherwise the claim is given up, and its restore finds out what is left.
+        Otherwise the partition is dropped, and restoring it finds out what is left.
         """
-        if first >= claim.position and end - claim.position == count:
+        if first >= state.position and end - state.position == count:
             return True
-        if self.checkpoints.last_seen(claim)[0] <= claim.position <= first:
+        if self.fetcher.watermarks(state.partition)[0] <= state.position <= first:
             return True
-        self.checkpoints.commit()
-        self.checkpoints.give_up(claim.partition)
+        self.partitions.commit()
+        self.partitions.drop(state.partition)
         return False
-
-
-def _offset(message: Message) -> int:
-    return message.offset() or 0

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from stream_detector.kafka.client.clients import new_producer
-from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.kafka.output.outbox import Undelivered
 from stream_detector.kafka.output.transactions import TransactionalOutbox
 from stream_detector.settings.kafka import Connection
@@ -17,7 +17,7 @@ THREADS = Path("/proc/self/task")
 def test_fenced_producer_with_messages_in_hand_is_replaced(apache, wait):
     connection, topic = Connection(brokers=apache.brokers), unique("out")
     apache.create_topic(topic, 4)
-    outbox = TransactionalOutbox(connection, Pulse(), {"linger.ms": 20}, "group")
+    outbox = TransactionalOutbox(connection, Shutdown(), {"linger.ms": 20}, "group")
     for _ in range(3):
         new_producer(connection, {"transactional.id": outbox._fixed["transactional.id"]}).init_transactions(
             60

@@ -111,7 +111,7 @@ def test_model_with_other_sensors_takes_over_and_ends_silent_episodes(plant):
 def test_model_replaced_100_times_once_by_a_cut_file_leaves_no_old_model_behind(
     broker, plant_on, monkeypatch, caplog
 ):
-    monkeypatch.setattr("stream_detector.kafka.worker.upkeep._ROUND_SECONDS", 0)
+    monkeypatch.setattr("stream_detector.kafka.worker.periodic._ROUND_SECONDS", 0)
     plant, loaded, load = plant_on(broker, partitions=1), weakref.WeakSet(), Model.load
     monkeypatch.setattr(Model, "load", lambda path: loaded.add(model := load(path)) or model)
     worker, manifest = plant.thread().wait_until_ready(), plant.model.manifest

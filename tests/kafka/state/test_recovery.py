@@ -227,7 +227,7 @@ def test_transaction_call_that_never_returns_is_abandoned_and_repeats_nothing(ap
     plant.thread(delivery="exactly-once").wait_until_ready()
 
     def hanging_once(outbox, *calls):
-        if outbox.urgent and not hung.is_set():
+        if outbox.wants_commit and not hung.is_set():
             hung.set()
             calls = (lambda _: test_over.wait(),)
         ending(outbox, *calls)
@@ -241,7 +241,7 @@ def test_transaction_call_that_never_returns_is_abandoned_and_repeats_nothing(ap
 
 
 def test_alert_is_committed_without_waiting_for_the_next_round(broker, plant_on, monkeypatch):
-    monkeypatch.setattr("stream_detector.kafka.worker.upkeep._ROUND_SECONDS", 3600)
+    monkeypatch.setattr("stream_detector.kafka.worker.periodic._ROUND_SECONDS", 3600)
     plant = plant_on(broker, partitions=1)
     plant.thread().wait_until_ready()
     plant.send(ROWS.messages(0, 160))

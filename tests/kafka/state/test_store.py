@@ -5,7 +5,7 @@ import pytest
 
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
-from stream_detector.kafka.client.pulse import Pulse
+from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.kafka.client.topics import ensure_topics
 from stream_detector.kafka.state.store import STATE_TOPIC, Store
 from stream_detector.settings.kafka import Connection, Membership
@@ -20,7 +20,7 @@ def new_store(broker, request):
     broker.create_topic(membership.state_topic, request.param)
 
     def new():
-        store = Store(Connection(brokers=broker.brokers), membership, request.param, Pulse())
+        store = Store(Connection(brokers=broker.brokers), membership, request.param, Shutdown())
         assert store.catalogue.load(60)
         return closing(store)
 
@@ -38,12 +38,12 @@ def test_blob_of_several_chunks_comes_back_whole_and_a_cut_one_is_refused(new_st
             store.load(type(blob)(blob.id, blob.partition, blob.chunks, blob.offset + 1))
 
 
-def test_sweep_deletes_a_dead_writers_blobs_but_not_a_successors_or_a_neighbours(broker, new_store):
+def test_cleaning_up_deletes_a_dead_writers_blobs_but_not_a_successors_or_a_neighbours(broker, new_store):
     with new_store() as dead:
         orphan, neighbours = dead.save(OWNER, b"orphan"), dead.save(NEIGHBOUR, b"neighbour")
     with new_store() as owner, new_store() as successor:
         kept, later = owner.save(OWNER, b"kept"), successor.save(OWNER, b"later")
-        owner.sweep(OWNER, keep=[kept])
+        owner.delete_others(OWNER, keep=[kept])
         owner.outbox.flush()
     latest = {message.key(): message.value() for message in read(broker, owner.catalogue.topic)}
     found = [latest[blob.key(0)] for blob in (orphan, neighbours, kept, later)]

@@ -8,8 +8,8 @@ from collections.abc import Hashable
 QUIET_SECONDS = 60.0
 
 
-class Notices:
-    """Says the first of each kind at once, then one a minute with a count. Keep the kinds few."""
+class ThrottledLog:
+    """Logs the first warning of each kind at once, then one a minute with a count. Keep the kinds few."""
 
     def __init__(self, log: logging.Logger) -> None:
         self._log = log

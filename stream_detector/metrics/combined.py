@@ -17,25 +17,25 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_detector.metrics.server import Health, Server, Source, health_families
 
-Seat = ctypes.c_int
+SharedPort = ctypes.c_int
 """Shared memory in which a worker leaves its port; 0 until it has one."""
 
 _LOOPBACK = "127.0.0.1"
 _PATIENCE = 3.0  # seconds; below the timeouts of a scrape and of the probes
 
 
-class Team:
+class CombinedMetrics:
     """The supervisor's side."""
 
     def __init__(self, workers: int) -> None:
-        self._seats: list[Seat] = [multiprocessing.RawValue(Seat) for _ in range(workers)]
+        self._ports: list[SharedPort] = [multiprocessing.RawValue(SharedPort) for _ in range(workers)]
         self.registry = CollectorRegistry()
         self.registry.register(self)
 
-    def seat(self, worker: int) -> Seat:
+    def port_for(self, worker: int) -> SharedPort:
         """An argument for the worker's process, each time that it is started."""
-        self._seats[worker].value = 0
-        return self._seats[worker]
+        self._ports[worker].value = 0
+        return self._ports[worker]
 
     def health(self) -> Health:
         """A worker that is starting is live: the supervisor sees to those that exit."""
@@ -52,8 +52,8 @@ class Team:
         yield from merged.values()
 
     def _ask(self, path: str) -> list[tuple[Health, str]]:
-        with ThreadPoolExecutor(len(self._seats)) as pool:
-            return list(pool.map(lambda seat: _answer(seat.value, path), self._seats))
+        with ThreadPoolExecutor(len(self._ports)) as pool:
+            return list(pool.map(lambda shared_port: _answer(shared_port.value, path), self._ports))
 
 
 def _answer(port: int, path: str) -> tuple[Health, str]:
@@ -70,11 +70,11 @@ def _answer(port: int, path: str) -> tuple[Health, str]:
 
 
 @contextmanager
-def seated(source: Source, seat: Seat) -> Iterator[None]:
+def serving_to_supervisor(source: Source, shared_port: SharedPort) -> Iterator[None]:
     """The worker's side."""
     with Server(source, _LOOPBACK, 0).running() as port:
-        seat.value = port
+        shared_port.value = port
         try:
             yield
         finally:
-            seat.value = 0
+            shared_port.value = 0

@@ -49,11 +49,19 @@ class Silence:
     def __init__(self, partition: Partition, engine: Engine, quiet: dict[str, Quiet], now: float) -> None:
         self.quiet = quiet
         self.changed = False  # since `quiet` was last saved
-        self.blind = False  # the broker did not answer, so its producers may have been held up too
+        self.outage = False  # the broker did not answer, so its producers may have been held up too
         self._partition = partition
         self._engine = engine
         self._arrived = np.full(len(engine.streams.names), now)  # by slot; infinite once found silent
         self._looked_up: tuple[float, int] | None = None  # when, and the partition's end then
+
+    @property
+    def firing(self) -> list[str]:
+        return [name for name, quiet in self.quiet.items() if quiet.firing]
+
+    def save(self) -> bytes | None:
+        self.changed = False
+        return msgspec.json.encode(self.quiet) if self.quiet else None
 
     def begin(self, now: float) -> None:
         """After a replay: forget episodes that the replayed rows have ended, and start every clock."""
@@ -85,8 +93,8 @@ class Silence:
         return self._looked_up is None and bool((self._arrived[1:] < now - patience).any())
 
     def set_end(self, now: float, end: int) -> None:
-        if self.blind:
-            self._arrived, self.blind = np.maximum(self._arrived, now), False
+        if self.outage:
+            self._arrived, self.outage = np.maximum(self._arrived, now), False
         self._looked_up = (now, end)
 
     def fire(self, position: int, patience: float) -> list[Alert]:
@@ -97,13 +105,13 @@ class Silence:
         self._arrived[slots], self._looked_up = np.inf, None
         names = [name for slot in slots.tolist() if (name := self._engine.streams.names[slot]) is not None]
         for name in names:
-            self._hush(name, firing=True)
+            self._mark_quiet(name, firing=True)
         return [self._alert(name, self.quiet[name], "firing", self.quiet[name].time) for name in names]
 
     def reset(self, name: str) -> list[Alert]:
         """End a stream's episode, and expect nothing of it until it speaks."""
         alerts = self.forget([name], "reset")
-        self._hush(name, firing=False)
+        self._mark_quiet(name, firing=False)
         self._arrived[self._engine.streams.slots[name]] = np.inf
         return alerts
 
@@ -111,7 +119,7 @@ class Silence:
         known = [name for name in dict.fromkeys(names) if name in self.quiet]
         return [alert for name in known for alert in self._resolve(name, reason, self.quiet[name].time)]
 
-    def _hush(self, name: str, *, firing: bool) -> None:
+    def _mark_quiet(self, name: str, *, firing: bool) -> None:
         streams = self._engine.streams
         slot = streams.slots[name]
         self.quiet[name] = Quiet(int(streams["position"][slot]), int(streams["clock"]["time"][slot]), firing)

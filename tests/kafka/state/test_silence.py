@@ -6,7 +6,7 @@ import pytest
 
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.batch import Partition
-from stream_detector.kafka.worker.silence import Silence, silent_seconds
+from stream_detector.kafka.state.silence import Silence, silent_seconds
 from tests.support.brokers import wait_for
 from tests.support.models import make_batch, make_model, normal_rows
 from tests.support.workers import Rows, by_id
@@ -64,7 +64,7 @@ def test_none_fires_while_the_worker_is_behind():
 def test_broker_outage_starts_the_clocks_again():
     watch = Watch()
     watch.hear(0, "a")
-    watch.silence.blind = True
+    watch.silence.outage = True
     assert watch.look(500) == watch.look(559) == []
     assert watch.look(561) == [("a", "firing")]
 

@@ -1,4 +1,4 @@
-"""Lets a worker wait out an outage, and still show life and hear a request to stop."""
+"""The request to stop a worker, which also ends its waits for a broker."""
 
 import logging
 import math
@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from stream_detector.errors import UserError
-from stream_detector.kafka.client.notices import Notices
+from stream_detector.kafka.client.throttled_log import ThrottledLog
 
 log = logging.getLogger(__name__)
 
@@ -14,25 +14,25 @@ GRACE_SECONDS = 15.0
 """How long a worker that is asked to stop goes on waiting for the broker."""
 
 
-class Pulse:
-    """`on_wait` is called at each turn of a wait."""
+class Shutdown:
+    """`on_wait` is called at each turn of a wait, so that health checks can tell a wait from a stall."""
 
     def __init__(self, on_wait: Callable[[], None] = lambda: None) -> None:
         self._on_wait = on_wait
         self._give_up_at = math.inf
-        self._notices = Notices(log)
+        self._warnings = ThrottledLog(log)
 
     @property
-    def stopping(self) -> bool:
+    def requested(self) -> bool:
         return self._give_up_at < math.inf
 
-    def stop(self) -> None:
+    def request(self) -> None:
         """Safe in a signal handler, and from another thread."""
         self._give_up_at = min(self._give_up_at, time.monotonic() + GRACE_SECONDS)
 
-    def waited_for(self, what: str, cause: str = "") -> None:
-        """Call it after each second or so of waiting in vain."""
+    def keep_waiting(self, what: str, cause: str = "") -> None:
+        """Call it after each second or so of waiting in vain. It raises once the grace period is over."""
         if time.monotonic() > self._give_up_at:
             raise UserError(f"Stopped while waiting for {what}. The next start goes on from the last commit.")
         self._on_wait()
-        self._notices.warn(what, f"Paused: waiting for {what}. Nothing is dropped. {cause}".rstrip())
+        self._warnings.warn(what, f"Paused: waiting for {what}. Nothing is dropped. {cause}".rstrip())

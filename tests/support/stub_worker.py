@@ -1,18 +1,18 @@
-"""A process that takes a seat in a team. It does not import the engine, so it starts quickly."""
+"""A process that serves metrics to a supervisor. It does not import the engine, so it starts quickly."""
 
 import signal
 
 from prometheus_client import CollectorRegistry
 
-from stream_detector.metrics.families import Distribution, Tally
+from stream_detector.metrics.combined import serving_to_supervisor
+from stream_detector.metrics.families import Histogram, LabelledCounter
 from stream_detector.metrics.server import Health, health_families
-from stream_detector.metrics.team import seated
 
 
 class _ReadyWorker:
     def __init__(self, tombstones):
         self.registry = CollectorRegistry()
-        tally, latency = Tally("tombstones", "."), Distribution("latency_seconds", ".", [1])
+        tally, latency = LabelledCounter("tombstones", "."), Histogram("latency_seconds", ".", [1])
         tally.add(tombstones)
         latency.observe(0.2)
         for collector in (self, tally, latency):
@@ -25,6 +25,6 @@ class _ReadyWorker:
         return health_families(self.health())
 
 
-def work(seat, tombstones):
-    with seated(_ReadyWorker(tombstones), seat):
+def work(shared_port, tombstones):
+    with serving_to_supervisor(_ReadyWorker(tombstones), shared_port):
         signal.pause()

@@ -1,7 +1,13 @@
 """How a cell becomes a time. Each cell is judged alone, so no batch edge can change a row's time."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import repeat
+from operator import sub
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -31,7 +37,8 @@ _CLOCK = re.compile(
 )
 _DAY_END = r"([ T])24(:00(:00)?)$"
 _ZEROS = str.maketrans("123456789", "000000000")
-_BASIC = {"00000000T000000": "%Y%m%dT%H%M%S", "00000000T000000Z": "%Y%m%dT%H%M%S%#z"}
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_EXACT_SECONDS = 2**32  # up to here, a float of seconds still tells microseconds apart
 
 
 def to_ticks(cells: pl.Series, kind: TimeKind, file_format: FileFormat) -> Int64:
@@ -57,7 +64,32 @@ def to_ticks(cells: pl.Series, kind: TimeKind, file_format: FileFormat) -> Int64
     rest = np.flatnonzero(ticks == NO_TIME)
     if len(rest) and not (codes and re.fullmatch(r"(%\w)+", codes)):  # 20241301 is no epoch
         ticks[rest] = _numbered(text.gather(rest), file_format)
+    rest = np.flatnonzero(ticks == NO_TIME)
+    ticks[rest] = iso_ticks(text.gather(rest).to_list(), zone)
     return ticks
+
+
+def iso_ticks(cells: Sequence[Any], zone: str | None) -> Int64:
+    """Any form of ISO 8601, and NO_TIME for other cells. Having no fixed cost, it suits a small batch."""
+    with suppress(TypeError, ValueError):  # nearly always, each has its offset
+        spans = map(sub, map(datetime.fromisoformat, cells), repeat(_EPOCH))
+        seconds = np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(cells))
+        if (np.abs(seconds) < _EXACT_SECONDS).all():
+            return np.rint(seconds * TICKS).astype(np.int64)
+    ticks, local, naive_epoch = [NO_TIME] * len(cells), [], _EPOCH.replace(tzinfo=None)
+    for row, cell in enumerate(cells):
+        try:
+            time = datetime.fromisoformat(cell)
+        except (TypeError, ValueError):
+            continue
+        if time.tzinfo or cell[4] == "-" or "T" in cell:  # digits alone may be an epoch number
+            ticks[row] = (time - (_EPOCH if time.tzinfo else naive_epoch)) // time.resolution
+            if zone and not time.tzinfo:
+                local.append(row)
+    found = _within(np.array(ticks, np.int64), _EARLIEST, _LATEST)
+    if local:
+        found[local] = _instants(pl.Series(found[local]).cast(pl.Datetime("us")), zone)
+    return found
 
 
 def _each_spelling(text: pl.Series, order: Order | None, zone: str | None) -> Int64:
@@ -98,7 +130,7 @@ def spelling_of(shape: str, order: Order | None) -> str | None:
     """The strptime codes for a date of this shape; None if it is none, or if it needs another order."""
     date = _DATE.match(shape)
     if not date:
-        return _BASIC.get(shape)
+        return None
     weekday, comma, first, mark, second, next_mark, third, end = date.groups("")
     month = "%B" if second[0] != "0" or first[0] != "0" else "%m"
     year = "%Y" if "0000" in (first, third) else "%y"

@@ -27,7 +27,7 @@ from stream_detector.model.file.schema import Schema, TimeKind
 from stream_detector.settings.files import FileFormat
 
 
-class Rows:
+class MatchedTable:
     """A table matched to a schema. `run` names its stream if the schema has no stream column."""
 
     def __init__(self, table: Table, schema: Schema, run: str, label: str | None = None) -> None:
@@ -58,7 +58,7 @@ class Rows:
                 return found
         others = [c for c in self.table.columns if not (names_time(c) or c in self.table.unnamed)]
         obvious = find_time(self.table, {*others, *self._sensors}) if dated else ()
-        return obvious if obvious or self._schema.columns.records else [self.table.find(n) for n in named]
+        return obvious if obvious or not self._schema.timed else [self.table.find(n) for n in named]
 
     def settle(self, given: FileFormat) -> Self:
         """Settle how the table is spelled, from the options given now and from the table as a whole."""
@@ -92,7 +92,7 @@ class Rows:
     def batches(self, keys_only: bool = False) -> Iterator[Batch]:
         """Oldest first. With `keys_only`, the rows have their stream and time and nothing else."""
         batches = self._as_stored(keys_only)
-        if self._kind == "none" or self._schema.columns.records:
+        if not self._schema.timed:
             return batches
         if self._newest_first():
             batches = _reversed(batches)

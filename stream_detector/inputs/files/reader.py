@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stream_detector.inputs.batch import DEFAULT_STREAM, Batch
-from stream_detector.inputs.files.batches import Rows, joined
+from stream_detector.inputs.files.batches import MatchedTable, joined
 from stream_detector.inputs.files.events import logged_events
 from stream_detector.inputs.files.period import ALWAYS, Span
 from stream_detector.inputs.files.tables.frames import open_frame
@@ -34,9 +34,9 @@ def read_batches(
     wanted = [str(columns.tag), str(columns.value)] if columns.tag else list(schema.sensors)
     wanted += [name for name in (columns.stream, label, *schema.extras) if name]
 
-    def matched(run: Run) -> Rows:
+    def matched(run: Run) -> MatchedTable:
         table = open_again(run[1], file_format, schema.file_format, wanted)
-        return Rows(table, schema, run[0], label).settle(file_format)
+        return MatchedTable(table, schema, run[0], label).settle(file_format)
 
     runs = in_time_order(list_runs(sources, events), schema, matched)
 
@@ -60,13 +60,12 @@ def read_batches(
 def read_frame(frame: Source, schema: Schema) -> Batch:
     """The rows of a pandas or polars frame, in the order given."""
     table = open_frame(frame)
-    return Rows(table, schema, DEFAULT_STREAM).batch(table.cells)
+    return MatchedTable(table, schema, DEFAULT_STREAM).batch(table.cells)
 
 
-def in_time_order(runs: list[Run], schema: Schema, matched: Callable[[Run], Rows]) -> list[Run]:
+def in_time_order(runs: list[Run], schema: Schema, matched: Callable[[Run], MatchedTable]) -> list[Run]:
     """As given, unless a stream goes on from one file to an earlier one, as from apr.csv to feb.csv."""
-    columns = schema.columns
-    if len(runs) == 1 or not (columns.stream and columns.time) or columns.records:
+    if len(runs) == 1 or not (schema.columns.stream and schema.timed):
         return runs
     starts = [matched(run).first_times() for run in runs]
     latest: dict[str | None, int] = {}

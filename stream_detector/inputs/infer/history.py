@@ -13,15 +13,15 @@ from stream_detector.errors import UserError, listed, no_column
 from stream_detector.inputs.batch import Batch
 from stream_detector.inputs.cells.names import fold, to_text
 from stream_detector.inputs.cells.numbers import to_numbers
-from stream_detector.inputs.files.batches import Rows, joined
+from stream_detector.inputs.files.batches import MatchedTable, joined
 from stream_detector.inputs.files.events import logged_events
 from stream_detector.inputs.files.period import Span
 from stream_detector.inputs.files.reader import NO_OPTIONS, in_time_order
 from stream_detector.inputs.files.tables.sources import Run, Source, list_runs, open_table
 from stream_detector.inputs.files.tables.table import Table, no_rows
+from stream_detector.inputs.infer.account import History
 from stream_detector.inputs.infer.context import categories_of
 from stream_detector.inputs.infer.roles import is_text, named_columns, settle_columns, sort_columns
-from stream_detector.inputs.infer.summary import History
 from stream_detector.inputs.infer.time_column import settle_time
 from stream_detector.model.file.schema import MAX_SENSORS, Schema, TimeKind
 from stream_detector.parallel import read_ahead
@@ -70,8 +70,8 @@ def read_history(
     reading = schema.model_copy(update={"columns": kept})
     marks = []
 
-    def matched(run: Run) -> Rows:
-        rows = Rows(opened(run), reading, run[0], columns.label).settle(file_format)
+    def matched(run: Run) -> MatchedTable:
+        rows = MatchedTable(opened(run), reading, run[0], columns.label).settle(file_format)
         marks.append(rows.format.decimal)
         extra = [column for column in sort_columns(rows.table, columns)[0] if not first.get(column)]
         left_out.update(dict.fromkeys(extra, f"not in {first.name}"))

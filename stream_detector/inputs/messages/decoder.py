@@ -1,7 +1,6 @@
 """Turns the messages of one partition into a batch."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,12 +13,8 @@ from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch, Partition
 from stream_detector.inputs.cells.names import tag_indexes
 from stream_detector.inputs.cells.numbers import mask_missing
 from stream_detector.inputs.cells.times import join_time
-from stream_detector.inputs.messages.cells import Numbers, Remembered, to_texts, to_times
-from stream_detector.inputs.messages.documents import Cell
-from stream_detector.inputs.messages.keys import stream_ids
-from stream_detector.inputs.messages.mapping.missing import MissingFields
-from stream_detector.inputs.messages.mapping.wanted import Plan, make_plan
-from stream_detector.inputs.messages.results import (
+from stream_detector.inputs.messages.columns import Numbers, Remembered, to_texts, to_times
+from stream_detector.inputs.messages.decoded import (
     MAX_MESSAGE_BYTES,
     MAX_STREAM_LENGTH,
     Decoded,
@@ -28,13 +23,17 @@ from stream_detector.inputs.messages.results import (
     Refused,
     Reject,
 )
-from stream_detector.inputs.messages.rows import Observer, RowReader, Rows
+from stream_detector.inputs.messages.documents import Cell
+from stream_detector.inputs.messages.keys import stream_ids
+from stream_detector.inputs.messages.mapping.missing import MissingFields
+from stream_detector.inputs.messages.mapping.plan import Plan, make_plan
+from stream_detector.inputs.messages.row_reader import Observer, RowReader, Rows
 from stream_detector.model.file.schema import Schema
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.messages import MessageFormat
 
 if TYPE_CHECKING:
-    from stream_detector.inputs.messages.codecs.avro import AvroReader
+    from stream_detector.inputs.messages.codecs.registry import Registry
 
 _NO_EXTRAS = pl.DataFrame()
 
@@ -59,11 +58,11 @@ class Decoder:
         self._readers: dict[str, RowReader] = {}
         self._numbers = Numbers(schema.file_format.decimal)
         self._tags = Remembered(lambda tags: tag_indexes(tags, self.plan.tags).tolist())
-        self._avro: AvroReader | None = None
+        self._registry: Registry | None = None
         if settings.schema_registry:
-            from stream_detector.inputs.messages.codecs import avro
+            from stream_detector.inputs.messages.codecs import registry
 
-            self._avro = avro.AvroReader(settings.schema_registry, settings.registry)
+            self._registry = registry.Registry(settings.schema_registry, settings.registry)
 
     def decode(self, partition: Partition, messages: Sequence[Message]) -> Decoded:
         """Raises `RegistryUnavailable` if a schema is needed and cannot be fetched."""
@@ -109,7 +108,7 @@ class Decoder:
             )
         reader = self._readers[topic]
         values = [message.value() for message in messages]
-        if not self._avro and all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES:  # type: ignore[arg-type]
+        if not self._registry and all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES:  # type: ignore[arg-type]
             return reader.read(values, refusals), 0  # type: ignore[arg-type]
 
         documents, indexes = [], []
@@ -119,7 +118,8 @@ class Decoder:
             try:
                 if len(value) > MAX_MESSAGE_BYTES:
                     raise Refused(Reason.TOO_LARGE, f"It is larger than {MAX_MESSAGE_BYTES >> 20} MiB.")
-                documents.append(self._avro.as_json(messages[index], value) if self._avro else value)
+                decoded = self._registry.as_json(messages[index], "value", value) if self._registry else None
+                documents.append(value if decoded is None else decoded)
                 indexes.append(index)
             except Refused as refusal:
                 refusals[index] = refusal
@@ -139,11 +139,7 @@ class Decoder:
         source = self.plan.stream_source
         if source == "topic":
             return [partition.topic], np.zeros(len(sources), np.int32)
-        if source == "field":
-            ids = _joined_ids(fields)
-        else:
-            avro = partial(self._avro.key_content, sources) if self._avro else None
-            ids = stream_ids([message.key() for message in sources], avro)
+        ids = _joined_ids(fields) if source == "field" else stream_ids(sources, self._registry)
         several = bool((rows.message[1:] == rows.message[:-1]).any())
         if source == "key or field" and (several or not all(ids)):
             own = _joined_ids(fields)
@@ -170,7 +166,7 @@ class Decoder:
                 has_one, milliseconds = sources[row].timestamp()
                 if self.plan.kafka_time and has_one and 0 <= milliseconds < 2**47:
                     ticks[row] = milliseconds * (TICKS // 1000)
-            elif cell not in (None, "") and not self._schema.columns.records:
+            elif cell not in (None, "") and self._schema.timed:
                 expected = (
                     "a number" if kind == "counter" else "ISO 8601, an epoch number or as in the history"
                 )

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
 from stream_detector.errors import quoted
-from stream_detector.inputs.messages.results import (
+from stream_detector.inputs.messages.decoded import (
     MAX_DEPTH,
     MAX_FIELDS,
     MAX_NAME_LENGTH,

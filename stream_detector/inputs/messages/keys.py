@@ -1,12 +1,15 @@
 """The stream id that a message's key stands for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from stream_detector.inputs.messages.results import MAX_STREAM_LENGTH
+from stream_detector.inputs.messages.decoded import MAX_STREAM_LENGTH, Message, Refused
+
+if TYPE_CHECKING:
+    from stream_detector.inputs.messages.codecs.registry import Registry
 
 _LONGEST_WRAPPED = 16 * MAX_STREAM_LENGTH
 
@@ -18,25 +21,21 @@ class _Envelope(msgspec.Struct, forbid_unknown_fields=True):
 
 _ENVELOPE = msgspec.json.Decoder(_Envelope)
 
-KeyReader = Callable[[int, bytes], Any]
-"""Gives the content of a key in Avro, and None for any other, from its message's index and its bytes."""
 
-
-def stream_ids(keys: Sequence[bytes | None], avro: KeyReader | None) -> list[str]:
+def stream_ids(messages: Sequence[Message], registry: "Registry | None") -> list[str]:
     """Empty where a message has no key. Bytes that are not UTF-8 are spelled out, so that keys stay distinct."""
+    keys = [message.key() for message in messages]
     try:
         ids = list(map(str.strip, map(bytes.decode, keys)))  # type: ignore[arg-type]
     except (TypeError, UnicodeDecodeError):
         ids = [key.decode("utf-8", "backslashreplace").strip() if key else "" for key in keys]
-    if avro or "{" in "".join(ids):
+    if registry or "{" in "".join(ids):
         for index, key in enumerate(keys):
             if key and len(key) <= _LONGEST_WRAPPED:
-                content = avro(index, key) if avro else None
-                if content is None and key.startswith(b"{"):
-                    with suppress(ValueError, RecursionError):
-                        content = _ENVELOPE.decode(key).payload
-                if content is not None:
-                    ids[index] = _spelled(content)
+                with suppress(Refused, ValueError, RecursionError):  # any other key stays as it is
+                    decoded = registry.as_json(messages[index], "key", key) if registry else None
+                    content = msgspec.json.decode(decoded) if decoded else _ENVELOPE.decode(key).payload
+                    ids[index] = ids[index] if content is None else _spelled(content)
     return ids
 
 

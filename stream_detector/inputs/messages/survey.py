@@ -7,11 +7,11 @@ import polars as pl
 
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
+from stream_detector.inputs.messages.decoded import Message, Refused, Reject
 from stream_detector.inputs.messages.decoder import Decoder
 from stream_detector.inputs.messages.documents import Fields, Path, dotted
 from stream_detector.inputs.messages.mapping.matching import Match, loosely
-from stream_detector.inputs.messages.mapping.wanted import make_plan
-from stream_detector.inputs.messages.results import Message, Refused, Reject
+from stream_detector.inputs.messages.mapping.plan import make_plan
 from stream_detector.model.file.schema import MAX_SENSORS, Schema
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.messages import MessageFormat

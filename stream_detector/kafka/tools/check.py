@@ -9,9 +9,8 @@ import numpy as np
 import polars as pl
 from confluent_kafka import Message
 
-from stream_detector.arrays import Bool, Float64
-from stream_detector.engine.intake import Intake
-from stream_detector.engine.rows import FAILS, match
+from stream_detector.arrays import Float64
+from stream_detector.engine.intake import Intake, fails_where, unusual_rate
 from stream_detector.engine.status import Status
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch
@@ -21,7 +20,7 @@ from stream_detector.inputs.messages import Decoded, Decoder
 from stream_detector.inputs.messages.documents import Fields, dotted
 from stream_detector.inputs.messages.mapping.matching import Match
 from stream_detector.inputs.messages.mapping.missing import advice, unused
-from stream_detector.inputs.messages.mapping.wanted import Plan
+from stream_detector.inputs.messages.mapping.plan import Plan
 from stream_detector.kafka.client.fetch import by_partition
 from stream_detector.kafka.client.tail import Tail
 from stream_detector.model.model import Model
@@ -36,8 +35,6 @@ WAIT_SECONDS = 30.0
 _LAST = 2000  # messages of each partition
 _MOST = 100_000
 _FAR_SHARE = 0.02  # of a sensor's values; fewer are spikes, which it is the worker's job to find
-_TOO_FAST = "Problem", "Rows come too fast to be scored. Train with --resample, or on a history at this rate."
-_TOO_SLOW = "Problem", "Rows come too slowly to be scored. Train with --resample at this rate."
 
 Line = tuple[str, str]
 """A heading and its text. The heading `Problem` starts a line that needs action."""
@@ -68,12 +65,12 @@ def examine(model: Model, message_format: MessageFormat, messages: list[Message]
         rows, plan = joined(batches), decoder.plan
         lines += _streams(model, plan, seen, rows, batches)
         lines += _times(model, plan, seen, rows)
-        running = rows[np.flatnonzero(~_skipped(model, rows))]
+        running = rows[np.flatnonzero(~fails_where(model.schema, rows))]
         if len(running) < len(rows):
             heading = "Skipped" if len(running) else "Problem"
             lines.append((heading, f"{len(rows) - len(running):,} rows fail the model's --where."))
         lines += _sensors(model, plan, seen, running if len(running) else rows)
-        usable = _admits_any(model, rows) and _TOO_FAST not in lines and _TOO_SLOW not in lines
+        usable = _admits_any(model, rows)
     problems = [line for line in lines if line[0] == "Problem"]
     findings = [line for line in lines if line[0] != "Problem"]
     return findings + (problems or [("Result", "The messages fit the model.")]), usable
@@ -85,17 +82,6 @@ def _admits_any(model: Model, rows: Batch) -> bool:
     status = intake.take_history(rows)[0]["status"]
     admitted = np.isin(status, (Status.SCORED, Status.SKIPPED, Status.MERGED))
     return bool(admitted.any() and not np.isnan(rows.values).all())
-
-
-def _skipped(model: Model, rows: Batch) -> Bool:
-    sensors, skipped = model.schema.sensors, np.zeros(len(rows), bool)
-    decimal = model.schema.file_format.decimal
-    for comparison in model.schema.columns.comparisons:
-        if comparison.column not in sensors:
-            skipped |= match(comparison, rows.extras[comparison.column], decimal) == FAILS
-        elif rows.tag is None:
-            skipped |= match(comparison, rows.values[:, sensors.index(comparison.column)]) == FAILS
-    return skipped
 
 
 def _latest(connection: Connection, topic: str) -> list[Message]:
@@ -205,10 +191,9 @@ def _times(model: Model, plan: Plan, seen: _Seen, rows: Batch) -> Iterator[Line]
         "Rate",
         f"a {'row' if rows.tag is None else 'reading of each tag'} every {step / TICKS:g}{unit}; {expected}",
     )
-    if step < timing.shortest and rows.tag is None and not columns.resample:
-        yield _TOO_FAST
-    elif step > timing.gap and rows.tag is None:
-        yield _TOO_SLOW
+    if rows.tag is None and not columns.resample:
+        if unusual := unusual_rate(timing, int(step)):
+            yield "Note", unusual
     elif step > max(timing.gap, timing.max_age):
         yield "Problem", "Readings come too slowly to fill a window. Train with --resample at this rate."
 

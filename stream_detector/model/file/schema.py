@@ -32,6 +32,11 @@ class Schema(Part):
     )
 
     @property
+    def timed(self) -> bool:
+        """Whether rows are put in order by a time that they carry. Records may have a time, but no order."""
+        return self.time_kind != "none" and not self.columns.records
+
+    @property
     def extras(self) -> list[str]:
         """The columns that a batch carries as text: for `--keep`, `--where`, `--reset-on` and `--context`."""
         compared = [c.column for c in self.columns.comparisons if c.column not in self.sensors]

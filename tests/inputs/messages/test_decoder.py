@@ -8,7 +8,7 @@ import pytest
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.messages import Decoder, Reason
-from stream_detector.inputs.messages.results import (
+from stream_detector.inputs.messages.decoded import (
     MAX_DEPTH,
     MAX_FIELDS,
     MAX_MESSAGE_BYTES,

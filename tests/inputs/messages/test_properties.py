@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 from stream_detector.inputs.cells.times import to_ticks
-from stream_detector.inputs.messages import Decoder, rows
-from stream_detector.inputs.messages.cells import to_times
+from stream_detector.inputs.messages import Decoder, row_reader
+from stream_detector.inputs.messages.columns import to_times
 from stream_detector.settings.files import FileFormat
 from stream_detector.settings.messages import MessageFormat
 from tests.support.messages import PARTITION, SHAPES, as_bytes, damaged, messages_of, rows_of, schema_of
@@ -103,11 +103,11 @@ def test_a_message_gives_the_same_whatever_came_before_or_beside_it(seed, monkey
         ]
         values += [rng.choice(wraps)(varied(rng, base)) for _ in range(50)]
     messages = messages_of(values, [rng.choice([None, b"k"]) for _ in values])
-    monkeypatch.setattr(rows, "_SAMPLE", 4)
+    monkeypatch.setattr(row_reader, "_SAMPLE", 4)
     decoder = Decoder(schema, MessageFormat(**settings))
     quick = [outcome(decoder, messages, size) for size in (3, 37, 400)]
 
-    monkeypatch.setattr(rows.RowReader, "_learn", lambda _: False)
+    monkeypatch.setattr(row_reader.RowReader, "_learn", lambda _: False)
     slow = outcome(Decoder(schema, MessageFormat(**settings)), messages, 11)
     assert quick == [slow] * 3
     assert len(slow[0]) > 20

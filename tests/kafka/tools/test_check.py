@@ -67,8 +67,6 @@ def test_it_fails_when_nothing_would_be_scored(model, embedded, cli, tmp_path):
     [
         (readings(temperature=124), '100% of "temperature" lies far outside its training range, at about 124', True),
         (readings(temperature="Bad"), '"temperature" is never a number', True),
-        (readings(step=1), "too fast", False),
-        (readings(step=600), "too slowly", False),
         (readings(step=-60), "older than the one before", True),
         (readings(time=None), "10 rows have no time", False),
         ([{"pressure": 50, "Temperatur": 50}], 'If it is there as "Temperatur"', True),
@@ -79,6 +77,11 @@ def test_each_misfit_is_named(model, values, said, usable):
     found = problems(model, messages_of(values))
     assert said in found[0]
     assert found[1] == usable
+
+
+@pytest.mark.parametrize(("step", "said"), [(1, "much faster"), (600, "much more slowly")])
+def test_another_rate_is_noted(model, step, said):
+    assert said in dict(examine(model, MessageFormat(), messages_of(readings(step)))[0])["Note"]
 
 
 def test_keyless_and_split_streams_are_named(model):

@@ -150,3 +150,8 @@ def test_bootstrap_interval_usually_holds_the_true_auc_although_an_events_rows_m
         held.append(low < stats.norm.cdf(1 / np.sqrt(2)) < high)
         assert high - low < 0.3
     assert np.mean(held) >= 0.8
+
+
+def test_an_episode_goes_on_across_a_clock_that_was_set_back():
+    outcome = judge(timeline(".....E", time=[7, 8, 9, 1, 2, 3]), marks(".####."))
+    assert (outcome.start.tolist(), outcome.lead.tolist()) == ([1], [3])

@@ -33,7 +33,8 @@ class Timeline:
     """Rows with each stream's together and in order, and the events among them."""
 
     time: Int64  # (n,) ticks
-    begins: Bool  # (n,) a new stream, a clock that was set back, or a record: nothing reaches across it
+    firsts: Bool  # (n,) a stream's first row, or a record: no episode reaches across it
+    begins: Bool  # (n,) those, and where a clock was set back: no horizon reaches across it
     events: Int64  # (events,) the first row of each
     target: Int64  # (n,) the event that an alert on this row would be right about, or NO_EVENT
     judged: Bool  # (n,) false on an event's own rows when there is a horizon: an alert there is no warning
@@ -49,18 +50,19 @@ class Timeline:
         >>> Timeline.of(np.zeros(6, int), np.arange(6), label, horizon=2).positive.astype(int).tolist()
         [0, 1, 1, 0, 0, 0]
         """
-        begins = np.ones(len(time), np.bool_)
-        begins[1:] = (stream[1:] != stream[:-1]) | (time[1:] < time[:-1])
+        firsts, begins = np.ones((2, len(time)), np.bool_)
+        firsts[1:] = stream[1:] != stream[:-1]
+        begins[1:] = firsts[1:] | (time[1:] < time[:-1])
         events, rows = spans(label, begins)[0], np.arange(len(time))
         if horizon is None or not len(events):
             target = np.where(label, events.searchsorted(rows, "right") - 1, NO_EVENT)
-            return cls(time, begins, events, target, np.ones(len(time), np.bool_))
+            return cls(time, firsts, begins, events, target, np.ones(len(time), np.bool_))
         coming = events.searchsorted(rows).clip(max=len(events) - 1)
         run, event_row = begins.cumsum(), events[coming]
         wait = time[event_row] - time
         due = ~label & (rows < event_row) & (run[event_row] == run) & (wait <= horizon)
         at_event = label | (due & (wait == 0))
-        return cls(time, begins, events, np.where(due & ~at_event, coming, NO_EVENT), ~at_event)
+        return cls(time, firsts, begins, events, np.where(due & ~at_event, coming, NO_EVENT), ~at_event)
 
     @classmethod
     def of_records(cls, label: Bool) -> Self:

@@ -36,14 +36,15 @@ def judge(timeline: Timeline, alerting: Bool) -> Outcome:
 
     An episode earns only the first event that it reaches, so an alarm that never stops earns one.
     """
-    start, stop = spans(alerting, timeline.begins)
+    start, stop = spans(alerting, timeline.firsts)
     earned = _earned(timeline.target, _next(timeline.positive), start, stop)
     false = (earned == NO_EVENT) & (_next(~timeline.judged)[start] >= stop)
     right = np.flatnonzero(earned != NO_EVENT)
     events, first = np.unique(earned[right], return_index=True)
     warned = np.zeros(len(timeline.events), np.bool_)
     warned[events] = True
-    lead = timeline.time[timeline.events[events]] - timeline.time[start[right[first]]]
+    elapsed = np.where(timeline.begins, 0, np.diff(timeline.time, prepend=0)).cumsum()  # never goes back
+    lead = elapsed[timeline.events[events]] - elapsed[start[right[first]]]
     share = float(alerting[timeline.judged].sum() / max(timeline.judged.sum(), 1))
     return Outcome(start, stop, earned, false, warned, right[first], lead, share)
 

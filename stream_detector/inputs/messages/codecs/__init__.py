@@ -1,1 +1,12 @@
-"""The message formats."""
+"""Message formats that a Schema Registry describes. A codec rewrites a message as JSON, which is read as any other."""
+
+from collections.abc import Callable
+
+CODECS = {"AVRO": "avro", "JSON": "json_schema"}
+"""For each of the registry's schema types, the module here whose `codec(sources: Sources) -> Codec` reads it."""
+
+Sources = dict[str, str]
+"""By name, the texts of the schemas that one refers to, each before its users, and last its own."""
+
+Codec = Callable[[bytes], bytes]
+"""From a message without its schema's id to JSON. It raises `Refused`, as `codec` does for an unusable schema."""

@@ -18,10 +18,10 @@ from msgspec import UNSET
 from msgspec.structs import astuple
 
 from stream_detector.arrays import Float64
-from stream_detector.inputs.messages.cells import Numbers
+from stream_detector.inputs.messages.columns import Numbers
+from stream_detector.inputs.messages.decoded import MAX_DEPTH
 from stream_detector.inputs.messages.documents import ENVELOPE, Cell, Document, Path
 from stream_detector.inputs.messages.mapping.matching import Match
-from stream_detector.inputs.messages.results import MAX_DEPTH
 
 _LIST_DEPTH = 3
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from stream_detector.errors import quoted
 from stream_detector.inputs.cells.names import fold
+from stream_detector.inputs.messages.decoded import Reason, Refused
 from stream_detector.inputs.messages.documents import Path, dotted
-from stream_detector.inputs.messages.results import Reason, Refused
 
 _CACHED_PATHS = 10_000
 _CACHED_SHAPES = 16

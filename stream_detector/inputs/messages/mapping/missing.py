@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from stream_detector.errors import listed, quoted
 from stream_detector.inputs.messages.documents import Fields, dotted
 from stream_detector.inputs.messages.mapping.matching import Match, Wanted, loosely
-from stream_detector.inputs.messages.mapping.wanted import Plan
+from stream_detector.inputs.messages.mapping.plan import Plan
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,6 @@ import pytest
 
 from stream_detector.errors import UserError
 from stream_detector.inputs.messages import Decoder, Reason, RegistryUnavailable
-from stream_detector.inputs.messages.codecs import avro
 from stream_detector.settings.messages import MessageFormat
 from stream_detector.settings.sources import validated
 from tests.support.messages import PARTITION, damaged, decode, messages_of, reasons, rows_of, schema_of
@@ -57,7 +56,7 @@ def test_a_schema_is_fetched_once(registry):
 
 
 def test_a_schema_that_was_unknown_is_asked_for_again(registry, monkeypatch):
-    monkeypatch.setattr(avro, "ASK_AGAIN_SECONDS", -1)
+    monkeypatch.setattr("stream_detector.inputs.messages.codecs.registry.ASK_AGAIN_SECONDS", -1)
     decoder = Decoder(schema_of(), MessageFormat(schema_registry=registry.url))
     messages = messages_of([b"\0\0\0\0\1" + bare(SCHEMA, RECORD)])
     assert reasons(decoder.decode(PARTITION, messages)) == {0: Reason.UNKNOWN_SCHEMA}

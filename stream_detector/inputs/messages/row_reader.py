@@ -10,11 +10,11 @@ import numpy as np
 from msgspec import UNSET
 
 from stream_detector.arrays import Float64, Int64
-from stream_detector.inputs.messages.cells import Numbers
+from stream_detector.inputs.messages.columns import Numbers
+from stream_detector.inputs.messages.decoded import MAX_FIELDS, Reason, Refused
 from stream_detector.inputs.messages.documents import Cell, Document, Fields, Path, flatten, unwrap
 from stream_detector.inputs.messages.mapping.layout import Layout
 from stream_detector.inputs.messages.mapping.matching import Match, Matcher
-from stream_detector.inputs.messages.results import MAX_FIELDS, Reason, Refused
 
 _LAYOUTS = 4  # kept for one topic
 _SAMPLE = 64  # rows read slowly before a layout is compiled, so that odd messages cannot cause many

@@ -35,7 +35,7 @@ class History:
     def spacings(self) -> Int64:
         """The ticks from each row of a stream, or reading of a tag, to the next."""
         rows = self.rows
-        if self.schema.columns.records:
+        if not self.schema.timed:
             return np.empty(0, np.int64)
         if rows.tag is None:
             return stream_steps(rows.stream, rows.time)
@@ -46,15 +46,15 @@ class History:
     def notes(self) -> list[str]:
         """What the user may want to put right."""
         rows, notes = self.rows, self._sentinels()
-        if not self.schema.columns.records:
-            timeless = int((rows.time == NO_TIME).sum()) if self.schema.time_kind != "none" else 0
-            for count, what in ((timeless, "time"), (int((rows.stream == NO_STREAM).sum()), "stream")):
-                notes += [f"{counted(count, 'row')} without a {what} cannot be used."] * bool(count)
-            if back := int((self.spacings < 0).sum()):
-                notes.append(
-                    f"Time goes back {counted(back, 'time')}, and late rows are not used. If the file holds "
-                    "several machines, name their column with --stream; if it is unordered, sort it by time."
-                )
+        timeless = int((rows.time == NO_TIME).sum()) if self.schema.timed else 0
+        nameless = 0 if self.schema.columns.records else int((rows.stream == NO_STREAM).sum())
+        for count, what in ((timeless, "time"), (nameless, "stream")):
+            notes += [f"{counted(count, 'row')} without a {what} cannot be used."] * bool(count)
+        if back := int((self.spacings < 0).sum()):
+            notes.append(
+                f"Time goes back {counted(back, 'time')}, and late rows are not used. If the file holds "
+                "several machines, name their column with --stream; if it is unordered, sort it by time."
+            )
         return notes
 
     def describe(self) -> list[str]:

@@ -7,9 +7,6 @@ its neighbours. The commonest cases skip those rules' fixed cost, which a small 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from itertools import repeat
-from operator import sub
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -19,16 +16,12 @@ from stream_detector.arrays import Float64, Int64
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.names import to_text
 from stream_detector.inputs.cells.numbers import to_numbers
-from stream_detector.inputs.cells.times import to_ticks
+from stream_detector.inputs.cells.times import iso_ticks, to_ticks
 from stream_detector.inputs.messages.documents import Cell
 from stream_detector.model.file.schema import TimeKind
-from stream_detector.settings.base import TICKS
 from stream_detector.settings.files import FileFormat
 
 _DTYPES: dict[type, type[pl.DataType]] = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
-_EXACT_SECONDS = 2**32  # up to here, a float of seconds still tells microseconds apart
 _KNOWN_TEXTS = 100_000
 _KNOWN_LENGTH = 200
 
@@ -86,42 +79,15 @@ def _no_texts(count: int) -> pl.Series:
 
 def to_times(cells: Sequence[Cell], kind: TimeKind, file_format: FileFormat) -> Int64:
     """NO_TIME where a field is absent, null or unreadable."""
-    ticks = np.full(len(cells), NO_TIME)
-    rest = np.arange(len(cells))
-    if kind == "date":
-        plain_utc = not (file_format.timezone or file_format.time_format)
-        seconds = _iso_seconds(cells, plain_utc)
-        read = np.abs(seconds) < _EXACT_SECONDS
-        if read.all():
-            return np.rint(seconds * TICKS).astype(np.int64)
-        if read.any():
-            ticks[read] = np.rint(seconds[read] * TICKS)
-            rest = rest[~read]
-            cells = [cells[row] for row in rest.tolist()]
+    ticks, rest = np.full(len(cells), NO_TIME), np.arange(len(cells))
+    if kind == "date" and "%" not in (file_format.time_format or "") and str in map(type, cells):
+        ticks = iso_ticks(cells, file_format.timezone)
+        rest = np.flatnonzero(ticks == NO_TIME)
+        cells = [cells[row] for row in rest.tolist()]
     for rows, column in _by_type(cells):
         if column.dtype != pl.Boolean:
             ticks[rest[rows]] = to_ticks(column, kind, file_format)
     return ticks
-
-
-def _iso_seconds(cells: Sequence[Cell], plain_utc: bool) -> Float64:
-    """Seconds since the epoch of each ISO 8601 time whose zone is known, and NaN for anything else."""
-    with suppress(TypeError, ValueError):
-        spans = map(sub, map(datetime.fromisoformat, cells), repeat(_EPOCH))  # type: ignore[arg-type]
-        return np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(cells))
-    seconds = np.full(len(cells), np.nan)
-    if str in set(map(type, cells)):
-        for row, cell in enumerate(cells):
-            if type(cell) is str:
-                try:
-                    time = datetime.fromisoformat(cell)
-                except ValueError:
-                    continue
-                if time.tzinfo:
-                    seconds[row] = (time - _EPOCH).total_seconds()
-                elif plain_utc and cell[4] == "-":  # digits alone may be an epoch number
-                    seconds[row] = (time - _NAIVE_EPOCH).total_seconds()
-    return seconds
 
 
 def _by_type(cells: Sequence[Cell]) -> Iterator[tuple[Int64, pl.Series]]:

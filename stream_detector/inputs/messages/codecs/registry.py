@@ -1,0 +1,109 @@
+"""Finds the codec for each message's schema in a Schema Registry."""
+
+import re
+import time
+from collections.abc import Mapping
+from importlib import import_module
+from uuid import UUID
+
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
+from confluent_kafka.schema_registry.error import SchemaRegistryError
+
+from stream_detector.errors import UserError, quoted
+from stream_detector.inputs.messages.codecs import CODECS, Codec, Sources
+from stream_detector.inputs.messages.decoded import Message, Reason, Refused, RegistryUnavailable
+
+ASK_AGAIN_SECONDS = 10.0
+"""How long the registry is believed that it lacks a schema, which may be restored or still be on its way."""
+
+_CLIENT = {"timeout": 5, "max.retries": 0}  # the caller retries, and meanwhile stays in its group
+_NUMBER = re.compile(r"^(timeout|max\.retries|retries\.|cache\.)")
+_SECRET = re.compile(r"pass|secret|token|user\.info|proxy")
+_ID_BYTES = {b"\0": 5, b"\1": 17}  # a marker, then a number or a GUID
+_SCHEMA_NOT_FOUND = 40403
+_KNOWN_SCHEMAS = 1000
+
+
+class Registry:
+    def __init__(self, url: str, properties: Mapping[str, str]) -> None:
+        self._url = url
+        self._secrets = [text for key, text in properties.items() if text and _SECRET.search(key)]
+        try:
+            numbers = {key: float(text) for key, text in properties.items() if _NUMBER.search(key)}
+            self._client = SchemaRegistryClient.new_client({**_CLIENT, **properties, **numbers, "url": url})
+        except (ValueError, TypeError, OSError) as error:
+            raise UserError(f"--registry: {self._redacted(error)}.") from None
+        self._codecs: dict[bytes, tuple[Codec | Refused, float]] = {}  # by id, with the time of asking
+
+    def as_json(self, message: Message, part: str, data: bytes) -> bytes | None:
+        """`data` is the message's "key" or "value", as `part` says. None if it names no schema."""
+        frame, body = _framed(message, f"__{part}_schema_id", data)
+        if not frame or (part == "key" and not any(frame)):  # a number in binary; no schema has the id 0
+            return None
+        codec, asked = self._codecs.get(frame, (None, 0.0))
+        if codec is None or (isinstance(codec, Refused) and time.monotonic() > asked + ASK_AGAIN_SECONDS):
+            if len(self._codecs) >= _KNOWN_SCHEMAS:
+                del self._codecs[next(iter(self._codecs))]
+            try:
+                codec = self._fetch(frame)
+            except Refused as refusal:
+                codec = refusal
+            self._codecs[frame] = codec, time.monotonic()
+        if isinstance(codec, Refused):
+            raise Refused(codec.reason, codec.detail)
+        return codec(body)
+
+    def _fetch(self, frame: bytes) -> Codec:
+        """Only the registry's own word that it has no such schema is held against a message."""
+        name = int.from_bytes(frame[1:]) if frame[0] == 0 else str(UUID(bytes=frame[1:]))
+        try:
+            if isinstance(name, int):
+                schema = self._client.get_schema(name) if name < 2**31 else None
+            else:
+                schema = self._client.get_schema_by_guid(name)
+            sources = self._references(schema, set()) | {"": schema.schema_str or ""} if schema else {}
+        except SchemaRegistryError as error:
+            if error.error_code != _SCHEMA_NOT_FOUND:
+                raise self._unavailable(f"HTTP status {error.http_status_code}") from None
+            schema = None
+        except Exception as error:  # whatever its HTTP and login libraries raise
+            raise self._unavailable(self._redacted(error) or type(error).__name__) from None
+        if schema is None:
+            detail = f"The Schema Registry has no schema {name}. Check --schema-registry."
+            raise Refused(Reason.UNKNOWN_SCHEMA, detail)
+        if not (module := CODECS.get(schema.schema_type or "AVRO")):
+            raise Refused(
+                Reason.NOT_AVRO, f"Its schema, {name}, is {quoted(schema.schema_type)}, which is not read."
+            )
+        codec: Codec = import_module(f"{__package__}.{module}").codec(sources)
+        return codec
+
+    def _references(self, schema: Schema, seen: set[str]) -> Sources:
+        sources: Sources = {}
+        for reference in schema.references or ():
+            if (name := reference.name or "") not in seen:
+                seen.add(name)
+                other = self._client.get_version(reference.subject or "", reference.version or 0, True).schema
+                sources |= self._references(other, seen) | {name: other.schema_str or ""}
+        return sources
+
+    def _unavailable(self, cause: str) -> RegistryUnavailable:
+        return RegistryUnavailable(
+            f"The Schema Registry at {quoted(self._url)} gave no schema ({cause}). "
+            "Check that it is up, and check --schema-registry and --registry."
+        )
+
+    def _redacted(self, error: Exception) -> str:
+        text = str(error)
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return " ".join(text.split()).rstrip(".")
+
+
+def _framed(message: Message, header: str, data: bytes) -> tuple[bytes, bytes]:
+    """The schema's id, from a header or the front of the data, and the rest. Plain JSON has no id."""
+    for name, frame in message.headers() or ():
+        if name == header and frame and len(frame) == _ID_BYTES.get(frame[:1]):
+            return frame, data
+    size = _ID_BYTES.get(data[:1], 0)
+    return (data[:size], data[size:]) if len(data) >= size else (b"", data)

@@ -4,23 +4,22 @@ import io
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import polars as pl
 
+from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
+from stream_detector.engine.history import process_history
 from stream_detector.engine.results import ISO_8601, Results
 from stream_detector.engine.status import ADVICE, STATUS_NAMES, Status
 from stream_detector.errors import listed
+from stream_detector.inputs.batch import Batch
 from stream_detector.inputs.cells.spreadsheets import as_inert_text
-from stream_detector.inputs.files.reader import read_batches
 from stream_detector.model.model import Model
-from stream_detector.parallel import cores, map_ahead
-from stream_detector.settings.files import FileFormat
+from stream_detector.parallel import cores, read_ahead
 
 
 class Tally:
@@ -50,16 +49,26 @@ class Tally:
 
 
 def backtest(
-    model: Model, paths: list[Path], file_format: FileFormat, scores: BinaryIO, alerts: BinaryIO | None
+    model: Model,
+    batches: Iterable[Batch],
+    retire_after: int | None,
+    scores: BinaryIO,
+    alerts: BinaryIO | None,
 ) -> Tally:
-    tally, process = Tally(model), partial(Engine(model).process, threads=cores())
+    """`retire_after` is in ticks."""
+    tally, engine = Tally(model), Engine(model)
+
+    def write(raised: list[Alert]) -> None:
+        if alerts:
+            alerts.writelines(alert.model_dump_json().encode() + b"\n" for alert in raised)
 
     def scored() -> Iterator[Results]:
-        for results in map_ahead(process, read_batches(paths, model.schema, file_format), threads=1):
+        for results in read_ahead(process_history(engine, batches, threads=cores())):
             tally.add(results)
-            if alerts:
-                alerts.writelines(alert.model_dump_json().encode() + b"\n" for alert in results.alerts)
+            write(results.alerts)
             yield results
+        if retire_after:
+            write(engine.retire(engine.overdue(retire_after)))
 
     for number, frame in enumerate(_in_input_order(scored())):
         if frame["time"].dtype == pl.Float64:

@@ -5,9 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Kind = Literal["early_warning", "anomaly", "sensor_fault", "silent"]
+Kind = Literal["early_warning", "anomaly", "sensor_fault", "silent", "unwatched"]
 State = Literal["firing", "resolved"]
-Reason = Literal["recovered", "skipped", "reset", "evicted", "model_changed"]
+Reason = Literal["recovered", "skipped", "reset", "evicted", "model_changed", "retired", "state_lost"]
+ProblemName = Literal[
+    "no_values", "no_time", "no_where_column", "late", "time_stands_still", "missing_sensors"
+]
 Time = Annotated[str | int | float, Field(description="ISO 8601 in UTC, or the value of a counter.")]
 
 
@@ -52,6 +55,8 @@ class Alert(_Published):
     kind: Kind
     state: State
     reason: Reason | None = _optional("Why it resolved.")
+    problem: ProblemName | None = _optional("In a firing unwatched alert, why the stream is not watched.")
+    detail: str | None = _optional("The same in a sentence, with the fix.")
     stream: str | None = Field(description="Null for a record without a key.")
     time: Time | None
     expected_by: Time | None = _optional("In a firing early_warning, the end of the horizon.")

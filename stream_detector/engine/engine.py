@@ -2,133 +2,212 @@
 
 from collections.abc import Iterable, Iterator, KeysView
 from itertools import repeat
-from operator import itemgetter
-from typing import Self
+from operator import attrgetter
+from typing import Any, Self
 
-import msgspec
 import numpy as np
 
 from stream_detector.arrays import Bool, Float64, Int32, Int64
 from stream_detector.engine.alerts import Alert, Reason
-from stream_detector.engine.episodes import SCORE, Episodes, Moment, OpenEpisode
-from stream_detector.engine.intake import Intake
-from stream_detector.engine.intake.assembly import assembly_layout
-from stream_detector.engine.intake.clock import CLOCK
+from stream_detector.engine.episodes import SCORE, UNWATCHED, Episodes, Moment, OpenEpisode
+from stream_detector.engine.intake.carry import carry_intake
+from stream_detector.engine.intake.coverage import Coverage, forget_problems
+from stream_detector.engine.intake.intake import Admitted, Intake
+from stream_detector.engine.intake.waiting import Waiting
 from stream_detector.engine.policy import EPISODE, apply_policy
-from stream_detector.engine.reporting import report
+from stream_detector.engine.reporting import Raised, report
 from stream_detector.engine.results import Results
-from stream_detector.engine.rows import Table
+from stream_detector.engine.retirement import ACTIVITY_LAYOUT, SETTLED, note_arrivals, unheard_of
+from stream_detector.engine.rows import WAITED
 from stream_detector.engine.scoring.scorer import Scorer
+from stream_detector.engine.snapshot import State, pack, unpack
 from stream_detector.engine.streams import NO_SLOT, Streams
-from stream_detector.inputs.batch import Batch
-from stream_detector.model.file.container import Format
+from stream_detector.inputs.batch import NO_TIME, Batch
 from stream_detector.model.model import Model
 from stream_detector.settings.base import MAX_STREAMS
-
-SNAPSHOT = Format("snapshot", b"SDSTATE\n", version=1)
-
-
-class _Content(msgspec.Struct):
-    model: str
-    limit: int
-    rows_seen: int
-    names: list[str | None]
-    episodes: dict[int, dict[int, str]]
 
 
 class Engine:
     """Holds the streams of one partition or file.
 
-    A row's result depends only on the model and the earlier rows of its stream, until there are more than
-    `max_streams`. Then the least recently seen are evicted, at the same row however the rows are batched.
+    A row's result depends only on the model and the rows of its stream that have arrived, until there are more
+    than `max_streams`. Then the least recently seen are evicted, at the same row however the rows are batched.
     """
 
     def __init__(self, model: Model, max_streams: int = MAX_STREAMS) -> None:
-        self._begin(model, max_streams)
+        self.several_topics = False  # whether a stream's other sensors may be on another topic
+        self._sequence = 0
+        self._waiting = Waiting.empty()
+        self.streams = Streams(self._use(model), max_streams)
 
-    def _begin(self, model: Model, max_streams: int) -> None:
-        manifest = model.manifest
-        self.model = model
-        self.episodes = Episodes(model)
-        self._intake = Intake(model.schema, manifest.timing, manifest.lookback)
+    def _use(self, model: Model) -> dict[str, np.dtype[Any]]:
+        """Set up the stages for a model, and return the layout of a stream's state."""
+        self.model, self.episodes = model, Episodes(model)
+        self._intake, self._coverage = Intake(model.schema, model.manifest.timing), Coverage(model)
         self._scorer = Scorer(model)
-        layout = {"position": np.dtype(np.int64), "clock": CLOCK, "episode": EPISODE}
-        self.streams = Streams(layout | self._scorer.layout, max_streams)
+        stages = self._intake.layout | self._coverage.layout | self._scorer.layout
+        return stages | ACTIVITY_LAYOUT | {"episode": EPISODE}
 
     def process(self, batch: Batch, *, explain: bool = False, threads: int = 1) -> Results:
         """Score a batch. With `explain`, the results also hold every row's expected values."""
-        results, done = Results.empty(self.model, batch, explain), 0
+        streams, done = self.streams, 0
+        number = np.arange(streams.rows_seen, streams.rows_seen + len(batch))
+        results = Results.empty(self.model, batch, number, explain)
         while done < len(batch):
-            slots = self._intake.place(batch[done:] if done else batch, self.streams)
+            slots = self._intake.place(batch[done:] if done else batch, streams)
             part = batch if len(slots) == len(batch) else batch[done : done + len(slots)]
-            self.streams["position"][slots] = part.position
-            rows, values = self._intake.take(part, slots, self.streams)
-            rows["index"] += done
-            alerts = sorted(self._score(rows, values, results, threads), key=itemgetter(0))
-            results.alerts += [alert for _, alert in alerts]
+            note_arrivals(part, slots, streams, self.model.manifest.timing.gap)
+            admitted = self._intake.take(part, slots, streams, self._waiting)
+            self._coverage.check(admitted.rows, admitted.values, streams, self.several_topics)
+            self._score(admitted, results, done, threads)
             done += len(slots)
             if done < len(batch):
-                stalest = self.streams.stalest()
-                results.alerts += self._close(stalest, "evicted")
-                results.evicted += self.streams.evict(stalest)
+                stalest = streams.stalest()
+                closed = self._close(stalest, "evicted")
+                results.alerts += closed
+                results.causes += [-1] * len(closed)
+                results.evicted += self._forget(stalest)
         return results
 
-    def _score(
-        self, rows: Table, values: Float64, results: Results, threads: int
-    ) -> Iterator[tuple[int, Alert]]:
-        model, streams = self.model, self.streams
+    def _score(self, admitted: Admitted, results: Results, done: int, threads: int) -> None:
+        """Score the rows and add them to the results, whose first `done` lines are filled."""
+        model, streams, (rows, values, sources) = self.model, self.streams, admitted
+        lines, at = results, rows["index"] + done
+        if len(rows) > len(sources.batch):  # some were released, and have no line in the results yet
+            at = np.arange(len(rows))
+            lines = Results.empty(model, sources.batch, at, results.expected is not None)
+        lines.sequence[at] = np.arange(self._sequence, self._sequence + len(rows))
+        self._sequence += len(rows)
+        raised, start = list[Raised](), 0
         for chunk, found, decided in self._scorer.score(rows, values, streams, threads):
-            windows = found.windows
             score = np.full(len(chunk), np.nan, np.float32)
-            score[windows.scored] = decided.score
+            score[found.windows.scored] = decided.score
             alerting, change = apply_policy(model.manifest.policy, chunk, score, streams["episode"])
-            results.fill(chunk, found, decided, alerting)
-            yield from report(
-                self.episodes, model.schema, results.batch, chunk, values, windows, decided, score, change
-            )
+            lines.fill(at[start : start + len(chunk)], chunk, found, decided, alerting)
+            raised += report(self.episodes, admitted, chunk, found.windows, decided, score, change)
+            start += len(chunk)
+        raised.sort(key=attrgetter("turn"))
+        results.alerts += [one.alert for one in raised]
+        results.causes += [one.number for one in raised]
+        if lines is not results:
+            waited = rows["notes"] & WAITED > 0
+            results.copy_lines(rows["index"][~waited] + done, lines, at[~waited])
+            results.add_released(admitted, lines, at[waited])
+            results.missing += lines.missing
 
     def _close(self, slots: Iterable[int], reason: Reason) -> list[Alert]:
         """End the episodes of these streams at their last rows."""
         alerts = []
         for slot in filter(self.episodes.open.__contains__, slots):
             name, clock = self.streams.names[slot], self.streams["clock"][slot]
-            time = int(clock["latest"])
+            time = int(clock["latest"]) if clock["started"] or clock["blanks"] else NO_TIME
             moment = Moment(name, time, (name, time, int(clock["repeat"])))
             alerts += self.episodes.resolve_all(slot, moment, reason)
         return alerts
 
+    def _forget(self, slots: list[int]) -> list[str]:
+        self._waiting.take(np.array(slots, np.int64))
+        return self.streams.evict(slots)
+
+    def _held(self, streams: Iterable[str]) -> list[int]:
+        return [slot for slot in self.slots_of(dict.fromkeys(streams)).tolist() if slot != NO_SLOT]
+
+    # Changes that no row causes.
+
     def reset(self, stream: str) -> list[Alert]:
         """After maintenance: close the stream's episodes, and let its levels settle again."""
-        slot = self.streams.slots.get(stream)
-        if slot is None:
-            return []
-        self.streams["clock"]["running"][slot] = False
-        self.streams["episode"][slot] = self.streams["filled"][slot] = 0
-        return self._close([slot], "reset")
+        slots, streams = self._held([stream]), self.streams
+        self._waiting.take(np.array(slots, np.int64))  # they are from before
+        streams["clock"]["running"][slots] = False
+        streams["episode"][slots] = streams["filled"][slots] = 0
+        forget_problems(streams, slots)
+        return self._close(slots, "reset")
 
-    def swap(self, model: Model) -> list[Alert]:
-        """Go on with another model. Episodes close; rows and levels stay if it reads the same sensors."""
-        if model.id == self.model.id:
-            return []
-        alerts = self._close(sorted(self.episodes.open), "model_changed")
-        old, before = self.model, self.streams
-        self._begin(model, before.limit)
-        same = [(m.schema.sensors, m.schema.time_kind, m.schema.columns.records) for m in (old, model)]
-        if same[0] == same[1]:
-            self._carry(old, before)
+    def retire(self, streams: Iterable[str]) -> list[Alert]:
+        """Close the episodes of streams that are gone for good, and forget them."""
+        slots = self._held(streams)
+        alerts = self._close(slots, "retired")
+        self._forget(slots)
         return alerts
 
-    def _carry(self, old: Model, before: Streams) -> None:
-        model, after, used = self.model, self.streams, slice(len(before.names))
+    def abandon(self, stream: str, episode: str) -> None:
+        """Forget an open episode without an alert, so that a fault which is still there fires anew."""
+        for slot in self._held([stream]):
+            for about in [key for key, held in self.episodes.open.get(slot, {}).items() if held == episode]:
+                self.episodes.drop(slot, about)
+                if about == SCORE:
+                    self.streams["episode"][slot] = 0
+                elif about == UNWATCHED:
+                    forget_problems(self.streams, [slot])
+                else:
+                    self.streams["still"][slot, about] = self.streams["absent"][slot, about] = 0
+
+    def swap(self, model: Model) -> list[Alert]:
+        """Go on with another model. Streams keep their slots, and all that the new model can use of their state.
+
+        If only the policy differs, episodes stay open and are judged by it. Otherwise they close, and a fault that
+        is still there fires again.
+        """
+        old, before, episodes = self.model, self.streams, self.episodes.open
+        if model.id == old.id:
+            return []
+        if _scores_alike(old, model):
+            self._use(model)
+            self.episodes.open, state = episodes, before["episode"]
+            state["streak"], state["cooldown"] = 0, state["cooldown"].clip(max=model.manifest.policy.cooldown)
+            return []
+        alerts = self._close(sorted(episodes), "model_changed")
+        after = self.streams = Streams(self._use(model), before.limit)
+        after.rows_seen, after.elapsed = before.rows_seen, before.elapsed
+        if old.schema.columns.records or model.schema.columns.records:
+            self._waiting = Waiting.empty()
+            return alerts
         after.adopt(before.names, before.rows_seen)
-        for name in ("last_seen", "position", "clock"):
-            after[name][used] = before[name][used]
-        if model.schema.columns.reset_on != old.schema.columns.reset_on:
-            after["clock"]["marker"] = 0
-        if "tags" in before and old.manifest.timing.interval == model.manifest.timing.interval:
-            after.hold(assembly_layout(len(model.schema.sensors)))
-            after["interval"][used], after["tags"][used] = before["interval"][used], before["tags"][used]
+        for name in ("last_seen", *ACTIVITY_LAYOUT):
+            after[name][: len(before.names)] = before[name][: len(before.names)]
+        self._waiting = carry_intake(old, model, before, after, self._waiting)
         self._scorer.carry(old, before, after)
+        return alerts
+
+    def split_off(self, streams: Iterable[str]) -> Self:
+        """Move these streams, with all their state and their open episodes, to an engine of their own."""
+        other = type(self)(self.model, self.max_streams)
+        other._take_over(self, self._held(sorted(streams)))
+        return other
+
+    def merge(self, other: Self) -> list[Alert]:
+        """Take all of another engine's streams. Of one that both hold, the other's is evicted."""
+        alerts = other.swap(self.model)
+        alerts += other._close(other._held(sorted(other.stream_names & self.stream_names)), "evicted")
+        self._take_over(other, other._held(sorted(other.stream_names - self.stream_names)))
+        return alerts
+
+    def _take_over(self, other: Self, slots: list[int]) -> None:
+        streams, moving = self.streams, np.array(slots, np.int64)
+        new = np.zeros(other.slot_count, np.int32)
+        new[moving] = own = streams.copy_in(other.streams, moving)
+        streams["last_seen"][own] = np.arange(streams.rows_seen, streams.rows_seen + len(own))
+        streams["activity"]["heard"][own] = streams.elapsed
+        streams.rows_seen += len(own)
+        waiting = other._waiting.take(moving)
+        waiting.rows["slot"] = new[waiting.rows["slot"]]
+        self._waiting.add(waiting)
+        for slot in filter(other.episodes.open.__contains__, moving.tolist()):
+            self.episodes.open[int(new[slot])] = other.episodes.open.pop(slot)
+        other.streams.evict(slots)
+
+    def snapshot(self) -> bytes:
+        return pack(self.model, State(self.streams, self.episodes.open, self._waiting, self.several_topics))
+
+    @classmethod
+    def restore(cls, model: Model, data: bytes, place: str = "The snapshot") -> Self:
+        """The engine that wrote `data`, with the stream limit it had. `model` must be the one it had."""
+        engine = cls(model)
+        state = unpack(model, engine.streams, data, place)
+        engine.streams, engine.episodes.open, engine._waiting, engine.several_topics = state
+        return engine
+
+    # What other packages may ask. They do not read the arrays.
 
     def __contains__(self, stream: str) -> bool:
         return stream in self.streams.slots
@@ -172,6 +251,20 @@ class Engine:
         """(slots, sensors) each stream's last scored row, in the user's units."""
         return self.model.sensors.unscale(self.streams["buffer"][slots, -1])
 
+    def settled(self, slots: Int32 | Int64) -> Bool:
+        """Whether each stream has had a few messages, as a key that is not a stream's id never has."""
+        settled: Bool = self.streams["activity"]["messages"][slots] >= SETTLED
+        return settled
+
+    def overdue(self, ticks: int) -> list[str]:
+        """The streams that have sent nothing while the dates of the others' rows advanced by so much."""
+        dated = self.model.schema.time_kind == "date"
+        return list(map(str, self.names_of(unheard_of(self.streams, ticks)))) if dated else []
+
+    def first_waiting(self) -> int:
+        """The `Results.number` of the oldest row that waits, or else of the next row to come."""
+        return int(self._waiting.used().sources["number"].min(initial=self.streams.rows_seen))
+
     def alerting(self) -> Bool:
         """(slot_count,) whether each stream's score has an open episode. Another thread may ask."""
         alerting: Bool = self.streams["episode"]["alerting"][: self.slot_count].copy()
@@ -180,33 +273,15 @@ class Engine:
     def open_episodes(self) -> Iterator[OpenEpisode]:
         for slot, episodes in self.episodes.open.items():
             for about, episode in episodes.items():
-                sensor = None if about == SCORE else self.model.schema.sensors[about]
+                sensor = None if about < 0 else self.model.schema.sensors[about]
                 yield OpenEpisode(str(self.streams.names[slot]), self.episodes.kind(about), episode, sensor)
 
-    def snapshot(self) -> bytes:
-        streams = self.streams
-        content = _Content(self.model.id, streams.limit, streams.rows_seen, streams.names, self.episodes.open)
-        return SNAPSHOT.pack(content, streams.to_arrays())
 
-    @classmethod
-    def restore(cls, model: Model, data: bytes, place: str = "The snapshot") -> Self:
-        """The engine that wrote `data`, with the stream limit it had. `model` must be the one it had."""
-        with SNAPSHOT.opened(data, place) as (header, arrays):
-            content = msgspec.convert(header, _Content, str_keys=True)
-            if content.model != model.id:
-                raise ValueError(f"it belongs to the model {content.model}, not {model.id}")
-            abouts = {about for episodes in content.episodes.values() for about in episodes}
-            if (
-                content.limit < 1
-                or not 0 <= content.rows_seen < 2**62
-                or not all(0 < slot < len(content.names) for slot in content.episodes)
-                or not all(SCORE <= about < len(model.schema.sensors) for about in abouts)
-            ):
-                raise ValueError("its counts are out of range")
-            engine = cls(model, content.limit)
-            if "tags/total" in arrays:
-                engine.streams.hold(assembly_layout(len(model.schema.sensors)))
-            engine.streams.adopt(content.names, content.rows_seen)
-            engine.streams.fill(arrays)
-            engine.episodes.open = content.episodes
-        return engine
+def _scores_alike(old: Model, new: Model) -> bool:
+    """Whether two models differ only in how scores become alerts, as after `calibrate`."""
+    ignored = {"policy", "training"}
+    return (
+        old.manifest.model_dump(exclude=ignored) == new.manifest.model_dump(exclude=ignored)
+        and old.arrays.keys() == new.arrays.keys()
+        and all(np.array_equal(array, new.arrays[name]) for name, array in old.arrays.items())
+    )

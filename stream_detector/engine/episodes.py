@@ -6,12 +6,27 @@ import numpy as np
 
 from stream_detector.arrays import Float32, Float64
 from stream_detector.engine.alerts import Alert, FileSource, Kind, Reason, SensorShare, TopicSource, stable_id
+from stream_detector.engine.status import Problem
+from stream_detector.engine.streams import NO_SLOT
+from stream_detector.errors import listed
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.times import shown_time
 from stream_detector.model.model import Model
 
 SCORE: Final = -1
 """In place of a sensor's index: the episode is about the score."""
+UNWATCHED: Final = -2
+"""The same: it is about the stream's not being watched."""
+
+_DETAILS: Final = {
+    Problem.NO_VALUES: "Its rows hold none of the model's sensors. Check the names of their fields or tags.",
+    Problem.NO_TIME: "Its rows have no time that can be read. Check --time-from, or the time column.",
+    Problem.NO_WHERE_COLUMN: "Its rows lack a column that --where compares. Send it with every row.",
+    Problem.LATE: "Its rows are older than an earlier one. Check its clock, and that no other machine has its id.",
+    Problem.TIME_STANDS_STILL: "Its rows keep coming with one time. Check the device and its clock.",
+    Problem.MISSING_SENSORS: "Its rows have never held {}. If its sensors are split over several topics or "
+    "partitions, merge them into one topic, keyed by stream.",
+}
 
 _NAMED = 5
 _SMALLEST_SHARE = 0.02
@@ -37,15 +52,17 @@ class OpenEpisode(NamedTuple):
 
 
 class Episodes:
-    """A stream has at most one open episode for its score, and one for each sensor."""
+    """A stream has at most one open episode for its score, one for each sensor, and one for not being watched."""
 
     def __init__(self, model: Model) -> None:
-        self.open: dict[int, dict[int, str]] = {}  # slot, then sensor or SCORE, to the episode's id
+        self.open: dict[
+            int, dict[int, str]
+        ] = {}  # slot, then sensor, SCORE or UNWATCHED, to the episode's id
         self._model = model
         self._kind: Kind = "early_warning" if model.manifest.horizon else "anomaly"
 
     def kind(self, about: int) -> Kind:
-        return self._kind if about == SCORE else "sensor_fault"
+        return self._kind if about == SCORE else "unwatched" if about == UNWATCHED else "sensor_fault"
 
     def fire(self, slot: int, moment: Moment, expected: Float32, blame: Float32) -> Alert:
         horizon, ends = self._model.manifest.horizon, None
@@ -63,23 +80,41 @@ class Episodes:
     def fire_fault(self, slot: int, sensor: int, moment: Moment) -> Alert:
         return self._start(slot, sensor, moment, sensors=[self._share(sensor, moment, np.nan, 1.0)])
 
-    def resolve(self, slot: int, about: int, moment: Moment, reason: Reason) -> list[Alert]:
-        episode = self.open.get(slot, {}).pop(about, None)
-        if episode is None:
-            return []
-        if not self.open[slot]:
-            del self.open[slot]
-        sensors = [] if about == SCORE else [self._share(about, moment, np.nan, 1.0)]
-        details = {"reason": reason, "sensors": sensors}
-        return [self._alert(about, moment, episode, "resolved", **details)]
+    def fire_unwatched(self, slot: int, problem: Problem, moment: Moment) -> Alert:
+        detail, sensors = _DETAILS[problem], []
+        if problem == Problem.MISSING_SENSORS and moment.values is not None:
+            missing = np.flatnonzero(np.isnan(moment.values)).tolist()
+            detail = detail.format(listed([self._model.schema.sensors[sensor] for sensor in missing]))
+            sensors = [self._share(sensor, moment, np.nan, 1 / len(missing)) for sensor in missing[:_NAMED]]
+        return self._start(
+            slot, UNWATCHED, moment, problem=problem.name.lower(), detail=detail, sensors=sensors
+        )
 
-    def resolve_all(self, slot: int, moment: Moment, reason: Reason) -> list[Alert]:
-        abouts = sorted(self.open.get(slot, {}))
+    def is_open(self, slot: int, about: int) -> bool:
+        return about in self.open.get(slot, ())
+
+    def drop(self, slot: int, about: int) -> str | None:
+        """Forget an episode, and return its id if there was one."""
+        episode = self.open.get(slot, {}).pop(about, None)
+        if episode is not None and not self.open[slot]:
+            del self.open[slot]
+        return episode
+
+    def resolve(self, slot: int, about: int, moment: Moment, reason: Reason) -> list[Alert]:
+        if (episode := self.drop(slot, about)) is None:
+            return []
+        sensors = [] if about < 0 else [self._share(about, moment, np.nan, 1.0)]
+        return [self._alert(about, moment, episode, "resolved", reason=reason, sensors=sensors)]
+
+    def resolve_all(
+        self, slot: int, moment: Moment, reason: Reason, *, but: int | None = None
+    ) -> list[Alert]:
+        abouts = sorted(self.open.get(slot, {}).keys() - {but})
         return [alert for about in abouts for alert in self.resolve(slot, about, moment, reason)]
 
     def _start(self, slot: int, about: int, moment: Moment, **details: Any) -> Alert:
         episode = stable_id(self._model.id, about, *moment.identity)
-        if not self._model.schema.columns.records:
+        if slot != NO_SLOT:  # nothing resolves a record
             self.open.setdefault(slot, {})[about] = episode
         return self._alert(about, moment, episode, "firing", **details)
 

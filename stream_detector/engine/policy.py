@@ -5,15 +5,18 @@ from typing import Final
 import numpy as np
 
 from stream_detector.arrays import Bool, Float32, UInt8
-from stream_detector.engine.rows import RESET, Table
+from stream_detector.engine.rows import DOUBTED, RESET, Table
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT
 from stream_detector.model.jit import compiled
 from stream_detector.model.model import Policy
 from stream_detector.model.score.decision import GAP
 
-EPISODE = np.dtype([("alerting", "?"), ("streak", "i8"), ("cooldown", "i8")], align=True)
-"""A stream's state. `streak` counts the rows in a row that speak for changing `alerting`."""
+EPISODE = np.dtype([("alerting", "?"), ("doubted", "?"), ("streak", "i8"), ("cooldown", "i8")], align=True)
+"""A stream's state. `streak` counts the rows in a row that speak for changing `alerting`.
+
+DOUBTED rows may be old ones, so they end only an episode that began on such rows, which `doubted` marks.
+"""
 
 FIRES: Final = 1
 RECOVERS: Final = 2
@@ -44,8 +47,10 @@ def _apply(
             episode.alerting, episode.streak, episode.cooldown = False, 0, 0
         elif row.flags & GAP:
             episode.streak, episode.cooldown = 0, 0
+        doubted = row.notes & DOUBTED > 0
         if score[i] == score[i] and episode.alerting:
-            episode.streak = episode.streak + 1 if score[i] <= release else 0
+            episode.doubted &= doubted
+            episode.streak = episode.streak + 1 if score[i] <= release and episode.doubted == doubted else 0
             if episode.streak >= clear:
                 episode.alerting, episode.streak, episode.cooldown, change[i] = False, 0, cooldown, RECOVERS
         elif score[i] == score[i]:
@@ -53,6 +58,6 @@ def _apply(
             if episode.cooldown:
                 episode.cooldown -= 1
             elif episode.streak >= debounce:
-                episode.alerting, episode.streak, change[i] = True, 0, FIRES
+                episode.alerting, episode.doubted, episode.streak, change[i] = True, doubted, 0, FIRES
         alerting[i] = episode.alerting
     return alerting, change

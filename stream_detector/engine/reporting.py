@@ -2,38 +2,55 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Float32, Float64, UInt8
+from stream_detector.arrays import Float32, UInt8
 from stream_detector.engine.alerts import Alert, FileSource, TopicSource
-from stream_detector.engine.episodes import SCORE, Episodes, Moment
+from stream_detector.engine.episodes import SCORE, UNWATCHED, Episodes, Moment
+from stream_detector.engine.intake.intake import Admitted
 from stream_detector.engine.policy import FIRES, RECOVERS
-from stream_detector.engine.rows import RESET, Table
+from stream_detector.engine.rows import RESET, WATCHED_AGAIN, Table
 from stream_detector.engine.scoring.windows import Windows
-from stream_detector.engine.status import Status
-from stream_detector.inputs.batch import NO_STREAM, Batch, File
-from stream_detector.model.file.schema import Schema
+from stream_detector.engine.status import Problem, Status
+from stream_detector.engine.streams import NO_SLOT
+from stream_detector.inputs.batch import NO_STREAM, File
 from stream_detector.model.score.decision import Decided
 
 
+class Raised(NamedTuple):
+    turn: int  # the index in the batch of the row at whose arrival it was raised
+    number: int  # of the row that caused it, as in `Results.number`
+    alert: Alert
+
+
 def report(
-    episodes: Episodes, schema: Schema, batch: Batch, rows: Table, values: Float64,
-    windows: Windows, decided: Decided, score: Float32, change: UInt8,
-) -> Iterator[tuple[int, Alert]]:  # fmt: skip
-    """Each alert, with the index in the batch of the row that caused it."""
+    episodes: Episodes, admitted: Admitted, rows: Table, windows: Windows, decided: Decided, score: Float32,
+    change: UInt8,
+) -> Iterator[Raised]:  # fmt: skip
+    """The alerts of `rows`, which are a chunk of the admitted ones."""
     reset, skipped = rows["flags"] & RESET > 0, rows["status"] == Status.SKIPPED
     skipped[1:] &= ~skipped[:-1] | (np.diff(rows["slot"]) != 0)  # the first of a run closes all there is
+    problem, watched = rows["problem"], rows["notes"] & WATCHED_AGAIN > 0
     faults = defaultdict(list)
     for i, sensor, faulty in windows.faults.tolist():
         faults[i].append((sensor, faulty))
-    for i in sorted({*np.flatnonzero(change | reset | skipped).tolist(), *faults}):
-        slot, index = int(rows["slot"][i]), int(rows["index"][i])
-        if not (change[i] or i in faults or slot in episodes.open):
+    eventful = sorted({*np.flatnonzero(change | problem | watched | reset | skipped).tolist(), *faults})
+    if not eventful:
+        return
+    for i, source in zip(eventful, admitted.sources[rows["source"][eventful]], strict=True):
+        slot = int(rows["slot"][i])
+        if not (change[i] or problem[i] or i in faults or slot in episodes.open):
             continue
-        moment, alerts = _moment(schema, batch, rows[i], values, score[i]), []
+        moment, alerts = _moment(admitted, rows[i], source, score[i]), []
+        if watched[i]:
+            stopped = rows["status"][i] == Status.SKIPPED
+            alerts += episodes.resolve(slot, UNWATCHED, moment, "skipped" if stopped else "recovered")
         if reset[i] or skipped[i]:
-            alerts += episodes.resolve_all(slot, moment, "reset" if reset[i] else "skipped")
+            alerts += episodes.resolve_all(slot, moment, "reset" if reset[i] else "skipped", but=UNWATCHED)
+        if problem[i] and not (problem[i] == Problem.NO_VALUES and _all_faulty(episodes, slot, moment)):
+            alerts.append(episodes.fire_unwatched(slot, Problem(problem[i]), moment))
         if change[i] == FIRES:
             line = windows.scored.searchsorted(i)
             expected = decided.expected(slice(line, line + 1))[0]
@@ -41,27 +58,39 @@ def report(
         elif change[i] == RECOVERS:
             alerts += episodes.resolve(slot, SCORE, moment, "recovered")
         for sensor, faulty in faults.get(i, ()):
-            if faulty:
-                alerts.append(episodes.fire_fault(slot, sensor, moment))
-            else:
+            if not faulty:
                 alerts += episodes.resolve(slot, sensor, moment, "recovered")
-        yield from ((index, alert) for alert in alerts)
+            elif not _is_reported(episodes, slot, sensor, moment):
+                alerts.append(episodes.fire_fault(slot, sensor, moment))
+        yield from (Raised(int(rows["index"][i]), int(source["number"]), alert) for alert in alerts)
 
 
-def _moment(schema: Schema, batch: Batch, row: np.void, values: Float64, score: float) -> Moment:
+def _all_faulty(episodes: Episodes, slot: int, moment: Moment) -> bool:
+    """Whether every sensor has a sensor_fault open, which leaves nothing to add."""
+    return moment.values is not None and all(episodes.is_open(slot, s) for s in range(len(moment.values)))
+
+
+def _is_reported(episodes: Episodes, slot: int, sensor: int, moment: Moment) -> bool:
+    """Whether the sensor is missing from a stream that is known to be unwatched."""
+    return moment.values is not None and np.isnan(moment.values[sensor]) and episodes.is_open(slot, UNWATCHED)
+
+
+def _moment(admitted: Admitted, row: np.void, source: np.void, score: float) -> Moment:
+    batch, origin, position = admitted.sources.batch, source["origin"], int(source["position"])
     index, time = int(row["index"]), int(row["time"])
-    position, origin = int(batch.position[index]), batch.origin
     stream = None if batch.stream[index] == NO_STREAM else batch.names[batch.stream[index]]
     identity: tuple[str | int | None, ...] = (stream, time, int(row["repeat"]))
-    if schema.columns.records:
+    if row["slot"] == NO_SLOT:  # a record is known by its place, and one message may hold several
         first = index
-        while first and batch.position[first - 1] == position:  # one message may hold several records
+        while first and batch.position[first - 1] == position:
             first -= 1
         identity = (*origin, position, index - first)
-    source = (
+    published = (
         FileSource(file=origin.name, row=position)
         if isinstance(origin, File)
         else TopicSource(topic=origin.topic, partition=origin.partition, offset=position)
     )
-    keep = {name: batch.extras[name][index] for name in schema.columns.keep}
-    return Moment(stream, time, identity, score, values[row["line"]], keep or None, source)
+    has_values = row["status"] <= Status.SKIPPED or row["status"] == Status.NO_VALUES
+    values = admitted.values[row["line"]] if has_values else None
+    keep = dict(zip(admitted.sources.kept, source["keep"], strict=True))
+    return Moment(stream, time, identity, score, values, keep or None, published)

@@ -1,16 +1,17 @@
 """What the engine makes of a batch."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Final, Self
 
 import numpy as np
 import polars as pl
 
 from stream_detector.arrays import Bool, Float32, Int32, Int64, UInt8
 from stream_detector.engine.alerts import Alert
+from stream_detector.engine.intake.intake import Admitted
 from stream_detector.engine.rows import Table
 from stream_detector.engine.scoring.scorer import Reconstructed
-from stream_detector.engine.status import STATUS_NAMES
+from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.inputs.batch import NO_TIME, Batch
 from stream_detector.model.file.schema import TimeKind
 from stream_detector.model.model import Model
@@ -20,15 +21,23 @@ from stream_detector.settings.base import TICKS
 ISO_8601 = "%Y-%m-%dT%H:%M:%S%.fZ"
 
 _STATUSES = pl.Series("status", STATUS_NAMES)
+_FOUND: Final = (
+    "slot", "time", "label", "status", "flags", "score", "lstm_error", "pca_error", "alerting", "sequence",
+    "expected", "actual",
+)  # fmt: skip
 
 
 @dataclass
 class Results:
-    """Each array has a line for each row of the batch, in its order."""
+    """Each array has a line for each row of the batch, in its order, with what was known at the row's arrival.
+
+    A row that had to wait gets a second line when it is scored, in `released` of the same or of later results.
+    """
 
     model: Model
     batch: Batch
-    slot: Int32  # the row's line in `Engine.streams`
+    number: Int64  # among all the rows that the engine has had, from 0
+    slot: Int32  # of its stream
     time: Int64  # the batch's, or the interval that a reading completed, or the row's number in its stream
     label: Bool  # of that row or interval
     status: UInt8
@@ -37,19 +46,23 @@ class Results:
     lstm_error: Float32
     pca_error: Float32
     alerting: Bool
+    sequence: Int64  # rises within a stream in the order in which its rows were scored
     missing: Int64  # (sensors,) how many values were missing
     expected: Float32 | None = None  # (n, sensors), scaled; only on request
     actual: Float32 | None = None  # the same, of the row as it was scored
     alerts: list[Alert] = field(default_factory=list)  # in the order of the rows that caused them
+    causes: list[int] = field(default_factory=list)  # the `number` of each alert's row; -1 for an eviction
+    released: list[Self] = field(default_factory=list)  # each of one origin; they have no alerts of their own
     evicted: list[str] = field(default_factory=list)
 
     @classmethod
-    def empty(cls, model: Model, batch: Batch, explain: bool) -> Self:
-        n, sensors = len(batch), len(model.schema.sensors)
+    def empty(cls, model: Model, batch: Batch, number: Int64, explain: bool) -> Self:
+        n, sensors = len(number), len(model.schema.sensors)
         score, lstm_error, pca_error = np.full((3, n), np.nan, np.float32)
         return cls(
             model,
             batch,
+            number,
             slot=np.empty(n, np.int32),
             time=np.empty(n, np.int64),
             label=np.empty(n, np.bool_),
@@ -59,14 +72,14 @@ class Results:
             lstm_error=lstm_error,
             pca_error=pca_error,
             alerting=np.empty(n, np.bool_),
+            sequence=np.empty(n, np.int64),
             missing=np.zeros(sensors, np.int64),
             expected=np.full((n, sensors), np.nan, np.float32) if explain else None,
             actual=np.full((n, sensors), np.nan, np.float32) if explain else None,
         )
 
-    def fill(self, rows: Table, found: Reconstructed, decided: Decided, alerting: Bool) -> None:
-        """Put a chunk's findings back in the batch's order."""
-        at = rows["index"]
+    def fill(self, at: Int64, rows: Table, found: Reconstructed, decided: Decided, alerting: Bool) -> None:
+        """Put a chunk's findings in these lines."""
         self.slot[at], self.time[at], self.label[at] = rows["slot"], rows["time"], rows["label"]
         self.status[at], self.flags[at], self.alerting[at] = rows["status"], rows["flags"], alerting
         at = at[found.windows.scored]
@@ -75,6 +88,30 @@ class Results:
         self.missing += found.windows.missing
         if self.expected is not None and self.actual is not None:
             self.expected[at], self.actual[at] = decided.expected(slice(None)), found.rows
+
+    def copy_lines(self, at: Int64, other: Self, lines: Int64) -> None:
+        for name in _FOUND:
+            if (array := getattr(self, name)) is not None:
+                array[at] = getattr(other, name)[lines]
+
+    def add_released(self, admitted: Admitted, found: Self, lines: Int64) -> None:
+        """`found` has a line for each admitted row, and `lines` are those of the rows that waited."""
+        batch, kept = admitted.sources.batch, admitted.sources.kept
+        lines = lines[np.argsort(admitted.rows["index"][lines], kind="stable")]
+        rows = admitted.rows[lines]
+        sources, values = admitted.sources[rows["source"]], np.full((len(rows), len(self.missing)), np.nan)
+        scored = rows["status"] <= Status.WARMING
+        values[scored] = admitted.values[rows["line"][scored]]
+        origins = sources["origin"]
+        for own in np.split(np.arange(len(rows)), np.flatnonzero(origins[1:] != origins[:-1]) + 1):
+            texts = sources["keep"][own].tolist() if kept else None
+            part = Batch(
+                origins[own[0]], sources["position"][own], batch.names, batch.stream[rows["index"][own]],
+                rows["time"][own], values[own], pl.DataFrame(texts, dict.fromkeys(kept, pl.String), orient="row"),
+            )  # fmt: skip
+            released = self.empty(self.model, part, sources["number"][own], self.expected is not None)
+            released.copy_lines(np.arange(len(own)), found, lines[own])
+            self.released.append(released)
 
     @property
     def above(self) -> Bool:

@@ -18,16 +18,26 @@ Table = NDArray[Any]
 
 ROW = np.dtype(
     [
-        ("index", "i8"),  # in the batch
+        (
+            "index",
+            "i8",
+        ),  # of the batch's row at whose arrival this one is dealt with: itself, unless it WAITED
+        ("source", "i8"),  # in `Sources`, which knows its origin and its --keep columns
         ("line", "i8"),  # in the matrix of values
         ("time", "i8"),
         ("repeat", "i8"),  # tells apart a stream's rows that have the same time
         ("marker", "i8"),  # a hash of the --reset-on value; 0 without one
         ("slot", "i4"),
         ("context", "u1", (MAX_TEXT_CONTEXTS,)),  # each text context's category, from 1; 0 if it is unknown
+        ("tag", "i2"),  # the sensor of a single reading, or WHOLE_ROW
         ("status", "u1"),
         ("flags", "u1"),  # the decision's FLAGS, and RESET
-        ("match", "u1"),  # how it fares under --where
+        ("notes", "u1"),  # WAITED, DOUBTED, UPLOADED and WATCHED_AGAIN, which the score ignores
+        ("problem", "u1"),  # the Problem that begins at this row, if any
+        (
+            "match",
+            "u1",
+        ),  # under --where: MATCHES, or FAILS, or a bit for each comparison whose column it lacks
         ("label", "?"),
     ],
     align=True,
@@ -36,7 +46,18 @@ ROW = np.dtype(
 RESET: Final = 4
 """Row flag: the --reset-on column changed at this row."""
 
-MATCHES, UNKNOWN, FAILS = range(3)
+WAITED: Final = 1
+"""Note: the row arrived earlier, and had a line of its own in the results then."""
+DOUBTED: Final = 2
+"""Note: the stream's clock has just been set back, or else this is an old row that could not be told from that."""
+UPLOADED: Final = 4
+"""Note: the row is late because it was sent again, or comes from a buffer."""
+WATCHED_AGAIN: Final = 8
+"""Note: the stream's Problem ends at this row."""
+
+WHOLE_ROW: Final = -2
+
+MATCHES, UNKNOWN, FAILS = 0, 1, 128
 
 _OPERATORS = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
@@ -45,16 +66,16 @@ _OPERATORS = {
 
 def match(comparison: Comparison, column: Float64 | pl.Series, decimal: str | None = None) -> UInt8:
     """How each value of a sensor, or each text, fares under one comparison. Texts match in any case."""
-    compare, wanted = _OPERATORS[comparison.operator], comparison.value
-    if isinstance(wanted, str):
-        wanted = {"true": 1.0, "false": 0.0}.get(wanted.lower(), wanted)
+    compare, value = _OPERATORS[comparison.operator], comparison.value
+    if isinstance(value, str):
+        value = {"true": 1.0, "false": 0.0}.get(value.lower(), value)
     if isinstance(column, pl.Series):
         text = column.str.strip_chars().str.to_lowercase()
-        if isinstance(wanted, str):
-            passes: pl.Series = compare(text, wanted.lower())
+        if isinstance(value, str):
+            passes: pl.Series = compare(text, value.lower())
             return ((~passes).cast(pl.UInt8) * FAILS).fill_null(UNKNOWN).to_numpy()
         column = to_numbers(text.replace({"true": "1", "false": "0"}), decimal).to_numpy()
-    passing = compare(column, np.nan if isinstance(wanted, str) else wanted)
+    passing = compare(column, np.nan if isinstance(value, str) else value)
     return np.where(np.isnan(column), UNKNOWN, np.where(passing, MATCHES, FAILS)).astype(np.uint8)
 
 

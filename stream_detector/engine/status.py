@@ -10,21 +10,31 @@ class Status(IntEnum):
     BRIDGED = 1  # a missing value was filled with the sensor's last one
     WARMING = 2  # the window is still filling, so there is no LSTM error
     SKIPPED = 3  # it does not meet --where
-    MERGED = 4  # it went into an interval's row, which is scored when the interval ends
+    MERGED = 4  # it went into a row that is scored when its interval ends, or its last part comes
     LATE = 5
     DUPLICATE = 6
-    WRONG_RATE = 7  # the stream's typical spacing is far from the model's
+    WRONG_RATE = 7  # only in the held-out rows of format 1 models; every rate is scored now
     NO_VALUES = 8  # it holds none of the model's sensors
     NO_TIME = 9
     NO_STREAM = 10
     OTHER_TAG = 11  # with one tag a row, a tag that the model does not use
+    HELD = 12  # it waits for an earlier row, and is scored when that comes or is given up
+
+
+class Problem(IntEnum):
+    """Why a stream is not watched."""
+
+    NO_VALUES = 1
+    NO_TIME = 2
+    NO_WHERE_COLUMN = 3
+    LATE = 4
+    TIME_STANDS_STILL = 5
+    MISSING_SENSORS = 6
 
 
 STATUS_NAMES = [status.name.lower() for status in Status]
 
 ADVICE = {
-    Status.WRONG_RATE: "Rows at another rate than the history's were not scored. Train with --resample, "
-    "or on a history at this rate.",
     Status.LATE: "Late rows are older than an earlier row of their stream. If the file holds several machines, "
     "train with --stream.",
 }

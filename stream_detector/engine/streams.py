@@ -1,5 +1,6 @@
 """The streams of one partition: their ids, and their state in arrays with a line a stream."""
 
+import heapq
 from collections.abc import Mapping, Sequence
 from itertools import repeat
 from typing import Any, Final
@@ -7,7 +8,7 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Int32
+from stream_detector.arrays import Int32, Int64
 from stream_detector.inputs.batch import NO_STREAM
 from stream_detector.model.file.container import Arrays, stored
 
@@ -25,6 +26,7 @@ class Streams:
         self.names: list[str | None] = [None]  # by slot; None for a free one
         self.slots: dict[str, int] = {}
         self.rows_seen = 0
+        self.elapsed = 0  # ticks by which the streams have advanced; see retirement.py
         self._free: list[int] = []
         self._arrays: dict[str, NDArray[Any]] = {"last_seen": np.zeros(16, np.int64)}
         self.hold(layout)
@@ -67,8 +69,16 @@ class Streams:
         self.rows_seen += len(slots)
         return slots
 
+    def copy_in(self, other: "Streams", slots: Int64) -> Int64:
+        """Add streams that are not here yet, with their state in `other`. Returns their slots here."""
+        self.hold({name: np.dtype((array.dtype, array.shape[1:])) for name, array in other._arrays.items()})
+        own = np.array([self._add(str(other.names[slot])) for slot in slots.tolist()], np.int64)
+        for name, array in other._arrays.items():
+            self[name][own] = array[slots]
+        return own
+
     def _add(self, name: str) -> int:
-        slot = self._free.pop() if self._free else len(self.names)
+        slot = heapq.heappop(self._free) if self._free else len(self.names)
         self.names[slot : slot + 1] = [name]
         self.slots[name] = slot
         self._reserve(len(self.names))
@@ -95,7 +105,7 @@ class Streams:
             self.names[slot] = None
         for array in self._arrays.values():
             array[slots] = 0
-        self._free += slots
+        self._free = sorted(self._free + slots)  # the lowest is used first, as after `adopt`
         return names
 
     def _plain(self, count: int) -> dict[str, NDArray[Any]]:
@@ -119,6 +129,7 @@ class Streams:
         self._reserve(len(names))
 
     def fill(self, arrays: Arrays) -> None:
-        """The reverse of `to_arrays`."""
+        """The reverse of `to_arrays`. An array that is not given stays zeros."""
         for name, view in self.to_arrays().items():
-            view[:] = stored(arrays, name, view.shape, view.dtype)
+            if name in arrays:
+                view[:] = stored(arrays, name, view.shape, view.dtype)

@@ -56,6 +56,27 @@ def test_a_newest_first_file_keeps_its_order_and_its_scores(cli, model, tmp_path
     assert backward[1:] == forward[:0:-1]
 
 
+def test_rows_out_of_order_have_their_scores_in_their_own_lines(cli, model, tmp_path):
+    arrival = np.r_[:10, 12, 13, 10, 11, 14:200]  # the first swap is learnt from
+    history()[1][arrival].write_csv(tmp_path / "1.csv")
+    history()[1][np.r_[200:220, 222, 223]].write_csv(tmp_path / "2.csv")
+    history()[1][np.r_[220, 221, 224:600]].write_csv(tmp_path / "3.csv")
+    done = cli("score", "m", "1.csv", "2.csv", "3.csv", cwd=tmp_path)
+    written = pl.read_csv(io.StringIO(done.stdout), schema_overrides={"score": pl.Float32})
+    expected = run(model, history()[0][np.r_[:10, 12:600]])[0]
+    assert written["score"][np.r_[:12, 14:220, 222, 223, 220, 221, 224:600]].equals(expected["score"])
+    assert "2 late" in done.stderr
+
+
+def test_a_stream_that_ended_long_before_the_others_is_retired(cli, model, tmp_path):
+    rows = history(1000)[1].with_row_index()
+    rows.filter((pl.col("machine") == "b") | (pl.col("index") < 600)).write_csv(tmp_path / "rows.csv")
+    for options, reasons in [([], [None]), (["--retire-after", "3m"], [None, "retired"])]:
+        cli("score", "m", "rows.csv", "--alerts", "alerts.jsonl", *options, cwd=tmp_path)
+        lines = (tmp_path / "alerts.jsonl").read_text().splitlines()
+        assert [json.loads(line).get("reason") for line in lines] == reasons
+
+
 def test_ids_that_look_like_formulas_stay_text(cli, model, tmp_path):
     history(names=("=HYPERLINK(1)", "-7"))[1].write_csv(tmp_path / "rows.csv")
     done = cli("score", "m", "rows.csv", "--alerts", "alerts.jsonl", cwd=tmp_path)

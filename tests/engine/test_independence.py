@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from stream_detector.engine.engine import Engine
-from tests.support.engine import ROUGH_COLUMNS, rough_batch, run
+from tests.support.engine import ROUGH_COLUMNS, rough_batch, run, run_history
 from tests.support.models import make_model
 
 KINDS = {
@@ -30,6 +30,7 @@ def case(request):
         batch = replace(batch, tag=tags, values=batch.values[np.arange(len(batch)), tags][:, None])
     scores, alerts = run(model, batch)
     assert alerts
+    assert "held" in scores["status"] or not seed or kind in ("no time", "records")
     return model, batch, scores, alerts
 
 
@@ -39,6 +40,13 @@ def test_batch_size_changes_nothing(case, size):
     in_parts = run(model, batch, size)
     assert_frame_equal(in_parts[0], scores, check_exact=True)
     assert in_parts[1] == alerts
+
+
+def test_batch_size_changes_nothing_in_the_scores_of_rows_that_waited(case):
+    model, batch, _, alerts = case
+    whole, in_parts = run_history(model, batch), run_history(model, batch, 7)
+    assert_frame_equal(in_parts[0], whole[0], check_exact=True)
+    assert in_parts[1] == whole[1] == alerts
 
 
 def test_other_streams_change_nothing(case):
@@ -100,7 +108,7 @@ def test_eviction_falls_on_the_same_rows_at_any_batch_size(size):
 @pytest.mark.parametrize("kind", ["rows", "lookback 1", "resampled"])
 def test_alerts_and_the_policy_agree_through_resets_swaps_evictions_and_restarts(kind):
     models = [make_model(seed=seed, **KINDS[kind], **ROUGH_COLUMNS) for seed in range(2)]
-    batch, rng = rough_batch(4, streams=6, n=3000), np.random.default_rng(4)
+    batch, rng = rough_batch(7, streams=6, n=3000), np.random.default_rng(4)
     engine, alerts = Engine(models[0], max_streams=6), []
     for start in range(0, len(batch), 20):
         alerts += engine.process(batch[start : start + 20]).alerts

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from stream_detector.engine.engine import Engine
+from stream_detector.engine.history import process_history
 from tests.support.models import make_batch, normal_rows
 
 
@@ -11,6 +12,15 @@ def run(model, batch, size=None, engine=None):
     """The scores table and the alerts, in batches of `size`."""
     engine, size = engine or Engine(model), size or len(batch)
     results = [engine.process(batch[start : start + size]) for start in range(0, len(batch), size)]
+    return pl.concat([r.frame() for r in results]), [alert for r in results for alert in r.alerts]
+
+
+def run_history(model, batch, size=None):
+    """As `run`, but as for a file: a row that waited has its score in its own line."""
+    size = size or len(batch)
+    results = list(
+        process_history(Engine(model), (batch[at : at + size] for at in range(0, len(batch), size)))
+    )
     return pl.concat([r.frame() for r in results]), [alert for r in results for alert in r.alerts]
 
 
@@ -45,6 +55,16 @@ def rough_batch(seed, sensors=4, streams=5, n=900):
     values[rng.random(values.shape) < 0.005] = np.nan
     values[rng.random(values.shape) < 0.001] = 1e308
     values[rng.random(n) < 0.005] = np.nan
+    if seed % 2:  # the later rows of a stream come in two parts, and some rows change places
+        own = np.flatnonzero(ids == 0)[60:]
+        firsts, seconds = own[:-1:2], own[1::2]
+        times[seconds], values[firsts, : sensors // 2], values[seconds, sensors // 2 :] = (
+            times[firsts],
+            np.nan,
+            np.nan,
+        )
+        own = np.flatnonzero(ids == 1)
+        times[own] = times[own[np.argsort(np.arange(len(own)) + rng.uniform(0, 4, len(own)))]]
     extras = {
         "running": running.astype(str),
         "service": service.astype(str),

@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from stream_detector.arrays import Float64, Int32
-from stream_detector.engine.intake.clock import ORDER_FIELDS, digest_of, stays_late
-from stream_detector.engine.rows import FAILS, MATCHES, Table
+from stream_detector.arrays import Float64
+from stream_detector.engine.intake.clock import digest_of
+from stream_detector.engine.rows import FAILS, MATCHES, WHOLE_ROW, Table
 from stream_detector.engine.status import Status
 from stream_detector.model.jit import compiled, inlined
 
-INTERVAL = np.dtype([*ORDER_FIELDS, ("marker", "i8"), ("match", "u1"), ("label", "?")], align=True)
-"""A stream's open interval. Its `time` is the interval's start."""
+INTERVAL = np.dtype(
+    [("time", "i8"), ("digest", "u8"), ("marker", "i8"), ("match", "u1"), ("label", "?"), ("started", "?")],
+    align=True,
+)
+"""A stream's open interval. Its `time` is the interval's start, and its `digest` the last reading's."""
 
 TAG = np.dtype([("total", "f8"), ("count", "i8"), ("last", "f8"), ("time", "i8"), ("known", "?")], align=True)
 """A sensor's readings in that interval, and its newest reading."""
@@ -53,28 +56,20 @@ def _add(tag: Any, value: float, time: int) -> None:
 @compiled
 def assemble(
     rows: Table,  # (n,) ROW
-    values: Float64,  # (n, sensors), or (n, 1) with tags
-    tag_of: Int32,  # (n,) the sensor of each reading, or (0,) when each holds every sensor
+    values: Float64,  # (n, sensors), or (n, 1) if every row is a single reading
     intervals: Table,  # (streams,) INTERVAL
     tags: Table,  # (streams, sensors) TAG
     length: int,
     max_age: int,
-    patience: int,
 ) -> Float64:
     """Returns the completed rows' values. The readings that completed them now stand for them."""
     out, count = np.empty((min(len(rows), 256), tags.shape[1])), 0
     for row in rows:
         if row.status != Status.SCORED.value:
             continue
-        first = tag_of[row.index] if len(tag_of) else 0
-        if first < 0:
-            row.status = Status.OTHER_TAG.value
-            continue
-        interval, reading, time = intervals[row.slot], values[row.line], row.time
+        first, width = (0, values.shape[1]) if row.tag == WHOLE_ROW else (row.tag, 1)
+        interval, reading, time = intervals[row.slot], values[row.line, :width], row.time
         start, digest = time // length * length, digest_of(reading) + np.uint64(time * 4099 + first)
-        if interval.started and start < interval.time and stays_late(interval, start, np.uint64(0), patience):
-            row.status = Status.LATE.value
-            continue
         if interval.started and digest == interval.digest:
             row.status = Status.DUPLICATE.value
             continue
@@ -89,7 +84,7 @@ def assemble(
             row.status = Status.MERGED.value
         if not interval.started or start != interval.time:
             interval.marker, interval.match, interval.label = 0, FAILS, False
-        interval.started, interval.time, interval.digest, interval.late_rows = True, start, digest, 0
+        interval.started, interval.time, interval.digest = True, start, digest
         interval.marker, interval.label = marker if marker else interval.marker, interval.label or label
         if match == MATCHES:
             interval.match = MATCHES

@@ -1,4 +1,4 @@
-"""The rules about time: which rows are late, repeated, after a gap or at the wrong rate."""
+"""The rules about time for rows that are in order: which are repeated, and which follow a gap."""
 
 from typing import Any
 
@@ -11,26 +11,21 @@ from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.score.decision import GAP, RESUMED, START
 from stream_detector.settings.base import TICKS
 
-ORDER_FIELDS = [
-    ("started", "?"),
-    ("time", "i8"),  # of the last row that was in order
-    ("digest", "u8"),  # of its values
-    ("late_rows", "i8"),  # consecutive late rows that advance among themselves
-    ("late_time", "i8"),
-    ("late_digest", "u8"),
-]
-
 CLOCK = np.dtype(
     [
-        *ORDER_FIELDS,
+        ("time", "i8"),  # of the last row that had values
+        ("digest", "u8"),  # of those
         ("repeat", "i8"),  # rows before the last with its time, plus REBASED each time the clock went back
         ("latest", "i8"),  # as `time`, but a row without values counts too
         ("blanks", "i8"),  # rows without values at that time
         ("marker", "i8"),
-        ("spacings", "u1"),  # how many are known, up to RATE_ROWS
-        ("off_rate", "u4"),  # a bit for each of those: it was far from the model's
+        ("pause", "i8"),  # the last spacing that was longer than the model's gap
+        ("paused", "i8"),  # the time at which it ended
+        ("off_rate", "u4"),  # a bit for each recent spacing: it was far from the model's
+        ("spacings", "u1"),  # how many of those are known, up to RATE_ROWS
+        ("started", "?"),
         ("running", "?"),  # false until the first row after the start or a reset is scored
-        ("broken", "?"),  # an unscored row has cleared the window
+        ("broken", "?"),  # a skipped row has cleared the window
     ],
     align=True,
 )
@@ -56,26 +51,25 @@ def digest_of(values: Float64) -> np.uint64:
 
 
 @inlined
-def stays_late(clock: Any, time: int, digest: np.uint64, patience: int) -> bool:
-    """Count a late row. The one that makes `patience` advancing rows shows that the clock was set back."""
-    if clock.late_rows == 0 or time < clock.late_time:
-        clock.late_rows = 1
-    elif time > clock.late_time or digest != clock.late_digest:
-        clock.late_rows += 1
-    clock.late_time, clock.late_digest = time, digest
-    return bool(clock.late_rows < patience)
-
-
-@inlined
-def _has_wrong_rate(clock: Any, spacing: int, shortest: int, gap: int) -> bool:
-    """Whether three quarters of the recent spacings, and at least four, are far from the model's."""
-    if spacing > 0:
-        clock.spacings = min(clock.spacings + 1, RATE_ROWS)
-        clock.off_rate = (clock.off_rate * 2 + (spacing < shortest or spacing > gap)) % 2**RATE_ROWS
+def _has_other_rate(clock: Any, share: float) -> bool:
+    """Whether this share of the recent spacings, and at least four, are far from the model's."""
     off, bits = 0, np.int64(clock.off_rate)
     while bits:
         off, bits = off + 1, bits & (bits - 1)
-    return off >= 4 and 4 * off >= 3 * clock.spacings
+    return off >= 4 and off >= share * clock.spacings
+
+
+@inlined
+def _is_gap(clock: Any, time: int, spacing: int, shortest: int, gap: int, other_rate: float) -> bool:
+    """Note a spacing. A long one is no gap in a stream at another rate that has just paused about as long."""
+    if spacing > 0:
+        clock.spacings = min(clock.spacings + 1, RATE_ROWS)
+        clock.off_rate = (clock.off_rate * 2 + (spacing < shortest or spacing > gap)) % 2**RATE_ROWS
+    if spacing <= gap:
+        return spacing < 0
+    usual = spacing // 3 <= clock.pause and (time - spacing - clock.paused) // 4 <= gap
+    clock.pause, clock.paused = spacing, time
+    return not (usual and _has_other_rate(clock, other_rate))
 
 
 @inlined
@@ -98,7 +92,7 @@ def _admit_blank(row: Any, clock: Any) -> None:
 @inlined
 def own_status(row: Any, values: Float64) -> int:
     """What the row's own content makes of it."""
-    if row.match == FAILS:
+    if row.match & FAILS:
         return Status.SKIPPED.value
     for value in values:
         if value == value:
@@ -114,9 +108,12 @@ def admit_records(rows: Table, values: Float64) -> None:
 
 @compiled
 def admit(
-    rows: Table, values: Float64, clocks: Table, timed: bool, patience: int, shortest: int, gap: int
+    rows: Table, values: Float64, clocks: Table, timed: bool, shortest: int, gap: int, other_rate: float
 ) -> None:
-    """Set each row's status and flags. Without `timed`, a row's time is its number in its stream."""
+    """Set each row's status and flags. Without `timed`, a row's time is its number in its stream.
+
+    Time falls only where the clock was set back, since late rows have been marked already.
+    """
     for row in rows:
         if row.status != Status.SCORED.value:
             continue
@@ -129,9 +126,6 @@ def admit(
             continue
         digest = digest_of(values[row.line])
         spacing = row.time - clock.time if clock.started else 0
-        if spacing < 0 and stays_late(clock, row.time, digest, patience):
-            row.status = Status.LATE.value
-            continue
         if clock.started and spacing == 0:
             if digest == clock.digest:
                 row.status = Status.DUPLICATE.value
@@ -139,22 +133,21 @@ def admit(
             clock.repeat += 1
         else:
             clock.repeat = (clock.repeat // REBASED + (spacing < 0)) * REBASED
-        clock.started, clock.time, clock.digest, clock.late_rows = True, row.time, digest, 0
+        clock.started, clock.time, clock.digest = True, row.time, digest
         row.repeat = clock.repeat
         _note_time(clock, row.time)
         if row.marker and row.marker != clock.marker:
             if clock.marker:
                 row.flags, clock.running = RESET, False
             clock.marker = row.marker
-        if row.status == Status.SCORED.value and _has_wrong_rate(clock, spacing, shortest, gap):
-            row.status = Status.WRONG_RATE.value
-        if row.status == Status.SKIPPED.value or row.status == Status.WRONG_RATE.value:
+        if row.status == Status.SKIPPED.value:
             clock.broken = True
         elif row.status == Status.SCORED.value:
+            after_gap = _is_gap(clock, row.time, spacing, shortest, gap, other_rate)
             if not clock.running:
                 row.flags |= START | GAP
             elif clock.broken:
                 row.flags |= GAP | RESUMED
-            elif not 0 <= spacing <= gap:
+            elif after_gap:
                 row.flags |= GAP
             clock.running, clock.broken = True, False

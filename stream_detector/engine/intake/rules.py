@@ -23,9 +23,7 @@ def fails_where(schema: Schema, batch: Batch) -> Bool:
 def unusual_rate(timing: Timing, spacing: float) -> str | None:
     """Advice for a stream whose rows are typically `spacing` ticks apart, if that is far from the history's."""
     if spacing < timing.shortest:
-        return (
-            "Rows come much faster than the history's. Train with --resample, or on a history at this rate."
-        )
+        return "Rows come much faster than the history's. For fewer false alerts, train with --resample."
     if spacing > timing.gap:
-        return "Rows come much more slowly than the history's. Train with --resample at this rate."
+        return "Rows come much more slowly than the history's. For earlier warnings, train at this rate."
     return None

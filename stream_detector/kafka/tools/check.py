@@ -78,7 +78,7 @@ def examine(model: Model, message_format: MessageFormat, messages: list[Message]
 
 def _admits_any(model: Model, rows: Batch) -> bool:
     """By the engine's own rules. A stopped machine may start, and an open interval will be completed."""
-    intake = Intake(model.schema, model.manifest.timing, model.manifest.lookback)
+    intake = Intake(model.schema, model.manifest.timing)
     status = intake.take_history(rows)[0]["status"]
     admitted = np.isin(status, (Status.SCORED, Status.SKIPPED, Status.MERGED))
     return bool(admitted.any() and not np.isnan(rows.values).all())

@@ -9,6 +9,9 @@ class Timing(Part):
     """The spacing of rows in the history, in ticks."""
 
     interval: int = Field(gt=0, lt=2**60)  # typical; readings are assembled onto it
-    gap: int = Field(gt=0, lt=2**62)  # a longer spacing clears the window
-    shortest: int = Field(ge=0, lt=2**60)  # a stream that is mostly faster has the wrong rate
+    gap: int = Field(gt=0, lt=2**62)  # a longer spacing clears the window, unless it is the stream's own rate
+    shortest: int = Field(ge=0, lt=2**60)  # a shorter spacing is far from the history's
     max_age: int = Field(0, ge=0, lt=2**62)  # how long a tag's reading is carried forward
+    # A stream has a rate of its own when this share of its last spacings is below `shortest` or above `gap`.
+    # Format 1 models scored no row at three quarters, and so their scores stay as they were.
+    other_rate: float = Field(0.75, gt=0, le=1)

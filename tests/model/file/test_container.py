@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from stream_detector.engine.engine import SNAPSHOT, Engine
+from stream_detector.engine.engine import Engine
+from stream_detector.engine.snapshot import SNAPSHOT
 from stream_detector.errors import UserError
 from stream_detector.model.model import FORMAT, MAX_MODEL_BYTES, Model
 from tests.support.engine import ROUGH_COLUMNS, rough_batch, run
@@ -51,8 +52,8 @@ def test_cut_or_altered_bytes_are_refused_by_name(stored):
 
 def test_a_newer_format_asks_for_an_upgrade(stored):
     kind, _, load = stored
-    with pytest.raises(UserError, match=r"the-place is a \w+ of format 2.*Upgrade"):
-        load(replace(kind, version=2).pack({"new": "thing"}, {}))
+    with pytest.raises(UserError, match=rf"the-place is a \w+ of format {kind.version + 1}.*Upgrade"):
+        load(replace(kind, version=kind.version + 1).pack({"new": "thing"}, {}))
 
 
 def leaves(tree):

@@ -191,7 +191,7 @@ def test_figures_are_worded_without_false_precision():
     assert spans == ["0.25 s", "90 s", "4 min", "2.5 h", "3 days"]
 
 
-def test_rows_at_another_rate_give_no_verdict():
+def test_rows_at_another_rate_are_judged():
     slow = make_model(horizon=1200, interval=120, stream="machine", label="failed")
-    with pytest.raises(UserError, match=r"rows got no score.*--resample"):
-        figures(slow, history())
+    found = figures(slow, history())
+    assert (found["rows_left_out"], found["warned"] > 0) == ({}, True)

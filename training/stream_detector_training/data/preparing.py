@@ -31,7 +31,7 @@ class Prepared(NamedTuple):
 def prepare(history: History, training: Training) -> Prepared:
     schema, timing, records = history.schema, timing_of(history), history.schema.columns.records
     lookback, horizon = 1 if records else training.lookback, _horizon(history, training, timing)
-    rows, values = Intake(schema, timing, lookback).take_history(history.rows)
+    rows, values = Intake(schema, timing).take_history(history.rows)
     counts = np.bincount(rows["status"], minlength=len(Status))
     unused = Counter(
         {STATUS_NAMES[s]: int(counts[s]) for s in Status if s not in (Status.SCORED, Status.MERGED)}

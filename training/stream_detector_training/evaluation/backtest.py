@@ -1,15 +1,16 @@
 """Runs history through the engine, and lines up the rows that may be judged."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
 
-from stream_detector.arrays import Bool, Int64
-from stream_detector.engine.alerts import Alert, FileSource
+from stream_detector.arrays import Bool, UInt64
+from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
+from stream_detector.engine.history import process_history
 from stream_detector.engine.results import Results
 from stream_detector.engine.rows import Table
 from stream_detector.engine.status import ADVICE, STATUS_NAMES, Status
@@ -23,7 +24,7 @@ Batches = Callable[[], Iterable[Batch]]
 """Reads the data from its beginning."""
 
 _FROM_ENGINE: Final = [
-    ("time", "i8"), ("score", "f4"), ("lstm_error", "f4"), ("pca_error", "f4"),
+    ("sequence", "i8"), ("time", "i8"), ("score", "f4"), ("lstm_error", "f4"), ("pca_error", "f4"),
     ("status", "u1"), ("flags", "u1"), ("label", "?"), ("alerting", "?"),
 ]  # fmt: skip
 
@@ -66,61 +67,57 @@ def backtest(
     model: Model, batches: Iterable[Batch], horizon: int | None, since: int | None = None
 ) -> Backtest:
     """Rows that the model was trained on, and those before `since` (ticks), only warm the state."""
-    engine, codes, parts, labelled = Engine(model), dict[str, int](), [], False
+    codes, parts, prints, labelled = dict[str, int](), [], deque[UInt64](), False
     firing, faults, done = dict[int, Alert](), list[int](), 0
-    for batch in batches:
-        results = engine.process(batch)
-        parts.append(_scored_rows(results, codes, done))
-        for index, alert in _firing(results):
-            if alert.kind == "sensor_fault":
-                faults.append(done + index)
-            else:
-                firing[done + index] = alert
-        labelled, done = labelled or batch.label is not None, done + len(batch)
+
+    def fingerprinted() -> Iterator[Batch]:
+        for batch in batches:
+            prints.append(fingerprints(batch))
+            yield batch
+
+    for results in process_history(Engine(model), fingerprinted()):
+        parts.append(_scored_rows(results, prints.popleft(), codes))
+        for number, alert in zip(results.causes, results.alerts, strict=True):
+            if alert.state == "firing" and alert.kind == "sensor_fault":
+                faults.append(number)
+            elif alert.state == "firing" and alert.kind != "unwatched":
+                firing[number] = alert
+        labelled, done = labelled or results.batch.label is not None, done + len(results.batch)
     rows = np.concatenate(parts or [np.empty(0, SCORED_ROW)])
     parts.clear()
 
     trained = recognise(model.arrays, rows["print"], rows["stream"])
     early = ~trained & (rows["time"] < since) if since is not None else np.zeros(done, np.bool_)
-    wanted = ~trained & ~early
-    placed = wanted & on_timeline(rows["status"]) & _in_scope(rows, model.schema.columns.records)
+    unseen = ~trained & ~early
+    placed = unseen & on_timeline(rows["status"]) & _in_scope(rows, model.schema.columns.records)
     left_out = Counter(trained_on=int(trained.sum()), before_since=int(early.sum()))
-    unjudged = wanted & (~placed | (rows["status"] == Status.SKIPPED))
+    unjudged = unseen & (~placed | (rows["status"] == Status.SKIPPED))
     left_out.update(dict(zip(STATUS_NAMES, np.bincount(rows["status"][unjudged]).tolist(), strict=False)))
-    lost = int((rows["label"] & wanted & np.isin(rows["status"], [Status.LATE, Status.DUPLICATE])).sum())
+    lost = int((rows["label"] & unseen & np.isin(rows["status"], [Status.LATE, Status.DUPLICATE])).sum())
     for status, advice in ADVICE.items():
-        if 2 * (count := int((rows["status"][wanted] == status).sum())) > wanted.sum():
+        if 2 * (count := int((rows["status"][unseen] == status).sum())) > unseen.sum():
             raise UserError(
-                f"{count:,} of {wanted.sum():,} rows got no score, so no verdict would hold. {advice}"
+                f"{count:,} of {unseen.sum():,} rows got no score, so no verdict would hold. {advice}"
             )
     if not (placed & ~np.isnan(rows["score"])).any():
         raise _nothing_to_judge(+left_out)
-    rows = rows[np.flatnonzero(placed)[np.argsort(rows["stream"][placed], kind="stable")]]
+    rows = rows[np.flatnonzero(placed)[np.lexsort((rows["sequence"][placed], rows["stream"][placed]))]]
     return Backtest(
         model, horizon, labelled, list(codes), rows, timeline_of(rows, horizon, model.schema.columns.records, "stream"),
-        firing, int(wanted[faults].sum()), done, dict(+left_out), lost,
+        firing, int(unseen[faults].sum()), done, dict(+left_out), lost,
     )  # fmt: skip
 
 
-def _scored_rows(results: Results, codes: dict[str, int], done: int) -> Table:
+def _scored_rows(results: Results, prints: UInt64, codes: dict[str, int]) -> Table:
     batch = results.batch
     rows = np.empty(len(batch), SCORED_ROW)
-    rows["number"], rows["print"] = np.arange(done, done + len(batch)), fingerprints(batch)
+    rows["number"], rows["print"] = results.number, prints
     rows["stream"] = np.array([*(codes.setdefault(name, len(codes)) for name in batch.names), -1])[
         batch.stream
     ]
     for name, _ in _FROM_ENGINE:
         rows[name] = getattr(results, name)
     return rows
-
-
-def _firing(results: Results) -> Iterable[tuple[int, Alert]]:
-    """Each firing alert, with the index of its row in the batch."""
-    alerts = [alert for alert in results.alerts if alert.state == "firing"]
-    positions = [alert.source.row for alert in alerts if isinstance(alert.source, FileSource)]
-    order: Int64 = results.batch.position.argsort(kind="stable")
-    indexes = order[results.batch.position.searchsorted(np.array(positions, np.int64), sorter=order)]
-    return zip(indexes.tolist(), alerts, strict=True)
 
 
 def _in_scope(rows: Table, records: bool) -> Bool:

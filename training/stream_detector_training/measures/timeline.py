@@ -12,7 +12,7 @@ from stream_detector.engine.status import Status
 NO_EVENT: Final = -1
 
 _OUT_OF_LINE = [
-    Status.MERGED, Status.LATE, Status.DUPLICATE, Status.NO_TIME, Status.NO_STREAM, Status.OTHER_TAG,
+    Status.MERGED, Status.LATE, Status.DUPLICATE, Status.NO_TIME, Status.NO_STREAM, Status.OTHER_TAG, Status.HELD,
 ]  # fmt: skip
 
 

@@ -1,6 +1,7 @@
 """The chief alerts, each with what its sensors read and what the model expected."""
 
 import logging
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from stream_detector.arrays import Float64, Int64
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
+from stream_detector.engine.history import process_history
+from stream_detector.inputs.batch import Batch
 from stream_detector_training.evaluation.backtest import Backtest, Batches
 from stream_detector_training.evaluation.summary import Summary
 from stream_detector_training.measures.wording import duration, number, percent
@@ -97,17 +100,23 @@ def explain(test: Backtest, rows: Int64, batches: Batches) -> tuple[Float64, Flo
     model, numbers = test.model, test.rows["number"][rows]
     names = {test.names[stream] for stream in np.unique(test.rows["stream"][rows])}
     found = np.full((2, len(rows), len(model.schema.sensors)), np.nan, np.float32)
-    engine, done = Engine(model), 0
-    logging.disable(logging.WARNING)  # the reader has already had its say on these files
-    try:
+    taken = list[Int64]()  # the numbers, among all rows read, of those that are scored again
+
+    def of_the_streams() -> Iterator[Batch]:
+        done = 0
         for batch in batches() if len(rows) else ():
             own = np.flatnonzero(np.array([*(name in names for name in batch.names), False])[batch.stream])
-            results = engine.process(batch[own], explain=True)
-            here = (numbers >= done) & (numbers < done + len(batch))
-            for side, values in enumerate((results.actual, results.expected)):
-                found[side, here] = np.asarray(values)[own.searchsorted(numbers[here] - done)]
+            taken.append(own + done)
+            yield batch[own]
             done += len(batch)
-            if done > numbers.max():
+
+    logging.disable(logging.WARNING)  # the reader has already had its say on these files
+    try:
+        for at, results in enumerate(process_history(Engine(model), of_the_streams(), explain=True)):
+            here = np.isin(numbers, taken[at])
+            for side, values in enumerate((results.actual, results.expected)):
+                found[side, here] = np.asarray(values)[taken[at].searchsorted(numbers[here])]
+            if numbers.max() in taken[at]:
                 break
     finally:
         logging.disable(logging.NOTSET)

@@ -69,16 +69,33 @@ def test_no_window_spans_a_stoppage(model):
 def test_alerts_in_a_repeated_hour_have_their_own_ids(model):
     values = np.tile(normal_rows(300), (2, 1))
     values[[*range(150, 160), *range(450, 460)], 0] += 30
+    values[300:] += 0.01  # the same values would be rows that are sent again
     firing = [a for a in run(model, make_batch(values, np.arange(600) % 300))[1] if a.state == "firing"]
     assert len({alert.id for alert in firing}) == len(firing) == 2
 
 
-@pytest.mark.parametrize("spacing", [0.01, 120])
-def test_a_stream_at_another_rate_gets_a_status_and_recovers(model, spacing):
-    seen = statuses(model, np.cumsum([spacing] * 30 + [1] * 30))
-    assert set(seen[:4]) == {"warming"}
-    assert set(seen[4:30]) == {"wrong_rate"}
-    assert set(seen[40:]) == {"scored"}
+@pytest.mark.parametrize(
+    "spacings",
+    [[0.01], [4], [120], [0.002] * 4 + [5], [0.002] * 49 + [50]],
+    ids=lambda s: f"{len(s)}x{s[-1]}",
+)
+def test_a_stream_at_another_rate_or_in_bursts_is_scored_as_at_its_own(model, spacings):
+    values = normal_rows(300)
+    values[250:, 1] += 25
+    scores, alerts = run(model, make_batch(values, np.resize(spacings, 300).cumsum()))
+    usual, expected = run(model, make_batch(values))
+    assert scores["score"].null_count() == 0
+    assert set(scores["status"][60:]) == {"scored"}
+    assert [alert.source for alert in alerts] == [alert.source for alert in expected] != []
+    assert scores["lstm_error"][60:].equals(usual["lstm_error"][60:])
+
+
+@pytest.mark.parametrize("spacing", [0.01, 10])
+def test_a_stop_is_a_gap_at_any_rate(model, spacing):
+    spacings = np.full(6000, spacing, float)
+    spacings[[2000, 4000]] = 3600
+    seen = np.array(statuses(model, spacings.cumsum()))
+    assert (np.flatnonzero(seen[20:] == "warming") + 20).tolist() == [*range(2000, 2004), *range(4000, 4004)]
 
 
 def test_rows_without_a_time_a_stream_or_a_value_are_named(model):

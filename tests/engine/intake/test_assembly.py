@@ -60,10 +60,10 @@ def test_late_repeated_and_foreign_readings_are_named():
         (10, 1, 50),
         (11, -1, 7),
         *[(5, s % 4, 50 + s) for s in range(9)],
-        (20, 0, 50),
+        (20, 0, 50),  # it waits, since readings have come out of order
     ]
     seen = run(tag_model(), readings(rows))[0]["status"].to_list()
-    assert seen == ["merged", "duplicate", "merged", "other_tag", *["late"] * 9, "warming"]
+    assert seen == ["merged", "duplicate", "merged", "other_tag", *["late"] * 9, "held"]
 
 
 def test_a_reading_from_the_far_future_costs_at_most_a_lookback_of_rows():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Float32, UInt8
+from stream_detector.arrays import Float32, Int64, UInt8
 from stream_detector.engine.alerts import Alert, FileSource, TopicSource
 from stream_detector.engine.episodes import SCORE, UNWATCHED, Episodes, Moment
 from stream_detector.engine.intake.intake import Admitted
@@ -16,6 +16,7 @@ from stream_detector.engine.scoring.windows import Windows
 from stream_detector.engine.status import Problem, Status
 from stream_detector.engine.streams import NO_SLOT
 from stream_detector.inputs.batch import NO_STREAM, File
+from stream_detector.model.jit import compiled
 from stream_detector.model.score.decision import Decided
 
 
@@ -30,27 +31,25 @@ def report(
     change: UInt8,
 ) -> Iterator[Raised]:  # fmt: skip
     """The alerts of `rows`, which are a chunk of the admitted ones."""
-    reset, skipped = rows["flags"] & RESET > 0, rows["status"] == Status.SKIPPED
-    skipped[1:] &= ~skipped[:-1] | (np.diff(rows["slot"]) != 0)  # the first of a run closes all there is
-    problem, watched = rows["problem"], rows["notes"] & WATCHED_AGAIN > 0
     faults = defaultdict(list)
     for i, sensor, faulty in windows.faults.tolist():
         faults[i].append((sensor, faulty))
-    eventful = sorted({*np.flatnonzero(change | problem | watched | reset | skipped).tolist(), *faults})
+    eventful = sorted({*_eventful(rows, change).tolist(), *faults})
     if not eventful:
         return
     for i, source in zip(eventful, admitted.sources[rows["source"][eventful]], strict=True):
-        slot = int(rows["slot"][i])
-        if not (change[i] or problem[i] or i in faults or slot in episodes.open):
+        row = rows[i]
+        slot, problem = int(row["slot"]), int(row["problem"])
+        if not (change[i] or problem or i in faults or slot in episodes.open):
             continue
-        moment, alerts = _moment(admitted, rows[i], source, score[i]), []
-        if watched[i]:
-            stopped = rows["status"][i] == Status.SKIPPED
-            alerts += episodes.resolve(slot, UNWATCHED, moment, "skipped" if stopped else "recovered")
-        if reset[i] or skipped[i]:
-            alerts += episodes.resolve_all(slot, moment, "reset" if reset[i] else "skipped", but=UNWATCHED)
-        if problem[i] and not (problem[i] == Problem.NO_VALUES and _all_faulty(episodes, slot, moment)):
-            alerts.append(episodes.fire_unwatched(slot, Problem(problem[i]), moment))
+        moment, alerts = _moment(admitted, row, source, score[i]), []
+        reset, skipped = row["flags"] & RESET, row["status"] == Status.SKIPPED
+        if row["notes"] & WATCHED_AGAIN:
+            alerts += episodes.resolve(slot, UNWATCHED, moment, "skipped" if skipped else "recovered")
+        if reset or skipped:
+            alerts += episodes.resolve_all(slot, moment, "reset" if reset else "skipped", but=UNWATCHED)
+        if problem and not (problem == Problem.NO_VALUES and _all_faulty(episodes, slot, moment)):
+            alerts.append(episodes.fire_unwatched(slot, Problem(problem), moment))
         if change[i] == FIRES:
             line = windows.scored.searchsorted(i)
             expected = decided.expected(slice(line, line + 1))[0]
@@ -62,7 +61,20 @@ def report(
                 alerts += episodes.resolve(slot, sensor, moment, "recovered")
             elif not _is_reported(episodes, slot, sensor, moment):
                 alerts.append(episodes.fire_fault(slot, sensor, moment))
-        yield from (Raised(int(rows["index"][i]), int(source["number"]), alert) for alert in alerts)
+        yield from (Raised(int(row["index"]), int(source["number"]), alert) for alert in alerts)
+
+
+@compiled
+def _eventful(rows: Table, change: UInt8) -> Int64:
+    """The rows at which an episode may begin or end. Of a run of skipped rows, the first closes all there is."""
+    found, count = np.empty(len(rows), np.int64), 0
+    for i in range(len(rows)):
+        row, before = rows[i], rows[i - 1]
+        goes_on = i > 0 and before.slot == row.slot and before.status == row.status
+        stops = row.status == Status.SKIPPED.value and not goes_on
+        if change[i] or row.problem or row.notes & WATCHED_AGAIN or row.flags & RESET or stops:
+            found[count], count = i, count + 1
+    return found[:count]
 
 
 def _all_faulty(episodes: Episodes, slot: int, moment: Moment) -> bool:

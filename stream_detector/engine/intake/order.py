@@ -208,11 +208,8 @@ def _order(
     rows that still wait, and the values, which are a copy if parts were joined.
     """
     n, sensors, copied = len(rows), values.shape[1], False
-    sequence, turns, statuses = (
-        np.empty(2 * n, np.int64),
-        np.empty(2 * n, np.int64),
-        np.empty(2 * n, np.uint8),
-    )
+    sequence, turns = np.empty(2 * n, np.int64), np.empty(2 * n, np.int64)
+    statuses = np.empty(2 * n, np.uint8)
     queue, waiting = np.empty(n, np.int64), np.empty(n, np.int64)
     count = left = head = tail = 0  # queue[head:tail] is this stream's, oldest first
     for i in range(n):
@@ -222,6 +219,13 @@ def _order(
         if row.index >= 0 and status == Status.SCORED.value:
             blank, went_back = _arrive(row, values[row.line], order, past, landmarks[slot], gaps[slot], pace)
             status = row.status
+            needs_queue = went_back or order.wait > 0 or order.in_parts > 0 or head < tail
+            if status == Status.SCORED.value and not needs_queue:  # the usual row
+                if not blank:
+                    _move_on(row, order, past, gaps[slot], pace)
+                sequence[count], turns[count], statuses[count] = i, row.index, status
+                count += 1
+                continue
 
         # 1. Join the row to a part that waits, or give it a place in the queue.
         queued = status == Status.SCORED.value
@@ -245,17 +249,12 @@ def _order(
             while head < tail:
                 oldest, own = rows[queue[head]], queue[head] == i
                 overdue = not own and _time_of(row, pace) - _time_of(oldest, pace) >= order.wait
-                if not (
-                    went_back
-                    or overdue
-                    or tail - head > _MOST_WAITING
-                    or _is_next(oldest, values, order, pace)
-                ):
+                forced = went_back or overdue or tail - head > _MOST_WAITING
+                if not (forced or _is_next(oldest, values, order, pace)):
                     break
                 if own and went_back:
                     order.doubt_until, order.doubted = order.time, _MEMORY if pace.dated else 0
-                known = own and part < 0
-                if not (blank if known else _is_blank(oldest, survey(values[oldest.line])[2], sensors, pace)):
+                if not _is_blank(oldest, survey(values[oldest.line])[2], sensors, pace):
                     _move_on(oldest, order, past, gaps[slot], pace)
                 sequence[count], turns[count], statuses[count] = queue[head], row.index, status
                 count, head, queued = count + 1, head + 1, queued and not own

@@ -1,5 +1,7 @@
 """A short run of benchmarks/network.py, with the demo's model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,8 @@ from stream_detector.demo.model import SHIPPED
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.status import Status
 from stream_detector.model.model import Model
+from stream_detector_training.evaluation.backtest import backtest
+from stream_detector_training.measures.warned import judge
 
 
 @pytest.fixture(scope="module")
@@ -37,3 +41,15 @@ def test_a_feed_that_loses_rows_has_all_the_others_scored(plant, disturb):
     )
     assert statuses.max() <= Status.SKIPPED
     assert (statuses == Status.SCORED).mean() > 0.9
+
+
+def test_evaluate_counts_the_episodes_that_score_writes_through_disorder_and_clocks_set_back(plant):
+    model, rows, _ = plant
+    hour, first = 60 * model.manifest.timing.interval, rows.time.min()
+    rows = replace(rows, time=rows.time - (rows.time - first) // (5 * hour) * 2 * hour)
+    batches, engine = list(network.disturbed(rows, network.shuffled, seed=1)), Engine(model)
+    written = [a for batch in batches for a in engine.process(batch).alerts if a.state == "firing"]
+    test = backtest(model, batches, model.manifest.horizon)
+    counted = [test.alert_at(row) for row in judge(test.timeline, test.rows["alerting"]).start]
+    assert len(written) > 10
+    assert counted == written

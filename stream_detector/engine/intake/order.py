@@ -33,6 +33,7 @@ from stream_detector.model.jit import compiled, inlined
 
 _MEMORY: Final = 256  # rows
 _MOST_WAITING: Final = 4096  # rows or readings of one stream
+_FOREIGN_PARTS: Final = 3  # fewer stay dead letters, and are too few to make a sensor count as missing
 _DOUBT_AFTER_RETURN: Final = 16  # rows in which the score's smoothing forgets what may have been old rows
 
 ORDER = np.dtype(
@@ -46,6 +47,7 @@ ORDER = np.dtype(
         ("disordered", "u2"),  # rows until `wait` is forgotten
         ("in_parts", "u2"),  # rows until parts are no longer waited for
         ("doubted", "u2"),  # rows until the new clock is trusted
+        ("blanks", "u1"),  # rows without values at the time of the last arrival, up to _FOREIGN_PARTS
         ("started", "?"),
     ],
     align=True,
@@ -106,8 +108,14 @@ def _note_disorder(order: Any, lateness: int, pace: Pace) -> None:
 
 @inlined
 def _note_parts(order: Any, time: int, holes: np.uint32, missing: int, sensors: int, pace: Pace) -> None:
-    no_later = -REACH * pace.interval <= time - order.arrived <= pace.together
-    if missing and order.holes and holes != order.holes and no_later:
+    """Signs of parts: different sensors missing with no advance in time, or several blank rows at a row's time."""
+    step, blank = time - order.arrived, missing == sensors
+    order.blanks = min(order.blanks * (abs(step) <= pace.together) + blank, _FOREIGN_PARTS)
+    differs = missing > 0 and order.holes != 0 and holes != order.holes
+    has_row = not blank or abs(time - order.time) <= pace.together
+    if (differs and -REACH * pace.interval <= step <= pace.together) or (
+        order.blanks == _FOREIGN_PARTS and has_row
+    ):
         order.in_parts = _MEMORY
     elif not order.started and sensors <= 2 * missing < 2 * sensors:  # a first row may be a first part
         order.in_parts = max(order.in_parts, 1)

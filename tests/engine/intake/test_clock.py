@@ -128,10 +128,14 @@ def test_late_rows_without_values_raise_no_sensor_fault(model):
 
 
 def test_faults_raised_by_rows_without_values_at_one_time_have_their_own_ids(model):
-    values = normal_rows(60)
-    values[30:41] = values[42:53] = np.nan
-    alerts = run(model, make_batch(values, np.minimum(np.arange(60), 30)))[1]
-    assert len({alert.id for alert in alerts}) == len(alerts) == 16
+    values, engine = normal_rows(60), Engine(model)
+    values[30:] = np.nan
+    batch = make_batch(values, np.minimum(np.arange(60), 30))
+    alerts = engine.process(batch[:45]).alerts
+    for episode in list(engine.open_episodes()):
+        engine.abandon("a", episode.episode)
+    alerts += engine.process(batch[45:]).alerts
+    assert len({alert.id for alert in alerts}) == len(alerts) == 8
 
 
 def test_a_fault_raised_by_rows_without_values_is_not_closed_before_it_began(model):

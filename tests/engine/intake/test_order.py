@@ -117,6 +117,15 @@ def test_parts_that_are_not_obvious_cost_a_few_rows(model, batch, delays):
     assert [alert.id for alert in alerts] == [alert.id for alert in run(model, batch)[1]]
 
 
+@pytest.mark.parametrize("place", [0, 6, 12])
+def test_messages_about_other_sensors_around_a_whole_row_raise_no_sensor_fault(model, batch, place):
+    groups = [[0, 1, 2, 3] if at == place else [] for at in range(13)]
+    scores, alerts = run(model, in_parts(batch, groups))
+    expected, expected_alerts = run(model, batch)
+    assert scores.drop_nulls("score").equals(expected)
+    assert alerts == expected_alerts
+
+
 def test_parts_a_few_milliseconds_apart_are_one_row(model, batch):
     parts = in_parts(batch, [[0], [1], [2], [3]])
     parts = replace(parts, time=parts.time + np.tile([0, 2000, 3000, 9000], N))

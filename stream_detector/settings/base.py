@@ -45,6 +45,8 @@ def _as_list(value: Any) -> Any:
 
 
 def _split_names(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return value
     return [name.strip() for item in _as_list(value) for name in str(item).split(",") if name.strip()]
 
 
@@ -55,4 +57,4 @@ Repeated = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 """A flag that may be given several times."""
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_names)]
-"""Names separated by commas, in a flag that may also be repeated."""
+"""Names separated by commas, in a flag that may also be repeated. A tuple's names are taken whole."""

@@ -27,7 +27,7 @@ class MessageFormat(Settings):
     )
     stream_from: Names = Field(
         (),
-        description="What names the machine: key, topic, or one or more fields. "
+        description="What names the machine: key, topic, tag-prefix, or one or more fields. "
         "Default: the key, or without one the model's stream column.",
     )
     time_from: Names = Field(
@@ -43,12 +43,17 @@ class MessageFormat(Settings):
     value_from: FieldName | None = Field(
         None, description="With one tag a message, the field that holds the reading. Default: value."
     )
+    quality_from: FieldName | None = Field(
+        None,
+        description="The field that marks a reading as bad, which makes it missing; or none. "
+        "Default: a field with a usual name, such as quality.",
+    )
     rows_from: FieldName | None = Field(
         None,
         description="The field that holds the row, or a list of rows. The rest of a message is not read.",
     )
     schema_registry: Annotated[str, AfterValidator(_checked_url)] | None = Field(
-        None, description="URL of the Schema Registry, for Avro. Needs the avro extra."
+        None, description="URL of the Schema Registry, for Avro or Protobuf. Needs the extra of that name."
     )
     registry: dict[str, Annotated[str, BeforeValidator(str)]] = Field(
         {},

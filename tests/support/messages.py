@@ -114,6 +114,85 @@ SHAPES = {
 """Each turns (stream, epoch seconds, readings by name) into (key, value) pairs."""
 
 
+def _readings(element, around):
+    """A message for each row, with a list of one element for each reading."""
+    return _each(
+        lambda stream, seconds, readings: around(
+            seconds, [element(stream, seconds, name, value) for name, value in readings.items()]
+        )
+    )
+
+
+GATEWAYS = {
+    "kepware": _readings(
+        lambda s, t, name, v: {"id": f"Line1.{s}.{name}", "v": v or 0, "q": v is not None, "t": t * 1000},
+        lambda t, values: {"timestamp": t * 1000 + 40, "values": values},
+    ),
+    "sparkplug": _readings(
+        lambda s, t, name, v: {"name": name, "dataType": "Float", "value": v},
+        lambda t, metrics: {"timestamp": t * 1000, "seq": t % 256, "metrics": metrics},
+    ),
+    "opc publisher": _readings(
+        lambda s, t, name, v: {
+            "NodeId": f"nsu=urn:plant;s={name}",
+            "Value": {"Value": v or 0, "SourceTimestamp": iso(t)}
+            | ({"StatusCode": {"Symbol": "BadSensorFailure", "Code": 0x808C0000}} if v is None else {}),
+        },
+        lambda t, elements: elements,
+    ),
+    "sitewise": _readings(
+        lambda s, t, name, v: {
+            "propertyAlias": f"/north/{s}/{name}",
+            "propertyValues": [
+                {
+                    "value": {"doubleValue": v or 0.0},
+                    "timestamp": {"timeInSeconds": t, "offsetInNanos": 0},
+                    "quality": "BAD" if v is None else "GOOD",
+                }
+            ],
+        },
+        lambda t, entries: {"entries": entries},
+    ),
+    "opc ua pubsub": _each(
+        lambda s, t, readings: {
+            "MessageId": f"m-{t}",
+            "PublisherId": "plc-1",
+            "Messages": [
+                {
+                    "SequenceNumber": t % 1000,
+                    "Timestamp": iso(t),
+                    "Payload": {
+                        name: {"Value": v or 0, "SourceTimestamp": iso(t), "StatusCode": (v is None) << 31}
+                        for name, v in readings.items()
+                    },
+                }
+            ],
+        }
+    ),
+    "a list for each sensor": _each(
+        lambda s, t, readings: {name: [{"ts": t * 1000, "value": v}] for name, v in readings.items()}
+    ),
+    "rows under an envelope's time": _each(
+        lambda s, t, readings: {"head": {"ts": t}, "body": {"lines": [{"units": [readings]}]}}
+    ),
+    "change events": lambda rows: [
+        (
+            json.dumps({"schema": {}, "payload": {"id": number}}),
+            {
+                "schema": {},
+                "payload": {
+                    "before": None,
+                    "after": {"id": number, "machine": stream, "time": seconds * 10**6, **readings},
+                    "ts_ms": seconds * 1000 + 12,
+                },
+            },
+        )
+        for number, (stream, seconds, readings) in enumerate(rows)
+    ],
+}
+"""More shapes, as gateways send them. Some mark a missing reading as a 0 of bad quality."""
+
+
 def damaged(rng, data):
     """Cut short, or with one byte changed, added or dropped."""
     at = rng.randrange(len(data))

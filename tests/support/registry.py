@@ -3,12 +3,14 @@
 import json
 import re
 import uuid
+from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format, timestamp_pb2
 
 
 class Registry:
@@ -16,6 +18,7 @@ class Registry:
 
     def __init__(self):
         self.schemas, self.subjects, self.requests, self.outage = [], {}, [], None
+        self.knows_guids = True
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
@@ -42,18 +45,54 @@ class Registry:
         serializer = AvroSerializer(SchemaRegistryClient({"url": self.url}), json.dumps(schema), conf=conf)
         return lambda record: serializer(record, SerializationContext("sensors", MessageField.VALUE))
 
-    def answer(self, path, posted):
+    def protobuf_writer(self, sensors):
+        """A function of a record, framed as Confluent's serializer does it."""
+        kind = protobuf_type(sensors)
+        frame = self.add("value", schemaType="PROTOBUF", schema=compiled(kind.DESCRIPTOR.file))
+        return lambda record: frame + b"\0" + kind(**record).SerializeToString()
+
+    def answer(self, path, query, posted):
+        if path.startswith("/schemas/guids") and not self.knows_guids:
+            return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
         if posted is not None:
             self.add(path.split("/")[2], **posted)
             return 200, self.schemas[-1]
         if found := re.fullmatch(r"/subjects/(.+)/versions/1", path):
-            return 200, self.subjects[found[1]]
+            return 200, _in_form(self.subjects[found[1]], query)
         for schema in self.schemas:
             if path in (f"/schemas/ids/{schema['id']}", f"/schemas/guids/{schema['guid']}"):
-                return 200, schema
+                return 200, _in_form(schema, query)
         if path.startswith("/schemas/"):
             return 404, {"error_code": 40403, "message": "Schema not found"}
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
+
+
+def _in_form(schema, query):
+    """A registry gives Protobuf as text unless it is asked to compile it."""
+    as_text = schema.get("schemaType") == "PROTOBUF" and "format=serialized" not in query
+    return schema | {"schema": 'syntax = "proto3";'} if as_text else schema
+
+
+def compiled(file):
+    return b64encode(file.serialized_pb).decode()
+
+
+def protobuf_type(sensors):
+    """Its sensors are optional doubles, and its time is a Timestamp."""
+    fields = [f'name: "{s}" number: {i + 2} type: TYPE_DOUBLE' for i, s in enumerate(sensors)]
+    fields.append('name: "time" number: 1 type: TYPE_MESSAGE type_name: ".google.protobuf.Timestamp"')
+    members = " ".join(f"field {{ {field} label: LABEL_OPTIONAL }}" for field in fields)
+    text = f'name: "r.proto" dependency: "google/protobuf/timestamp.proto" message_type {{ name: "R" {members} }}'
+    return message_factory.GetMessageClass(protobuf_pool(text).FindMessageTypeByName("R"))
+
+
+def protobuf_pool(*files):
+    """Of file descriptors in the text format."""
+    pool = descriptor_pool.DescriptorPool()
+    pool.AddSerializedFile(timestamp_pb2.DESCRIPTOR.serialized_pb)
+    for text in files:
+        pool.Add(text_format.Parse(text, descriptor_pb2.FileDescriptorProto()))
+    return pool
 
 
 def _handler(registry):
@@ -63,7 +102,9 @@ def _handler(registry):
             if registry.outage == "hang up":
                 return
             failure = registry.outage, {"error_code": 50001, "message": "Error in the backend data store"}
-            status, content = failure if registry.outage else registry.answer(self.path.split("?")[0], posted)
+            status, content = (
+                failure if registry.outage else registry.answer(*self.path.partition("?")[::2], posted)
+            )
             body = json.dumps(content).encode()
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))

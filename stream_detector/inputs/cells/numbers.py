@@ -5,6 +5,7 @@ import polars as pl
 
 from stream_detector.arrays import Float64
 from stream_detector.inputs.cells.names import distinct, to_text
+from stream_detector.inputs.cells.units import factor, split_unit
 from stream_detector.settings.files import FileFormat
 
 NOTHING = r"(?i)^(nan?|nat|#?n/a|null|none|<na>|-+|\?)$"
@@ -15,6 +16,19 @@ _GROUPED = r"[1-9]\d{0,2}(%s\d{2,3})*%s\d{3}"
 _SPELLING = r"^[-+]?(\d*|%s)(%s\d*)?([eE][-+]?\d+)?$"
 _WITH_POINT = _SPELLING % (_GROUPED % ("[, ']", "[, ']"), r"\.")
 _WITH_COMMA = _SPELLING % (_GROUPED.replace("2,3", "3") % ("[. ']", "[. ']"), ",")
+
+
+def to_readings(
+    cells: pl.Series, decimal: str | None, unit: str | pl.Series, *, local: bool = False
+) -> pl.Series:
+    """The one reader of sensors' cells, in files, frames and messages. `unit` is their sensor's, or empty."""
+    numbers = to_numbers(cells, decimal, local=local)
+    if numbers.null_count() == cells.null_count():
+        return numbers
+    amounts, units = split_unit(to_text(cells).set(numbers.is_not_null(), None))
+    pairs, codes = distinct(units + " " + unit)
+    factors = pl.Series([*(factor(*pair.split(" ", 1)) for pair in pairs), None], dtype=pl.Float64)
+    return numbers.fill_null(to_numbers(amounts, decimal, local=local) * factors.gather(codes))
 
 
 def to_numbers(cells: pl.Series, decimal: str | None = None, *, local: bool = False) -> pl.Series:
@@ -66,7 +80,7 @@ def plain_numbers(text: pl.DataFrame, decimal_comma: bool = False) -> frozenset[
 
 def decimal_marks(text: pl.Series) -> set[str]:
     """The decimal marks shown by cells that can be read in only one way, such as 0,5 or 1,234.5."""
-    tidy = _tidy(text.filter(text.str.contains(r"[.,]\d")))
+    tidy = _tidy(split_unit(text.filter(text.str.contains(r"[.,]\d")))[0])
     point, comma = tidy.str.contains(_WITH_POINT), tidy.str.contains(_WITH_COMMA)
     return {mark for mark, only in (("point", point & ~comma), ("comma", comma & ~point)) if only.any()}
 
@@ -74,7 +88,7 @@ def decimal_marks(text: pl.Series) -> set[str]:
 def reads_either_way(text: pl.Series, mark: str) -> pl.Series:
     """The cells that are like 1,234 or 1.234, with this mark."""
     marked = text.filter(text.str.contains(mark, literal=True))
-    return marked.filter(_tidy(marked).str.contains(_EITHER % f"[{mark}]"))
+    return marked.filter(_tidy(split_unit(marked)[0]).str.contains(_EITHER % f"[{mark}]"))
 
 
 def mask_missing(values: Float64, file_format: FileFormat) -> None:

@@ -21,6 +21,7 @@ from stream_detector.settings.base import TICKS
 from stream_detector.settings.files import FileFormat, Order
 
 DAY = 86400 * TICKS
+FIRST_EPOCH = 300_000_000  # seconds, in 1979; a smaller number is taken for a counter
 EXCEL_EPOCH = 25569  # 1 January 1970 as a spreadsheet's day number
 _EARLIEST, _LATEST = -30610224000 * TICKS, 253402128000 * TICKS  # the years 1000 to 9999
 

@@ -14,8 +14,8 @@ from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.batch import NO_TIME, Batch, File
 from stream_detector.inputs.cells.names import distinct, names_time, tag_indexes, to_text
 from stream_detector.inputs.cells.numbers import to_labels
-from stream_detector.inputs.files.readings import Readings, as_values
-from stream_detector.inputs.files.tables.table import NO_NUMERIC, Table
+from stream_detector.inputs.files.readings import FileReadings, Readings
+from stream_detector.inputs.files.tables.table import Table
 from stream_detector.inputs.infer.time_column import (
     checked_ticks,
     find_time,
@@ -35,10 +35,10 @@ class MatchedTable:
         columns = schema.columns
         self.table, self._schema, self._run = table, schema, run
         self.format = schema.file_format
-        self.readings: Readings | None = None
         wide = not columns.tag or (not table.get(columns.tag) and all(map(table.get, schema.sensors)))
         self.tag = None if wide else table.find(str(columns.tag))
         self._sensors = table.find_each(schema.sensors if wide else [str(columns.value)])
+        self.readings = Readings(self._sensors, schema)
         self._stream = table.find(columns.stream) if columns.stream else None
         self._label = table.find(label) if label else None
         self._extras = {name: table.find(name) for name in schema.extras}
@@ -46,7 +46,7 @@ class MatchedTable:
         self._kind: TimeKind = schema.time_kind if self._time else "none"
         self._keys = [column for column in (*self._time, self._stream) if column]
         self._text = [c for c in (*self._keys, self.tag, self._label, *self._extras.values()) if c]
-        table.check_repeats({*self._sensors, *self._text} - {*self._time}, (*columns.ignore, *columns.keep))
+        table.check_repeats({*self._sensors, *self._text} - {*self._time}, columns.ignore, columns.keep)
 
     def _find_time(self) -> Sequence[str]:
         """A later file may name its dates otherwise, and records need no time."""
@@ -60,13 +60,13 @@ class MatchedTable:
         obvious = find_time(self.table, {*others, *self._sensors}) if dated else ()
         return obvious if obvious or not self._schema.timed else [self.table.find(n) for n in named]
 
-    def settle(self, given: FileFormat) -> Self:
+    def settle(self, given: FileFormat, units: dict[str, str]) -> Self:
         """Settle how the table is spelled, from the options given now and from the table as a whole."""
         remembered = self._schema.file_format
         zone, missing = given.timezone or remembered.timezone, given.missing or remembered.missing
-        self.format = given.but(timezone=zone, missing=missing)
-        self.readings = Readings(self.table, self._sensors, self.format, remembered)
-        self.format = self.format.but(decimal=self.readings.decimal)
+        given = given.but(timezone=zone, missing=missing)
+        self.readings = FileReadings(self.table, self._sensors, self._schema, given, units)
+        self.format = self.readings.format
         if self._kind == "date":
             kind, self.format = settle_time(self.table, self._time, self.format, remembered)
             if kind != "date":
@@ -78,14 +78,12 @@ class MatchedTable:
 
     def batch(self, cells: pl.DataFrame, done: int = 0) -> Batch:
         """`done` rows of the table came before these."""
-        keys = self._keyed(cells, done)
+        tag = tag_indexes(cells[self.tag], self._schema.sensors) if self.tag else None
         return replace(
-            keys,
-            values=self.readings.read(cells)
-            if self.readings
-            else as_values(cells[self._sensors], self.format),
+            self._keyed(cells, done),
+            values=self.readings.read(cells, tag),
             extras=pl.DataFrame({name: to_text(cells[column]) for name, column in self._extras.items()}),
-            tag=tag_indexes(cells[self.tag], self._schema.sensors) if self.tag else None,
+            tag=tag,
             label=self._labels(cells[self._label], done) if self._label else None,
         )
 
@@ -108,7 +106,7 @@ class MatchedTable:
     def _as_stored(self, keys_only: bool) -> Iterator[Batch]:
         done = 0
         wanted = self._keys if keys_only else list(dict.fromkeys(self._sensors + self._text))
-        numeric = self.readings.numeric if self.readings else NO_NUMERIC
+        numeric = self.readings.numeric
         for cells in self.table.chunks(wanted, numeric._replace(columns=numeric.columns - set(self._text))):
             yield self._keyed(cells, done) if keys_only else self.batch(cells, done)
             done += len(cells)

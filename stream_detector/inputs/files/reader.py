@@ -30,13 +30,13 @@ def read_batches(
     `file_format` holds the options given now, which outrank what the model remembers. Rows get labels only
     from a `label` column or an `events` log that is named here. Entries of the log outside `span` are not used.
     """
-    columns = schema.columns
+    columns, units = schema.columns, dict(schema.units)
     wanted = [str(columns.tag), str(columns.value)] if columns.tag else list(schema.sensors)
     wanted += [name for name in (columns.stream, label, *schema.extras) if name]
 
     def matched(run: Run) -> MatchedTable:
         table = open_again(run[1], file_format, schema.file_format, wanted)
-        return MatchedTable(table, schema, run[0], label).settle(file_format)
+        return MatchedTable(table, schema, run[0], label).settle(file_format, units)
 
     runs = in_time_order(list_runs(sources, events), schema, matched)
 

@@ -1,84 +1,96 @@
-"""Reads a file's sensor columns as numbers, settling its decimal mark from what its cells show."""
+"""Reads a table's sensor columns as numbers. A file's decimal mark and units are settled from what it shows."""
 
 import logging
 from collections.abc import Sequence
 
 import polars as pl
 
-from stream_detector.arrays import Float64
-from stream_detector.errors import UserError, quoted
+from stream_detector.arrays import Float64, Int32
+from stream_detector.errors import quoted
 from stream_detector.inputs.cells.numbers import (
     decimal_marks,
     mask_missing,
     plain_numbers,
     reads_either_way,
-    to_numbers,
+    to_readings,
 )
+from stream_detector.inputs.cells.units import usual_unit
+from stream_detector.inputs.files.choices import Unsettled
 from stream_detector.inputs.files.tables.table import NO_NUMERIC, Numeric, Table
+from stream_detector.model.file.schema import Schema
 from stream_detector.settings.files import FileFormat
 
 _log = logging.getLogger(__name__)
-_WITH_UNIT = r"^\s*[-+]?\d[\d.,]*(\s*[%\p{So}]\S*|\s+[^\d\s]\S*)\s*$"  # 12 kW or 45%, but not the id 12A
 _LOOKED_AT = 20_000  # cells
 
 
-def as_values(cells: pl.DataFrame, file_format: FileFormat) -> Float64:
-    """(rows, columns) in C order, NaN where missing."""
-    if set(cells.dtypes) != {pl.Float64}:
-        cells = pl.DataFrame(
-            [c if c.dtype == pl.Float64 else to_numbers(c, file_format.decimal) for c in cells]
-        )
-    values: Float64 = cells.to_numpy(order="c", writable=True)
-    mask_missing(values, file_format)
-    return values
-
-
 class Readings:
-    """Options come first, then what the file itself shows, then what was settled for the history."""
+    """Reads each cell alone and as the model remembers, like a message's."""
+
+    numeric = NO_NUMERIC
+
+    def __init__(self, columns: Sequence[str], schema: Schema) -> None:
+        self._columns, self._sensors = list(columns), schema.sensors
+        self.format, self.units = schema.file_format, schema.units
+
+    def read(self, cells: pl.DataFrame, tags: Int32 | None) -> Float64:
+        """(rows, columns) in C order, NaN where missing. `tags` are each row's sensor, with one tag a row."""
+        chosen = cells[self._columns]
+        if set(chosen.dtypes) != {pl.Float64}:
+            sensors: Sequence[str | pl.Series] = self._sensors
+            if tags is not None:
+                sensors = [pl.Series([*self._sensors, ""]).gather(tags)]
+            chosen = pl.DataFrame(
+                [
+                    c if c.dtype == pl.Float64 else self._numbers(c, s)
+                    for c, s in zip(chosen, sensors, strict=True)
+                ]
+            )
+        values: Float64 = chosen.to_numpy(order="c", writable=True)
+        mask_missing(values, self.format)
+        return values
+
+    def _numbers(self, cells: pl.Series, sensor: str | pl.Series) -> pl.Series:
+        return to_readings(cells, self.format.decimal, self._unit(sensor))
+
+    def _unit(self, sensor: str | pl.Series) -> str | pl.Series:
+        if isinstance(sensor, str):
+            return self.units.get(sensor, "")
+        return sensor.replace_strict(self.units, default="") if self.units else ""
+
+
+class FileReadings(Readings):
+    """Options come first, then what the file itself shows, then what was settled for the history.
+
+    `units` gains the unit of each sensor that had none and shows one.
+    """
 
     def __init__(
-        self, table: Table, columns: Sequence[str], given: FileFormat, remembered: FileFormat
+        self, table: Table, columns: Sequence[str], schema: Schema, given: FileFormat, units: dict[str, str]
     ) -> None:
-        self._table, self._columns, self._format = table, list(columns), given
-        self._remembered = remembered.decimal
+        super().__init__(columns, schema)
+        self._table, self._given, self._remembered = table, given.decimal, schema.file_format.decimal
         self._shown: dict[str, set[str]] = {}  # the marks that each column with a comma has shown
-        self._units: dict[str, str] = {}
         self._warned: set[str] = set()
-        self.decimal: str | None = given.decimal
-        self.numeric = NO_NUMERIC
-        schema = table.sample.schema
-        names = [column for column in columns if schema[column] == pl.String]
-        if not names:
+        self.format, self.units = given, units
+        text = table.sample[self._columns].select(pl.col(pl.String))
+        if not text.width:
             return
-        text = table.sample[names]
-        plain = plain_numbers(text)
-        for column in set(text.columns) - plain:
-            units = text[column].str.extract(_WITH_UNIT).str.strip_chars().drop_nulls()
-            if 2 * len(units) > text[column].count():
-                self._units[column] = units.mode().sort()[0]
-        if not given.decimal:
-            self._settle(self._bare(text))
-        if self.decimal != "comma":
-            self.numeric = Numeric(plain)
+        self.format = given.but(decimal=given.decimal or self._mark_of_file(text))
+        if self.format.decimal != "comma":
+            self.numeric = Numeric(plain_numbers(text))
         elif table.semicolons:
             self.numeric = Numeric(plain_numbers(text, decimal_comma=True), decimal_comma=True)
 
-    def read(self, cells: pl.DataFrame) -> Float64:
-        chosen = cells[self._columns]
-        if pl.String in chosen.dtypes:
-            chosen = pl.DataFrame(
-                [self._numbers(c) if c.dtype == pl.String else c for c in self._bare(chosen)]
-            )
-        return as_values(chosen, self._format)
-
-    def _bare(self, cells: pl.DataFrame) -> pl.DataFrame:
-        """Without the unit that most cells of a column carry. A cell in another unit stays text."""
-        units = {name: unit for name, unit in self._units.items() if cells.schema[name] == pl.String}
-        return cells.with_columns(cells[n].str.strip_chars().str.strip_suffix(u) for n, u in units.items())
-
-    def _numbers(self, cells: pl.Series) -> pl.Series:
-        mark = self._format.decimal or self._mark(cells)
-        numbers = to_numbers(cells, mark, local=self._table.local and self.decimal != "point")
+    def _numbers(self, cells: pl.Series, sensor: str | pl.Series) -> pl.Series:
+        if cells.dtype != pl.String:
+            return super()._numbers(cells, sensor)
+        mark, local = self._given or self._mark(cells), self._table.local and self.format.decimal != "point"
+        if cells.str.contains(r"\d\s*[^\d\s.,eE]").any():
+            for (name,), own in pl.DataFrame({"cell": cells, "sensor": sensor}).group_by("sensor"):
+                if name not in self.units and (unit := usual_unit(own["cell"])):
+                    self.units[name] = unit
+        numbers = to_readings(cells, mark, self._unit(sensor), local=local)
         if numbers.null_count() > cells.null_count() and cells.name not in self._warned:
             unread = cells.filter(numbers.is_null())
             for cell in unread.filter(unread.str.contains(r"^\W*\d"))[:1] if numbers.count() else ():
@@ -87,27 +99,20 @@ class Readings:
                 _log.warning("%s: in %s, cells such as %s are no numbers, and count as missing.", *place)
         return numbers
 
-    def _settle(self, cells: pl.DataFrame) -> None:
+    def _mark_of_file(self, cells: pl.DataFrame) -> str | None:
         """Looks through the file for a cell that shows the mark, if the first rows need one and show none."""
         shown = _marks(cells)
         doubt = None if len(shown) == 1 else self._doubtful(cells)
         for chunk in self._table.chunks(self._columns) if doubt and not shown else ():
-            if shown := _marks(self._bare(chunk).select(cells.columns)):
+            if shown := _marks(chunk.select(cells.columns)):
                 break
-        if len(shown) == 1:
-            self.decimal = shown.pop()
-        elif doubt:
-            self.decimal = self._unshown(*doubt)
+        return shown.pop() if len(shown) == 1 else doubt and self._unshown(*doubt)
 
     def _doubtful(self, cells: pl.DataFrame) -> tuple[str, str] | None:
         """A cell such as 1,234; or such as 1.234 where it stands as thousands would, beside 987."""
         for column in cells:
-            either = reads_either_way(column, ",")
-            if (
-                either.is_empty()
-                and self._table.semicolons
-                and column.str.contains(r"^\s*-?[1-9]\d\d\s*$").any()
-            ):
+            either, hundreds = reads_either_way(column, ","), r"^\s*-?[1-9]\d\d(\s|$)"
+            if either.is_empty() and self._table.semicolons and column.str.contains(hundreds).any():
                 either = reads_either_way(column, ".")
             if len(either) and not decimal_marks(column):
                 return column.name, either[0]
@@ -118,20 +123,18 @@ class Readings:
         shown = self._shown.setdefault(cells.name, set())
         if not shown:
             if not cells.str.contains(",", literal=True).any():
-                return self.decimal
+                return self.format.decimal
             shown |= decimal_marks(cells)
-        if len(shown) == 1 or self.decimal:
-            return next(iter(shown)) if len(shown) == 1 else self.decimal
+        if len(shown) == 1 or self.format.decimal:
+            return next(iter(shown)) if len(shown) == 1 else self.format.decimal
         either = reads_either_way(cells, ",")
         return self._unshown(cells.name, either[0]) if len(either) else None
 
     def _unshown(self, column: str, cell: str) -> str:
         if self._remembered:
             return self._remembered
-        raise UserError(
-            f"{self._table.name}: {quoted(cell)} in {quoted(column)} may be a fraction or thousands. "
-            "Name the decimal mark with --decimal comma or --decimal point."
-        )
+        cause = f"{self._table.name}: {quoted(cell)} in {quoted(column)} may be a fraction or thousands."
+        raise Unsettled(cause, [{"decimal": "comma"}, {"decimal": "point"}])
 
 
 def _marks(cells: pl.DataFrame) -> set[str]:

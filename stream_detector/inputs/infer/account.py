@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stream_detector.arrays import Int64
+from stream_detector.arrays import Float64, Int64
 from stream_detector.errors import counted, listed, quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch
 from stream_detector.inputs.cells.times import shown_time
@@ -16,6 +16,7 @@ from stream_detector.settings.base import TICKS
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 _LOOKED_AT = 50_000  # rows, spread over the history
+_PARTS = 0.6  # if no sensor is in this share of the rows, they are parts, and one sensor shows the rate
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,32 @@ class History:
 
     @cached_property
     def spacings(self) -> Int64:
-        """The ticks from each row of a stream, or reading of a tag, to the next."""
-        rows = self.rows
-        if not self.schema.timed:
-            return np.empty(0, np.int64)
-        if rows.tag is None:
-            return stream_steps(rows.stream, rows.time)
-        series = rows.stream.astype(np.int64) * len(self.schema.sensors) + rows.tag
-        return stream_steps(series[rows.tag >= 0], rows.time[rows.tag >= 0])
+        """The ticks from each row of a stream, or reading of a tag, to the next in the order of time."""
+        return self._steps(by_time=True) if (self._as_they_came < 0).any() else self._as_they_came
+
+    @cached_property
+    def filled(self) -> Float64:
+        """(sensors,) the share of rows that have each. It is low where a row's parts came apart."""
+        share: Float64 = (~np.isnan(self.rows.values[:_LOOKED_AT])).mean(axis=0)
+        return share
+
+    @cached_property
+    def _as_they_came(self) -> Int64:
+        return self._steps(by_time=False)
+
+    def _steps(self, by_time: bool) -> Int64:
+        rows, series, used = (
+            self.rows,
+            self.rows.stream.astype(np.int64),
+            np.full(len(self.rows), self.schema.timed),
+        )
+        if rows.tag is not None:
+            series, used = series * len(self.schema.sensors) + rows.tag, used & (rows.tag >= 0)
+        elif self.filled.max() < _PARTS:
+            used &= ~np.isnan(rows.values[:, self.filled.argmax()])
+        series, time = (series, rows.time) if used.all() else (series[used], rows.time[used])
+        order = np.argsort(time, kind="stable") if by_time else slice(None)
+        return stream_steps(series[order], time[order])
 
     @cached_property
     def notes(self) -> list[str]:
@@ -50,9 +69,9 @@ class History:
         nameless = 0 if self.schema.columns.records else int((rows.stream == NO_STREAM).sum())
         for count, what in ((timeless, "time"), (nameless, "stream")):
             notes += [f"{counted(count, 'row')} without a {what} cannot be used."] * bool(count)
-        if back := int((self.spacings < 0).sum()):
+        if back := int((self._as_they_came < 0).sum()):
             notes.append(
-                f"Time goes back {counted(back, 'time')}, and late rows are not used. If the file holds "
+                f"Time goes back {counted(back, 'time')}, and very late rows are not used. If the file holds "
                 "several machines, name their column with --stream; if it is unordered, sort it by time."
             )
         return notes

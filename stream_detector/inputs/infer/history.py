@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from stream_detector.inputs.batch import Batch
 from stream_detector.inputs.cells.names import fold, to_text
 from stream_detector.inputs.cells.numbers import to_numbers
 from stream_detector.inputs.files.batches import MatchedTable, joined
+from stream_detector.inputs.files.choices import Options, Unsettled, quiet_log
 from stream_detector.inputs.files.events import logged_events
 from stream_detector.inputs.files.period import Span
 from stream_detector.inputs.files.reader import NO_OPTIONS, in_time_order
@@ -21,6 +23,7 @@ from stream_detector.inputs.files.tables.sources import Run, Source, list_runs, 
 from stream_detector.inputs.files.tables.table import Table, no_rows
 from stream_detector.inputs.infer.account import History
 from stream_detector.inputs.infer.context import categories_of
+from stream_detector.inputs.infer.repeats import check_one_row_a_time
 from stream_detector.inputs.infer.roles import is_text, named_columns, settle_columns, sort_columns
 from stream_detector.inputs.infer.time_column import settle_time
 from stream_detector.model.file.schema import MAX_SENSORS, Schema, TimeKind
@@ -31,8 +34,9 @@ from stream_detector.settings.files import FileFormat, Period
 __all__ = ["History", "read_history"]
 
 _COUNTER = re.compile(
-    r"(record|rec|row|index|idx|id|seq|sequence|sample|cycle|step|#)?(n[or]\.?|num|number|id)?"
+    r"(.+\.(?=seq))?(record|rec|row|index|idx|id|seq|sequence|sample|cycle|step|#)?(n[or]\.?|num|number|id)?"
 )
+_CHOICES = 6
 _STEP = 20_000  # rows worked on at once
 
 
@@ -43,8 +47,30 @@ def read_history(
     events: Path | None = None,
     period: Period | None = None,
 ) -> History:
-    """All rows of the period as one batch, each file's oldest first. The first file says which columns there are."""
-    runs = list_runs(sources, events)
+    """All rows of the period as one batch, each file's oldest first. The first file says which columns there are.
+
+    A refusal offers only the options with which the first rows were seen to be read.
+    """
+
+    def attempt(options: Options) -> None:
+        own = {key: value for key, value in options.items() if key in Columns.model_fields}
+        spelling = file_format.but(**{key: options[key] for key in options.keys() - own})
+        rows = _read(list_runs(sources, events), columns.model_copy(update=own), spelling, batches=1).rows
+        if np.isnan(rows.values).all(axis=1).mean() > 0.5:
+            raise UserError("Most rows are empty.")
+
+    try:
+        return _read(list_runs(sources, events), columns, file_format, events, period)
+    except Unsettled as doubt:
+        with quiet_log():
+            working = list(islice(doubt.working(attempt, {}), _CHOICES))
+        raise Unsettled(doubt.cause, working, doubt.otherwise) from None
+
+
+def _read(
+    runs: list[Run], columns: Columns, file_format: FileFormat, events: Path | None = None,
+    period: Period | None = None, batches: int | None = None,
+) -> History:  # fmt: skip
     wanted = [*named_columns(columns), *columns.ignore]
     first = open_table(runs[0][1], file_format, wanted, whole=True)
     if first.sample.is_empty():
@@ -68,10 +94,10 @@ def read_history(
     context = [name for name in schema.columns.context if first.get(name)]  # so may these
     kept = schema.columns.model_copy(update={"keep": (*columns.keep, *compared, *context)})
     reading = schema.model_copy(update={"columns": kept})
-    marks = []
+    marks, units = [], dict[str, str]()
 
     def matched(run: Run) -> MatchedTable:
-        rows = MatchedTable(opened(run), reading, run[0], columns.label).settle(file_format)
+        rows = MatchedTable(opened(run), reading, run[0], columns.label).settle(file_format, units)
         marks.append(rows.format.decimal)
         extra = [column for column in sort_columns(rows.table, columns)[0] if not first.get(column)]
         left_out.update(dict.fromkeys(extra, f"not in {first.name}"))
@@ -79,19 +105,22 @@ def read_history(
 
     ordered = in_time_order(runs, schema, matched)
     span = Span.of(period or Period(), schema, file_format)
-    batches = read_ahead(batch for run in ordered for batch in matched(run).batches())
-    rows = joined(span.select(batches, timed=kind != "none"))
+    parts = read_ahead(islice((batch for run in ordered for batch in matched(run).batches()), batches))
+    rows = joined(span.select(parts, timed=kind != "none"))
     unfit = _unfit(first, rows, schema)
     left_out = {name: why for name, why in (left_out | unfit).items() if name not in context}
     rows = _keep_sensors(rows, [sensor not in unfit for sensor in possible])
     schema = schema.model_copy(update={"file_format": settled.but(decimal=next(filter(None, marks), None))})
     schema = _schema(first, [sensor for sensor in possible if sensor not in unfit], left_out, schema)
+    units = {sensor: units[sensor] for sensor in schema.sensors if sensor in units}
     rows = replace(rows, extras=pl.DataFrame([rows.extras[name] for name in schema.extras]))
-    schema = schema.model_copy(update={"categories": categories_of(schema, rows)})
+    schema = schema.model_copy(update={"categories": categories_of(schema, rows), "units": units})
     if events:
         logged = logged_events(events, schema, file_format, rows, span)
         rows = replace(rows, label=logged if rows.label is None else logged | rows.label)
-    return History(schema, rows, left_out, first.name if len(runs) == 1 else f"{len(runs)} files")
+    history = History(schema, rows, left_out, first.name if len(runs) == 1 else f"{len(runs)} files")
+    check_one_row_a_time(first, history)
+    return history
 
 
 def _schema(table: Table, sensors: list[str], left_out: dict[str, str], base: Schema) -> Schema:

@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from stream_detector.errors import UserError, listed, quoted
-from stream_detector.inputs.cells.names import fold, names_time, to_text
+from stream_detector.inputs.batch import NO_TIME
+from stream_detector.inputs.cells.names import names_time, to_text
 from stream_detector.inputs.cells.numbers import to_numbers
+from stream_detector.inputs.cells.times import to_ticks
+from stream_detector.inputs.files.choices import Unsettled
 from stream_detector.inputs.files.tables.table import Table
-from stream_detector.inputs.infer.time_column import filled, find_time, holds_clock, holds_times, time_cells
+from stream_detector.inputs.infer.time_column import filled, find_time, holds_clock, holds_times
 from stream_detector.settings.columns import Columns
+from stream_detector.settings.files import ORDERS, FileFormat
 
 
 def named_columns(columns: Columns) -> list[str]:
@@ -22,11 +27,11 @@ def settle_columns(table: Table, columns: Columns) -> Columns:
     """With the table's own spelling of each name, and its time column if that is obvious."""
     if bool(columns.tag) != bool(columns.value):
         raise UserError("--tag and --value go together: give the column of names and that of readings.")
-    if len(columns.time) > 2:
-        raise UserError("--time takes one column, or two: a date and a time of day.")
     single = {key: getattr(columns, key) for key in ("stream", "label", "reset_on", "tag", "value")}
     spelled: dict[str, object] = {key: table.find(name) for key, name in single.items() if name}
     time = sorted(_found(table, columns.time), key=lambda column: holds_clock(table.sample[column]))
+    if len(time) > 2:
+        raise UserError("--time takes one column, or two: a date and a time of day.")
     spelled |= {"time": tuple(time), "keep": _found(table, columns.keep)}
     if not columns.tag:  # otherwise they may name tags
         spelled |= {"ignore": _found(table, columns.ignore), "context": _found(table, columns.context)}
@@ -40,7 +45,6 @@ def settle_columns(table: Table, columns: Columns) -> Columns:
     if columns.tag and not columns.time:
         raise UserError(f"With one tag a row, {table.name} needs a time; name its column with --time.")
     _check_one_table(table, columns)
-    _check_one_row_a_time(table, columns)
     return columns
 
 
@@ -84,7 +88,7 @@ def _check_one_table(table: Table, columns: Columns) -> None:
         before = names[at - 1]
         apart = before in table.unnamed and filled(cells[before]).is_empty()
         paired = (
-            fold(first)[-4:] == fold(second)[-4:] and before not in timed and second not in columns.ignore
+            before not in timed and second not in columns.ignore and _drifts_from(cells[first], cells[second])
         )
         if not (apart or paired or second in table.repeats):
             continue
@@ -94,33 +98,21 @@ def _check_one_table(table: Table, columns: Columns) -> None:
         other = names[:at] if names.index(columns.time[0]) >= at else names[at:]
         other = [c for c in other if c not in table.unnamed and c not in columns.ignore]
         if set(other) - {*timed, *named_columns(columns)}:
-            raise UserError(
-                f"{table.name} holds two tables side by side, with different times in {quoted(twin)} and "
-                f"{quoted(second)}. Save them apart, or leave one out with --ignore {quoted(','.join(other), 2000)}."
-            )
+            cause = f"{table.name} holds two tables side by side, with different times in {listed([twin, second])}."
+            raise Unsettled(cause, [{"ignore": (*columns.ignore, *other)}], "save them apart")
 
 
-def _check_one_row_a_time(table: Table, columns: Columns) -> None:
-    """Rows that share their times and differ in a name are several machines, or one tag a row."""
-    if not columns.time or columns.records or columns.tag:
-        return
-    keys = pl.DataFrame({"time": time_cells(table.sample, columns.time)})
-    if columns.stream:
-        keys = keys.with_columns(stream=table.sample[columns.stream])
-    possible, _ = sort_columns(table, columns)
-    text = [c for c in possible if is_text(table.sample[c])]
-    for column in text if 3 * keys.n_unique() < 2 * len(keys) else []:
-        names = to_text(table.sample[column])
-        if 10 * keys.with_columns(name=names).n_unique() > 9 * len(keys) > 18 * names.n_unique():
-            numbers = [c for c in possible if c not in text] or ["COLUMN"]
-            value = next((c for c in numbers if "val" in fold(c)), numbers[0])
-            some = listed(names.drop_nulls().unique(maintain_order=True).head(3).to_list())
-            raise UserError(
-                f"{table.name} has several rows for each time, told apart by {quoted(column)} "
-                f"({some}). If those are sensors, give "
-                f"--tag {quoted(column)} --value {quoted(value)}; if machines, --stream {quoted(column)}; "
-                "otherwise --ignore it."
-            )
+def _drifts_from(first: pl.Series, second: pl.Series) -> bool:
+    """Whether `second` is a timeline at a pace of its own, unlike a row's end or the date of the last service."""
+    for order in ORDERS:
+        times = np.array([to_ticks(cells, "date", FileFormat().ordered(order)) for cells in (first, second)])
+        ours, theirs = times[:, (times != NO_TIME).all(axis=0)]
+        if (
+            len(np.unique(theirs)) > 0.9 * second.count() > 2
+            and 0.5 < np.ptp(theirs) / max(np.ptp(ours), 1) < 2
+        ):
+            return False
+    return second.n_unique() > 0.9 * second.count() and not holds_clock(first) and not holds_clock(second)
 
 
 def is_text(cells: pl.Series) -> bool:

@@ -14,19 +14,21 @@ from stream_detector.inputs.cells.numbers import NOTHING, to_numbers
 from stream_detector.inputs.cells.times import (
     DAY,
     EXCEL_EPOCH,
+    FIRST_EPOCH,
     clock_spelling,
     join_time,
     shapes_of,
     spelling_of,
     to_ticks,
 )
+from stream_detector.inputs.files.choices import Unsettled
 from stream_detector.inputs.files.tables.header import is_time
 from stream_detector.inputs.files.tables.table import Table
 from stream_detector.model.file.schema import TimeKind
 from stream_detector.settings.files import ORDERS, FileFormat, Order
 
 _PACKED = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_PAST_MIDNIGHT = r"[1-9]\d?:\d\d|:[1-9]|:0[1-9]| 0?[1-9]\d?\.\d\d\b|T0?[1-9]"
+_PAST_MIDNIGHT = r"[1-9]\d?:\d\d|:[1-9]|:0[1-9]| 0?[1-9]\d?\.\d\d\b|T0?[1-9]|^\d{9}"
 _FORMAT_FIX = "Give its strptime codes with --time-format, such as '%d.%m.%Y %H:%M'"
 
 
@@ -38,6 +40,11 @@ def filled(cells: pl.Series) -> pl.Series:
     """The text of the cells that are not empty."""
     text = to_text(cells).drop_nulls()
     return text.filter(~text.str.contains(NOTHING))
+
+
+def only_dates(cells: pl.Series) -> bool:
+    """Whether no cell shows a time of day past midnight."""
+    return not filled(cells).str.contains(_PAST_MIDNIGHT).any()
 
 
 def holds_times(cells: pl.Series) -> bool:
@@ -73,6 +80,7 @@ def find_time(table: Table, taken: Collection[str] = ()) -> tuple[str, ...]:
     free = [column for column in table.columns if column not in taken]
     timed = [column for column in free if holds_times(cells[column])]
     named = [column for column in free if column not in timed and _is_timeline(column, cells[column])]
+    named.sort(key=lambda column: not _is_epoch(_numbers(cells[column])))  # a plausible time before a counter
     clocks = [column for column in timed if holds_clock(cells[column])]
     if len(timed) == 2 and not clocks:  # 10.05.15 beside 13.03.2024 is a time of day
         dotted = [column for column in timed if shapes_of(filled(cells[column])) == ["00.00.00"]]
@@ -81,10 +89,11 @@ def find_time(table: Table, taken: Collection[str] = ()) -> tuple[str, ...]:
     if not dates:
         return tuple((named or list(filter(names_time, clocks)))[:1])
     dates = [column for column in dates if names_time(column) and column not in table.repeats] or dates
-    exact = [column for column in dates if filled(cells[column]).str.contains(_PAST_MIDNIGHT).any()]
+    exact = [column for column in dates if not only_dates(cells[column])]
     date, *others = exact or dates
     if not all(cells[column].equals(cells[date]) for column in others):
-        raise UserError(f"{table.name} has dates in {listed([date, *others])}; choose the time with --time.")
+        choices = [{"time": (column,)} for column in (date, *others)]
+        raise Unsettled(f"{table.name} has dates in {listed([date, *others])}.", choices)
     if exact:
         return (date,)
     clocks = [column for column in clocks if cells[column].dtype != pl.Duration]
@@ -118,7 +127,7 @@ def _is_timeline(name: str, cells: pl.Series) -> bool:
 def _is_epoch(numbers: Float64) -> bool:
     """Whether these are seconds to nanoseconds of the years 1979 to 2100."""
     typical = float(np.median(numbers)) if len(numbers) else 0
-    return any(3e8 <= typical / 1000**power < 4.1e9 for power in range(4))
+    return any(FIRST_EPOCH <= typical / 1000**power < 4.1e9 for power in range(4))
 
 
 def settle_time(
@@ -146,11 +155,8 @@ def settle_time(
     orders = _possible_orders(text, parts)
     if len(orders) == 1 or remembered.order in orders:
         return "date", given.ordered(orders[0] if len(orders) == 1 else remembered.order)
-    flags = " or ".join("--" + order.replace("_", "-") for order in orders)
-    raise UserError(
-        f"{table.name}: nothing shows the order of day, month and year in {quoted(text[0])}. "
-        f"Give {flags}, or strptime codes with --time-format."
-    )
+    cause = f"{table.name}: nothing shows the order of day, month and year in {quoted(text[0])}."
+    raise Unsettled(cause, [{order: True} for order in orders])
 
 
 def _settle_numbers(
@@ -167,10 +173,8 @@ def _settle_numbers(
     if _is_epoch(numbers):
         return "date", given
     if numbers[0] > EXCEL_EPOCH + 7305 and numbers[-1] < EXCEL_EPOCH + 29220 and (numbers % 1).any():
-        raise UserError(
-            f"{name}: the time {quoted(text[0])} may be a spreadsheet's day number. "
-            "Give --time-format excel if it is, or else --time-format counter."
-        )
+        cause = f"{name}: the time {quoted(text[0])} may be a spreadsheet's day number."
+        raise Unsettled(cause, [{"time_format": "excel"}, {"time_format": "counter"}])
     return "counter", given
 
 

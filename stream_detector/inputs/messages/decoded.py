@@ -29,6 +29,7 @@ class Reason(StrEnum):
 
     NOT_JSON = auto()
     NOT_AVRO = auto()
+    NOT_PROTOBUF = auto()
     UNKNOWN_SCHEMA = auto()
     WRONG_SHAPE = auto()
     NO_SENSORS = auto()

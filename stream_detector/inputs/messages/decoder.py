@@ -1,6 +1,7 @@
 """Turns the messages of one partition into a batch."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,10 +11,9 @@ from msgspec import UNSET
 from stream_detector.arrays import Int32, Int64
 from stream_detector.errors import quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch, Partition
-from stream_detector.inputs.cells.names import tag_indexes
 from stream_detector.inputs.cells.numbers import mask_missing
 from stream_detector.inputs.cells.times import join_time
-from stream_detector.inputs.messages.columns import Numbers, Remembered, to_texts, to_times
+from stream_detector.inputs.messages.columns import Numbers, to_texts, to_times
 from stream_detector.inputs.messages.decoded import (
     MAX_MESSAGE_BYTES,
     MAX_STREAM_LENGTH,
@@ -24,9 +24,9 @@ from stream_detector.inputs.messages.decoded import (
     Reject,
 )
 from stream_detector.inputs.messages.documents import Cell
-from stream_detector.inputs.messages.keys import stream_ids
+from stream_detector.inputs.messages.keys import key_ids, names_machine
 from stream_detector.inputs.messages.mapping.missing import MissingFields
-from stream_detector.inputs.messages.mapping.plan import Plan, make_plan
+from stream_detector.inputs.messages.mapping.plan import TAG, TIME, Plan
 from stream_detector.inputs.messages.row_reader import Observer, RowReader, Rows
 from stream_detector.model.file.schema import Schema
 from stream_detector.settings.base import TICKS
@@ -52,12 +52,11 @@ class Decoder:
         settings: MessageFormat,
         observe: Callable[[str, Plan], Observer] = MissingFields,
     ) -> None:
-        self.plan = make_plan(schema, settings)
-        self._schema, self._settings, self._observe = schema, settings, observe
-        self._extras = schema.extras
+        self.plan = Plan(schema, settings)
+        self._schema, self._extras, self._observe = schema, schema.extras, observe
         self._readers: dict[str, RowReader] = {}
-        self._numbers = Numbers(schema.file_format.decimal)
-        self._tags = Remembered(lambda tags: tag_indexes(tags, self.plan.tags).tolist())
+        self._numbers = Numbers(schema)
+        self._agrees = lru_cache(10_000)(names_machine)
         self._registry: Registry | None = None
         if settings.schema_registry:
             from stream_detector.inputs.messages.codecs import registry
@@ -73,20 +72,26 @@ class Decoder:
         columns: list[Column] = list(zip(*rows.labels, strict=True)) or [()] * len(self.plan.matcher.labels)
 
         bad_rows: dict[int, Refused] = {}
-        names, stream = self._streams(partition, sources, rows, columns[self.plan.stream], bad_rows)
+        ids = self._stream_ids(partition, sources, rows.message, columns[self.plan.stream], bad_rows)
+        tag, machines = None, columns[TAG]
+        if self.plan.one_tag:
+            texts = _joined_ids([columns[TAG]])
+            split = {text: self.plan.split_tag(text) for text in set(texts)}
+            tag = np.array([split[text][0] for text in texts], np.int32)
+            machines = [split[text][1] for text in texts] if any(pair[1] for pair in split.values()) else ()
+        if any(machines):
+            self._add_machines(ids, machines, tag)
         extras = zip(self._extras, map(to_texts, columns[self.plan.extras]), strict=True)
         mask_missing(rows.values, self._schema.file_format)
         batch = Batch(
             origin=partition,
             position=np.fromiter([message.offset() for message in sources], np.int64, len(sources)),
-            names=names,
-            stream=stream,
-            time=self._times(sources, columns[self.plan.time], bad_rows),
+            names=ids,
+            stream=_numbered(ids, bad_rows),
+            time=self._times(sources, [*columns[self.plan.date], columns[TIME]], bad_rows),
             values=rows.values,
             extras=pl.DataFrame(dict(extras)) if self._extras else _NO_EXTRAS,
-            tag=np.array(self._tags(_joined_ids(tags)), np.int32)
-            if (tags := columns[self.plan.tag])
-            else None,
+            tag=tag,
         )
         if bad_rows:
             batch = batch[np.delete(np.arange(len(batch)), list(bad_rows))]
@@ -102,10 +107,7 @@ class Decoder:
     ) -> tuple[Rows, int]:
         """The rows, and the count of tombstones."""
         if topic not in self._readers:
-            observer = self._observe(topic, self.plan)
-            self._readers[topic] = RowReader(
-                self.plan.matcher, self._numbers, self._settings.rows_from, observer
-            )
+            self._readers[topic] = RowReader(self.plan, self._numbers, self._observe(topic, self.plan))
         reader = self._readers[topic]
         values = [message.value() for message in messages]
         if not self._registry and all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES:  # type: ignore[arg-type]
@@ -128,38 +130,48 @@ class Decoder:
         refusals.update((indexes[document], refusal) for document, refusal in unread.items())
         return rows._replace(message=np.array(indexes, np.int64)[rows.message]), values.count(None)
 
-    def _streams(
-        self,
-        partition: Partition,
-        sources: Sequence[Message],
-        rows: Rows,
-        fields: list[Column],
+    def _stream_ids(
+        self, partition: Partition, sources: Sequence[Message], message: Int64, fields: list[Column],
         bad_rows: dict[int, Refused],
-    ) -> tuple[list[str], Int32]:
+    ) -> list[str]:  # fmt: skip
+        """Empty where a row has none. By default the key, unless it is a record and the row names its stream."""
         source = self.plan.stream_source
-        if source == "topic":
-            return [partition.topic], np.zeros(len(sources), np.int32)
-        ids = _joined_ids(fields) if source == "field" else stream_ids(sources, self._registry)
-        several = bool((rows.message[1:] == rows.message[:-1]).any())
-        if source == "key or field" and (several or not all(ids)):
+        if source == "field":
+            return _joined_ids(fields)
+        if source in ("topic", "tag-prefix"):
+            return [partition.topic if source == "topic" else ""] * len(sources)
+        ids, records = key_ids(sources, self._registry)
+        several = bool((message[1:] == message[:-1]).any())
+        if source == "any" and (several or records or not all(ids)):
             own = _joined_ids(fields)
-            bad_rows |= _under_one_key(rows.message, ids, own) if several else {}
+            for row in records:
+                ids[row] = "" if own[row] else ids[row]
+            bad_rows |= _under_one_key(message, ids, own) if several else {}
             ids = [key or name for key, name in zip(ids, own, strict=True)]
-        stream = np.arange(len(ids), dtype=np.int32)
-        if max(map(len, ids), default=0) > MAX_STREAM_LENGTH:
-            detail = f"Its stream id is longer than {MAX_STREAM_LENGTH} characters. Check --stream-from."
-            for row in [row for row, name in enumerate(ids) if len(name) > MAX_STREAM_LENGTH]:
-                bad_rows[row], ids[row] = Refused(Reason.KEY_TOO_LONG, detail), ""
-        if not all(ids):
-            stream[[not name for name in ids]] = NO_STREAM
-        return ids, stream
+        return ids
+
+    def _add_machines(self, ids: list[str], machines: Column, tag: Int32 | None) -> None:
+        """The front of a long tag names the stream, or tells apart the machines behind one gateway's key."""
+        for row, (stream, machine) in enumerate(zip(ids, machines, strict=True)):
+            if (
+                not isinstance(machine, str)
+                or not machine
+                or self._agrees(stream[:MAX_STREAM_LENGTH], machine)
+            ):
+                continue
+            if not stream:
+                ids[row] = machine
+            elif tag is not None:  # among a machine's own tags, Room.temperature is not its temperature
+                tag[row] = -1
+            elif self.plan.stream_source == "any":
+                ids[row] = f"{stream}/{machine}"
 
     def _times(self, sources: Sequence[Message], fields: list[Column], bad_rows: dict[int, Refused]) -> Int64:
         kind = self._schema.time_kind
         if kind == "none":
             return np.full(len(sources), NO_TIME)
-        cells = _joined_times(*fields) if len(fields) > 1 else fields[0] if fields else [UNSET] * len(sources)
-        ticks = to_times(cells, kind, self._schema.file_format)
+        cells = _joined_times(*fields) if len(fields) > 1 else fields[0]
+        ticks = to_times(cells, self._schema)
         for row in np.flatnonzero(ticks == NO_TIME).tolist():
             cell = cells[row]
             if cell is UNSET:
@@ -173,6 +185,18 @@ class Decoder:
                 detail = f"Its time, {quoted(cell, limit=60)}, is not {expected}. Check --time-from."
                 bad_rows.setdefault(row, Refused(Reason.BAD_TIME, detail))
         return ticks
+
+
+def _numbered(ids: list[str], bad_rows: dict[int, Refused]) -> Int32:
+    """Each row's index into `ids`, from which those that are too long are taken out."""
+    stream = np.arange(len(ids), dtype=np.int32)
+    if max(map(len, ids), default=0) > MAX_STREAM_LENGTH:
+        detail = f"Its stream id is longer than {MAX_STREAM_LENGTH} characters. Check --stream-from."
+        for row in [row for row, name in enumerate(ids) if len(name) > MAX_STREAM_LENGTH]:
+            bad_rows[row], ids[row] = Refused(Reason.KEY_TOO_LONG, detail), ""
+    if not all(ids):
+        stream[[not name for name in ids]] = NO_STREAM
+    return stream
 
 
 def _joined_ids(fields: list[Column]) -> list[str]:

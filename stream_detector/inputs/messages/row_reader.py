@@ -3,18 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import UNSET
 
 from stream_detector.arrays import Float64, Int64
 from stream_detector.inputs.messages.columns import Numbers
-from stream_detector.inputs.messages.decoded import MAX_FIELDS, Reason, Refused
-from stream_detector.inputs.messages.documents import Cell, Document, Fields, Path, flatten, unwrap
-from stream_detector.inputs.messages.mapping.layout import Layout
-from stream_detector.inputs.messages.mapping.matching import Match, Matcher
+from stream_detector.inputs.messages.decoded import MAX_FIELDS, MAX_ROWS, Reason, Refused
+from stream_detector.inputs.messages.documents import Cell, Document, Path, parse, unwrap
+from stream_detector.inputs.messages.mapping.layout import Labels, Layout
+from stream_detector.inputs.messages.mapping.plan import TAG, Plan
+from stream_detector.inputs.messages.tree import Row, Tree, put_together, too_many_rows
 
 _LAYOUTS = 4  # kept for one topic
 _SAMPLE = 64  # rows read slowly before a layout is compiled, so that odd messages cannot cause many
@@ -22,14 +23,14 @@ _FIRST_SAMPLE = 16
 _LAYOUT_FIELDS = MAX_FIELDS // 2
 _SAMPLE_BYTES = 500_000
 
-Observer = Callable[[Fields, Match], None]
+Observer = Callable[[Row], None]
 """Is shown each row that is read field by field. The first row to have a field always is."""
 
 
 class Rows(NamedTuple):
     message: Int64  # (n,) the index of each row's message; ascending
     values: Float64  # (n, sensors)
-    labels: list[tuple[Cell, ...]]  # (n, labels)
+    labels: Labels  # (n, labels)
 
 
 class _Sample(NamedTuple):
@@ -41,9 +42,8 @@ class _Sample(NamedTuple):
 class RowReader:
     """Learns the layouts of one topic. They change how fast a message is read, and never what it gives."""
 
-    def __init__(self, matcher: Matcher, numbers: Numbers, rows_from: str | None, observer: Observer) -> None:
-        self._matcher, self._rows_from, self._observer = matcher, rows_from, observer
-        self._numbers = numbers
+    def __init__(self, plan: Plan, numbers: Numbers, observer: Observer) -> None:
+        self._plan, self._tree, self._numbers, self._observer = plan, Tree(plan), numbers, observer
         self._layouts: list[Layout] = []
         self._samples: list[_Sample] = []
 
@@ -51,45 +51,59 @@ class RowReader:
         """Adds to `refusals` the messages that cannot be read, or that hold a row that cannot."""
         parts: list[Rows] = []
         left = np.arange(len(messages))
-        if not self._rows_from:
+        if not self._plan.rows_from:
             left = self._read_compiled(messages, left, parts)
             if len(left) and (mended := _without_nan([messages[i] for i in left.tolist()])):
                 left = self._read_compiled(mended, left, parts)
-        if len(left) or not parts:
-            parts.append(self._read_unwrapped(messages, left.tolist(), refusals))
+        step = _SAMPLE if self._layouts else _FIRST_SAMPLE
+        while len(left) or not parts:  # in growing steps, between which a layout may be learnt
+            parts.append(self._read_unwrapped(messages, left[:step].tolist(), refusals))
+            left, step = left[step:], 4 * step
+            if len(self._samples) >= (_SAMPLE if self._layouts else 1):
+                self._learn()
         return _merged(parts)
 
     def _read_unwrapped(
         self, messages: Sequence[bytes], indexes: list[int], refusals: dict[int, Refused]
     ) -> Rows:
-        documents: list[Document] = []
-        owners: list[int] = []
+        documents, owners, lists = list[Document](), list[int](), set[int]()
         for index in indexes:
             try:
-                inside = unwrap(messages[index], self._rows_from)
+                inside, listed = unwrap(messages[index], self._plan.rows_from)
+                if not 0 < len(inside) <= MAX_ROWS:
+                    raise (
+                        too_many_rows()
+                        if inside
+                        else Refused(Reason.WRONG_SHAPE, "It is an empty list of rows.")
+                    )
             except Refused as refusal:
                 refusals[index] = refusal
-            else:
-                documents += inside
-                owners += [index] * len(inside)
+                continue
+            documents += inside
+            owners += [index] * len(inside)
+            if listed:
+                lists.add(index)
 
-        parts: list[Rows] = []
-        failed: dict[int, Refused] = {}
+        parts, found, failed = list[Rows](), list[tuple[int, Row]](), list[tuple[int, Refused]]()
         left = self._read_compiled(documents, np.arange(len(documents)), parts)
-        step = _SAMPLE if self._layouts else _FIRST_SAMPLE
-        while len(left) or not parts:
-            parts.append(self._read_slowly(documents, left[:step].tolist(), failed))
-            left, step = left[step:], 4 * step
-            if len(self._samples) >= (_SAMPLE if self._layouts else 1) and self._learn():
-                left = self._read_compiled([documents[i] for i in left.tolist()], left, parts)
-        rows = _merged(parts)
-        rows = rows._replace(message=np.array(owners, np.int64)[rows.message])
-
-        with_rows = set(rows.message.tolist()) if failed else set()
-        for document, why in failed.items():  # a batch may hold other measurements too
-            if why.reason is not Reason.NO_SENSORS or owners[document] not in with_rows:
-                refusals.setdefault(owners[document], why)
-        return rows
+        for owner, own in groupby(left.tolist(), owners.__getitem__):
+            rows = list[tuple[int, Row]]()
+            for at in own:
+                try:
+                    rows += [(at, row) for row in self._read_slowly(documents[at], owner in lists)]
+                except Refused as refusal:
+                    failed.append((owner, refusal))
+                if len(rows) > MAX_ROWS:
+                    refusals[owner], rows = too_many_rows(), rows[:MAX_ROWS]
+                    break
+            found += put_together(rows)
+        whole = _merged([*parts, self._as_rows(found)])
+        whole = whole._replace(message=np.array(owners, np.int64)[whole.message])
+        with_rows = set(whole.message.tolist()) if failed else set()
+        for owner, why in failed:  # a batch may hold other measurements too
+            if why.reason is not Reason.NO_SENSORS or owner not in with_rows:
+                refusals.setdefault(owner, why)
+        return whole
 
     def _read_compiled(self, documents: Sequence[Document], indexes: Int64, parts: list[Rows]) -> Int64:
         """Appends what each layout reads to `parts`, and returns the indexes that none took."""
@@ -106,34 +120,34 @@ class RowReader:
             self._layouts.sort(key=lambda layout: -taken.get(layout, 0))
         return indexes
 
-    def _read_slowly(
-        self, documents: Sequence[Document], indexes: list[int], failed: dict[int, Refused]
-    ) -> Rows:
-        read: list[int] = []
-        cells: list[Cell] = []
-        labels = []
-        for index in indexes:
-            try:
-                fields = flatten(documents[index])
-                paths = tuple(fields)
-                match = self._matcher.match(paths)
-            except Refused as refusal:
-                failed[index] = refusal
-                continue
-            read.append(index)
-            cells += [fields[path] if path else math.nan for path in match.sensors]
-            labels.append(tuple([fields[path] if path else UNSET for path in match.labels]))
-            self._observer(fields, match)
-            if (
-                len(self._samples) < _SAMPLE
-                and len(paths) <= _LAYOUT_FIELDS
-                and len(documents[index]) < _SAMPLE_BYTES
-            ):
-                self._samples.append(_Sample(bytes(documents[index]), paths, match.used))
-        values = self._numbers(cells) if cells else np.empty(0)
-        return Rows(np.array(read, np.int64), values.reshape(len(read), len(self._matcher.sensors)), labels)
+    def _read_slowly(self, document: Document, in_list: bool) -> list[Row]:
+        rows = self._tree.rows(parse(document), in_list)
+        if (match := rows[0].match) and len(self._samples) < _SAMPLE and len(document) < _SAMPLE_BYTES:
+            used = set(filter(None, match.sensors + match.labels))
+            self._samples.append(_Sample(bytes(document), tuple(rows[0].scopes[0]), used))
+        return rows
 
-    def _learn(self) -> bool:
+    def _as_rows(self, found: list[tuple[int, Row]]) -> Rows:
+        width = len(self._plan.matcher.sensors)
+        cells: list[Cell] = [math.nan] * (len(found) * width)
+        for number, (_, row) in enumerate(found):
+            self._observer(row)
+            for sensor, (_, cell) in row.sensors.items():
+                cells[number * width + sensor] = cell
+        labels = [tuple([cell for _, cell in row.labels]) for _, row in found]
+        return Rows(
+            np.array([at for at, _ in found], np.int64), self._values(cells, range(width), labels), labels
+        )
+
+    def _values(self, cells: list[Cell], sensors: Sequence[int], labels: Labels) -> Float64:
+        def sensor_of(at: int) -> int:
+            if self._plan.one_tag:
+                return self._plan.split_tag(str(labels[at][TAG]))[0]
+            return sensors[at % len(sensors)]
+
+        return (self._numbers(cells, sensor_of) if cells else np.empty(0)).reshape(len(labels), len(sensors))
+
+    def _learn(self) -> None:
         """Try the widest set of fields first, so that rows with some of the sensors each share a layout."""
         samples, self._samples = self._samples, []
         counts = Counter(chain.from_iterable(s.paths for s in sorted(samples, key=lambda s: -len(s.paths))))
@@ -144,15 +158,14 @@ class RowReader:
         known = self._layouts[0].paths if self._layouts else ()
         commonest = Counter(sample.paths for sample in samples).most_common(1)[0][0]
         for paths in dict.fromkeys([tuple(dict.fromkeys([*recent, *known])), tuple(recent), commonest]):
-            if len(paths) <= _LAYOUT_FIELDS:
-                try:
-                    layout = Layout(paths, self._matcher.match(paths), self._numbers)
-                except (Refused, ValueError):
-                    continue
-                if len(layout.read(documents).labels) > len(samples) // 8:
-                    self._layouts = [layout, *self._layouts[: _LAYOUTS - 1]]
-                    return True
-        return False
+            if len(paths) <= _LAYOUT_FIELDS and not isinstance(
+                match := self._plan.matcher.match(paths), Refused
+            ):
+                with suppress(ValueError):
+                    layout = Layout(paths, match, self._values)
+                    if len(layout.read(documents).labels) > len(samples) // 8:
+                        self._layouts = [layout, *self._layouts[: _LAYOUTS - 1]]
+                        return
 
 
 def _without_nan(messages: list[bytes]) -> list[bytes]:

@@ -2,16 +2,16 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import chain
 
 import polars as pl
 
-from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
-from stream_detector.inputs.messages.decoded import Message, Refused, Reject
+from stream_detector.inputs.messages.decoded import Message, Reject
 from stream_detector.inputs.messages.decoder import Decoder
-from stream_detector.inputs.messages.documents import Fields, Path, dotted
-from stream_detector.inputs.messages.mapping.matching import Match, loosely
-from stream_detector.inputs.messages.mapping.plan import make_plan
+from stream_detector.inputs.messages.documents import Path, dotted, loosely
+from stream_detector.inputs.messages.mapping.plan import TIME
+from stream_detector.inputs.messages.tree import Row
 from stream_detector.model.file.schema import MAX_SENSORS, Schema
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.messages import MessageFormat
@@ -30,11 +30,10 @@ class Survey:
     def __init__(self, settings: MessageFormat) -> None:
         self.columns: dict[str, str] = {}  # the field of each column
         self.time_columns: list[str] = []  # none if Kafka's timestamps are the time
+        self.around: set[str] = set()  # the fields that lie around a list of rows
         self._settings = settings.model_copy(update={"field": {}, "tag_from": None})
         self._renamed = {loosely(field): column for column, field in settings.field.items()}
-        self._times = make_plan(Schema.model_construct(sensors=(), time_kind="date"), self._settings)
         self._known: set[str] = set()
-        self._last: Match | None = None
         self._decoder = self._new_decoder()
 
     def read(self, partition: Partition, messages: Sequence[Message]) -> tuple[pl.DataFrame, list[Reject]]:
@@ -54,53 +53,34 @@ class Survey:
         )
         return frame.filter(pl.any_horizontal(pl.nth(range(len(self.columns))).is_not_null())), rejects
 
-    def column_of(self, name: str) -> str | None:
-        """The column of the outermost field whose path ends in `name`."""
-        depth = name.strip(".").count(".") + 1
-        found = [
-            (field.count("."), c)
-            for c, field in self.columns.items()
-            if loosely(name) in (loosely(c), loosely("".join(field.split(".")[-depth:])))
-        ]
-        return min(found)[1] if found else None
-
     def _new_decoder(self) -> Decoder:
-        schema = Schema.model_construct(sensors=(), columns=Columns.model_construct(keep=tuple(self.columns)))
+        columns = Columns.model_construct(keep=tuple(self.columns), records=True)  # so no time is refused
+        schema = Schema.model_construct(sensors=(), columns=columns, time_kind="date")
         settings = self._settings.model_copy(update={"field": self.columns.copy()})
         return Decoder(schema, settings, lambda *_: self._observe)
 
-    def _observe(self, fields: Fields, match: Match) -> None:
-        if match is self._last:
-            return
-        self._last = match
-        streams = match.labels[self._decoder.plan.stream]
-        for path in fields:
-            name = dotted(path)
-            if loosely(name) not in self._known and path not in streams and len(self.columns) < MAX_SENSORS:
-                self._known.add(loosely(name))
-                self.columns[self._column_name(path, fields)] = f".{name}"
+    def _observe(self, row: Row) -> None:
+        plan = self._decoder.plan
+        streams = [path for path, _ in row.labels[plan.stream]]
+        self.around.update(dotted(path) for fields in row.scopes[1:] for path in fields)
+        for path in chain(*reversed(row.scopes)):
+            if loosely(*path) not in self._known and path not in streams and len(self.columns) < MAX_SENSORS:
+                self._known.add(loosely(*path))
+                self.columns[self._column_name(path, row)] = f".{dotted(path)}"
                 if len(self.columns) == MAX_SENSORS:
                     log.warning("There are %d columns, so any further field is left out.", MAX_SENSORS)
         if not self.time_columns:
-            self._find_time(fields)
+            by_field = {loosely(field): column for column, field in self.columns.items()}
+            times = [loosely(*path) for path, _ in (*row.labels[plan.date], row.labels[TIME]) if path]
+            self.time_columns = [by_field[field] for field in times if field in by_field]
 
-    def _column_name(self, path: Path, fields: Fields) -> str:
+    def _column_name(self, path: Path, row: Row) -> str:
         endings = (loosely(dotted(path[outer:])) for outer in range(len(path)))
         name = next((self._renamed[ending] for ending in endings if ending in self._renamed), None)
-        if name is None and len(path) > 1 and {other[0] for other in fields} <= _TELEGRAF:
+        if name is None and len(path) > 1 and {other[0] for other in chain(*row.scopes)} <= _TELEGRAF:
             name = dotted(path[1:])
         taken = set(map(loosely, self.columns))
         name = name if name and loosely(name) not in taken else dotted(path)
         while not loosely(name) or loosely(name) in taken:
             name += "2"
         return name.replace("\0", " ")
-
-    def _find_time(self, fields: Fields) -> None:
-        try:
-            found = self._times.matcher.match(tuple(fields)).labels[self._times.time]
-        except Refused as refusal:
-            raise UserError(refusal.detail) from None
-        by_field = {loosely(field): column for column, field in self.columns.items()}
-        self.time_columns = [
-            by_field[key] for path in found if path and (key := loosely(dotted(path))) in by_field
-        ]

@@ -1,8 +1,8 @@
 """What a model expects of its input rows."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import FileFormat
@@ -26,10 +26,19 @@ class Schema(Part):
     columns: Columns = Columns()
     file_format: FileFormat = FileFormat()
     time_kind: TimeKind = "none"
+    units: dict[str, str] = Field(default_factory=dict)  # of the sensors whose cells had one, as in 800 W
     # The values that each --context column of text took, in lower case. One of numbers is among the sensors.
     categories: dict[str, Annotated[tuple[str, ...], Field(max_length=255)]] = Field(
         default_factory=dict, max_length=MAX_TEXT_CONTEXTS
     )
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _names_stay_whole(cls, stored: Any) -> Any:
+        """A list would be split at commas, as a flag's names are."""
+        if not isinstance(stored, dict):
+            return stored
+        return {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
 
     @property
     def timed(self) -> bool:

@@ -197,7 +197,7 @@ def test_a_header_row_is_remembered_yet_a_clean_file_still_reads(tmp_path):
 
 def test_two_sheets_of_readings_need_a_choice(tmp_path):
     path = write(tmp_path, saved(lambda buffer: with_cover(buffer, twice=True)), "a.xlsx")
-    with pytest.raises(UserError, match='"March", "April"; choose one with --sheet'):
+    with pytest.raises(UserError, match=r'"March", "April"\. Give --sheet March or --sheet April'):
         history(path)
     assert_is_plant(history(path, sheet="april", **ROLES).rows)
 

@@ -14,13 +14,13 @@ SIDE_BY_SIDE = "Flow,,,Daily,\nDate,kw,,Date,kwh\n" + "".join(
     f"2024-01-01 0{i}:00,{i}.5,,2024-01-0{i + 1} 00:00,9\n" for i in range(4)
 )
 REFUSED = [
-    (ONE_DAY, '"01/02/2024 08:00". Give --day-first or --month-first, or .*--time-format'),
+    (ONE_DAY, '"01/02/2024 08:00". Give --day-first or --month-first'),
     ("time,a\n01/02/2024,1\n02/02/2024,5\n03/02/2024,2\n", "--day-first or --month-first"),
     ("time,a\n15-03-24 08:00,1\n15-03-24 09:00,5\n", "--day-first or --year-first"),
     ("time,a\n2024-01-01,1\n2024-01-32,5\n2024-01-03,2\n", '"2024-01-32" in row 2 .*--time-format'),
     ("time,a\nweek one,1\nweek two,5\n", '"week one" in row 1 .*--time-format'),
     ("time,a\n45360.25,1\n45360.5,5\n", "--time-format excel"),
-    ("made,sold,a\n2024-01-01,2024-02-01,1\n2024-01-02,2024-02-03,5\n", "choose the time with --time"),
+    ("made,sold,a\n2024-01-01,2024-02-01,1\n2024-01-02,2024-02-03,5\n", "--time made or --time sold"),
     ("a;b\n1,234;7\n2,345;9\n", '"1,234" in "a" .*--decimal comma or --decimal point'),
     ("a;b\n1.234;7\n987;9\n", '"1.234" in "a" .*--decimal'),
     (RAGGED, "row 2 of the data has 2 cells under 3 names.*--ragged-rows pad"),
@@ -28,11 +28,11 @@ REFUSED = [
     ("a,b\n1.5,2,7\n3\n4.5,5\n", "row 1 of the data has 3 cells"),
     ('a,b,c\n1,2,3\n4,"5,6\n7,8,9\n1,2,3\n', "row 2 of the data has 2 cells"),
     ("1,2\n3,4\n", "--header-row"),
-    ("a,a\n1,2\n3,4\n", 'two columns named "a".*--ignore "a \\(2\\)"'),
-    (SIDE_BY_SIDE, 'two tables side by side.*--ignore "Date \\(2\\),kwh"'),
+    ("a,a\n1,2\n3,4\n", 'two columns named "a".*--ignore .a \\(2\\)'),
+    (SIDE_BY_SIDE, "two tables side by side.*--ignore .Date \\(2\\),kwh"),
     (
         "time,name,value\n" + "".join(f"{i // 3},t{i % 3},{i}\n" for i in range(12)),
-        '--tag "name" --value "value"',
+        "--tag name --value value",
     ),
     ("name,kind\nx,y\nz,w\n", "no column of numbers"),
     ("a,b\n", "no rows of data"),
@@ -99,9 +99,9 @@ def test_a_column_may_change_its_spelling_late_in_a_file(tmp_path, monkeypatch, 
 
 
 def test_a_cell_in_another_unit_is_missing_and_is_reported(tmp_path, caplog):
-    rows = history(write(tmp_path, "a,b\n1,5 kW\n4,900 W\n2,6 kW\n")).rows
+    rows = history(write(tmp_path, "a,b\n1,5 kW\n4,900 V\n2,6 kW\n")).rows
     np.testing.assert_array_equal(rows.values[:, 1], [5, np.nan, 6])
-    assert '"900 W"' in caplog.text
+    assert '"900 V"' in caplog.text
 
 
 def test_ragged_rows_are_skipped_or_padded_on_request(tmp_path):

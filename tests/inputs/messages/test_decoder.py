@@ -319,5 +319,5 @@ def test_the_length_of_a_stream_id_is_limited():
 def test_every_example_in_the_manual_gives_the_same_row_and_every_reason_is_listed():
     page = (Path(__file__).parents[3] / "docs" / "messages.md").read_text()
     examples = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
-    assert [row[2:4] for row in rows_of(decode(examples).batch)] == [(TICKS, [2.5, 64.5])] * 5
+    assert [row[2:4] for row in rows_of(decode(examples).batch)] == [(TICKS, [2.5, 64.5])] * 7
     assert all(f"| `{reason}` |" in page for reason in Reason)

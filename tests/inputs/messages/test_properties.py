@@ -33,6 +33,11 @@ NAMES = [
     "payload",
     "metrics",
     "m",
+    "t",
+    "v",
+    "q",
+    "quality",
+    "a_status",
 ]
 CELLS = [
     1.5,
@@ -51,6 +56,9 @@ CELLS = [
     [],
     {},
     [1, [2]],
+    [{"a": 1}, {"id": "x.b", "v": 2}],
+    False,
+    0,
     math.nan,
 ]
 CASES = [
@@ -89,7 +97,7 @@ def outcome(decoder, messages, size):
     return found, refused
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_message_gives_the_same_whatever_came_before_or_beside_it(seed, monkeypatch):
     rng = random.Random(seed)
     schema, settings = CASES[seed % len(CASES)]
@@ -126,14 +134,14 @@ def test_each_shape_is_soon_read_by_a_layout_even_with_gaps_and_odd_messages(sha
     ]
     values.insert(0, {"s0": 1, "odd": {"one": 1}})
     slow = []
-    decoder = Decoder(schema_of(sensors), MessageFormat(), lambda *_: lambda fields, _: slow.append(fields))
+    decoder = Decoder(schema_of(sensors), MessageFormat(), lambda *_: slow.append)
     assert len(outcome(decoder, messages_of(values), 20)[0]) == 601
     assert len(slow) < 150
 
 
 def test_pythons_bare_nan_is_soon_read_by_a_layout():
     slow = []
-    decoder = Decoder(schema_of(), MessageFormat(), lambda *_: lambda fields, _: slow.append(fields))
+    decoder = Decoder(schema_of(), MessageFormat(), lambda *_: slow.append)
     assert len(outcome(decoder, messages_of([{"pressure": math.nan, "temperature": 1}] * 200), 20)[0]) == 200
     assert len(slow) <= 20
 
@@ -179,4 +187,7 @@ def test_iso_times_are_read_to_the_microsecond_as_in_a_file():
     texts = [time.isoformat().replace("+00:00", rng.choice(["Z", "+05:30", "", "-0800"])) for time in times]
     for file_format in (FileFormat(), FileFormat(timezone="Europe/Oslo")):
         in_file = to_ticks(pl.Series(texts), "date", file_format)
-        assert to_times(texts, "date", file_format).tolist() == in_file.tolist()
+        assert (
+            to_times(texts, schema_of().model_copy(update={"file_format": file_format})).tolist()
+            == in_file.tolist()
+        )

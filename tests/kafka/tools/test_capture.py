@@ -6,8 +6,10 @@ import sys
 import time
 from threading import Event
 
+import numpy as np
 import pytest
 
+from stream_detector.errors import UserError
 from stream_detector.inputs.infer.history import read_history
 from stream_detector.inputs.messages import Decoder
 from stream_detector.kafka.client.clients import new_producer
@@ -17,7 +19,7 @@ from stream_detector.settings.kafka import Connection
 from stream_detector.settings.messages import MessageFormat
 from stream_detector.settings.tools import Capturing
 from tests.support.brokers import read, send, unique, wait_for
-from tests.support.messages import PARTITION, SHAPES, as_bytes, rows_of
+from tests.support.messages import GATEWAYS, PARTITION, SHAPES, as_bytes, rows_of
 from tests.support.registry import Registry, reading_schema
 from tests.support.workers import Plant, Rows
 
@@ -70,6 +72,31 @@ def test_the_printed_commands_read_the_file_and_the_topic_alike(pairs, embedded,
         sorted(repr(row[first:]) for row in rows_of(rows)) for rows in (history.rows, live.batch)
     )
     assert in_file == on_topic
+
+
+@pytest.mark.parametrize("shape", [*GATEWAYS][:5])
+def test_a_gateways_messages_are_captured_without_their_bad_readings(shape, embedded, tmp_path):
+    rows = [*ROWS, ("pump-0", SECONDS + 60, {"pressure": None, "temperature": 1.5})]
+    topic = fill(embedded, GATEWAYS[shape](rows))
+    text, account = captured(embedded, topic, tmp_path)
+    (tmp_path / "rows.csv").write_text(text)
+    history = read_history([tmp_path / "rows.csv"], Columns(**flags_of(account, "train")))
+    live = Decoder(history.schema, MessageFormat(**flags_of(account, "run"))).decode(
+        PARTITION, read(embedded, topic)
+    )
+    assert len(history.schema.sensors) == 2
+    assert np.isnan(history.rows.values).sum() == 1
+    assert [row[1:] for row in rows_of(history.rows)] == [row[1:] for row in rows_of(live.batch)]
+
+
+def test_a_column_that_stays_empty_is_never_written(embedded, tmp_path):
+    text, account = captured(
+        embedded, fill(embedded, [("a", {"ts": SECONDS, "p": 1.5, "wave": [1, 2]})]), tmp_path
+    )
+    assert text.split()[0] == "stream,ts,p"
+    assert 'held no value: "wave"' in account
+    with pytest.raises(UserError, match='"wave" would be empty'):
+        captured(embedded, fill(embedded, [("a", {"ts": SECONDS, "wave": [1, 2]})]), tmp_path)
 
 
 def test_late_fields_clashing_names_and_formulas_are_kept_as_text(embedded, tmp_path):

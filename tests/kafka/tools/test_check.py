@@ -3,7 +3,8 @@ from confluent_kafka import TopicPartition
 
 from stream_detector.errors import UserError
 from stream_detector.kafka.client.clients import new_consumer, reach
-from stream_detector.kafka.tools.check import check, examine
+from stream_detector.kafka.tools.check import check
+from stream_detector.kafka.tools.examine import examine
 from stream_detector.settings.kafka import Connection
 from stream_detector.settings.messages import MessageFormat
 from tests.support.brokers import read, send
@@ -23,7 +24,7 @@ def readings(step=60, **changes):
 
 
 def problems(model, messages, **settings):
-    lines, usable = examine(model, MessageFormat(**settings), messages)
+    lines, usable, *_ = examine(model, MessageFormat(**settings), messages)
     return " ".join(text for heading, text in lines if heading == "Problem"), usable
 
 
@@ -69,7 +70,7 @@ def test_it_fails_when_nothing_would_be_scored(model, embedded, cli, tmp_path):
         (readings(temperature="Bad"), '"temperature" is never a number', True),
         (readings(step=-60), "older than the one before", True),
         (readings(time=None), "10 rows have no time", False),
-        ([{"pressure": 50, "Temperatur": 50}], 'If it is there as "Temperatur"', True),
+        ([{"pressure": 50, "Temperatur": 50}], "Sensors are missing", True),
         ([], "no message", False),
     ],
 )  # fmt: skip
@@ -92,7 +93,7 @@ def test_keyless_and_split_streams_are_named(model):
 
 def test_with_one_tag_a_message_a_tag_that_never_comes_is_missing(model):
     values = [{"ts": SECONDS + i, "tag": tag, "value": 50} for i in range(5) for tag in ("pressure", "TT-1")]
-    lines, usable = examine(model, MessageFormat(tag_from="tag"), messages_of(values))
+    lines, usable, *_ = examine(model, MessageFormat(tag_from="tag"), messages_of(values))
     assert usable
     assert ("Missing", '"temperature"') in lines
     assert ("Extra", "5 readings of tags that the model lacks") in lines

@@ -14,7 +14,7 @@ from stream_detector.settings.files import FileFormat
 from stream_detector.settings.messages import MessageFormat
 from stream_detector.settings.scoring import Outputs
 from tests.support.brokers import read, wait_for
-from tests.support.messages import SHAPES, as_bytes
+from tests.support.messages import GATEWAYS, SHAPES, as_bytes
 from tests.support.models import START, make_model
 from tests.support.registry import Registry, reading_schema
 from tests.support.workers import Plant, Rows, by_id
@@ -52,11 +52,24 @@ def send_file(plant):
     replay(plant.connection, plant.topic, schema, read_batches([plant.folder / "rows.csv"], schema), None, 0)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", SHAPES | GATEWAYS)
 def test_each_shape_gives_the_alerts_of_the_file(shape, broker, tmp_path):
     with Plant(broker, tmp_path, make_model(stream="machine")) as plant:
-        plant.send((key, as_bytes(value)) for key, value in SHAPES[shape](READINGS))
+        pairs = (SHAPES | GATEWAYS)[shape](READINGS)
+        if shape == "change events":  # keyed as with message.key.columns, so that a machine has one partition
+            pairs = [
+                (json.dumps({"machine": event["payload"]["after"]["machine"]}), event) for _, event in pairs
+            ]
+        plant.send((key, as_bytes(value)) for key, value in pairs)
         plant.thread(silent_after="never")
+        assert alerts_of_topic(plant) == alerts_of_file(plant, TABLE)
+
+
+def test_protobuf_gives_them_too(broker, tmp_path):
+    with Registry() as registry, Plant(broker, tmp_path, make_model(stream="machine")) as plant:
+        write = registry.protobuf_writer(SENSORS)
+        plant.send([(key, write({"time": {"seconds": time}, **values})) for key, time, values in READINGS])
+        plant.thread(messages=MessageFormat(schema_registry=registry.url), silent_after="never")
         assert alerts_of_topic(plant) == alerts_of_file(plant, TABLE)
 
 

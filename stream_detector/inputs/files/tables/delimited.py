@@ -15,6 +15,7 @@ import polars as pl
 
 from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.cells.numbers import plain_numbers
+from stream_detector.inputs.files.choices import Unsettled
 from stream_detector.inputs.files.tables import text as lines
 from stream_detector.inputs.files.tables.header import HEAD_ROWS, Row, data_rows, find_header, is_value
 from stream_detector.inputs.files.tables.table import NO_NUMERIC, Numeric, Table, check_width, no_rows
@@ -140,11 +141,9 @@ class Delimited(Table):
         if choice == "skip" or unfinished:
             self._warn("%s: row %s of the data is cut or ragged, so its cells are skipped.", number)
             return [[_SKIPPED] * self._named]
-        raise UserError(
-            f"{self.name}: row {number} of the data has {len(row)} cells under {self._named} names. "
-            "Check --separator and --header-row, or give --ragged-rows skip to go on without it"
-            + (", or --ragged-rows pad if only its last cells are left off." if short else ".")
-        )
+        cause = f"{self.name}: row {number} of the data has {len(row)} cells under {self._named} names."
+        choices = [{"ragged_rows": "pad"}] * short + [{"ragged_rows": "skip"}]
+        raise Unsettled(cause, choices, "check --separator and --header-row")
 
     def _last_row(self, block: str) -> list[str]:
         return next(_rows(self._path, block.rpartition("\n")[2], self.separator))

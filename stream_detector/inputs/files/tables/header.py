@@ -104,10 +104,15 @@ class _Top:
         return 2 * sum(map(bool, row)) > self._usual
 
     def _starts_data(self, i: int) -> bool:
-        """A line such as `Exported,2024-04-01` looks like data too, but a new row of names follows it."""
+        """A line such as `Exported,2024-04-01` looks like data too, but a new row of names follows it.
+
+        One that leaves out columns of the data may be the start of a long preamble.
+        """
         if not self._is_data(self.rows[i]):
             return False
-        return not any(self._is_names(row) and row not in self.rows[:i] for row in self.rows[i + 1 : i + 10])
+        full = all(self.rows[i][column] for column in self.valued)
+        below = self.rows[i + 1 : i + (10 if full else 100)]
+        return not any(self._is_names(row) and row not in self.rows[:i] for row in below)
 
     def _is_data(self, row: Row) -> bool:
         if not self._is_wide(row) or row[0].startswith("# ") or any(names_time(row[i]) for i in self.valued):

@@ -14,6 +14,7 @@ from stream_detector.inputs.files.tables.frames import FRAME, Parquet, open_fram
 from stream_detector.inputs.files.tables.json_lines import JsonLines
 from stream_detector.inputs.files.tables.table import Table
 from stream_detector.inputs.files.tables.text import COMPRESSIONS, is_utf8
+from stream_detector.model.model import FORMAT
 from stream_detector.settings.files import FileFormat
 
 Source = Any
@@ -27,20 +28,7 @@ _IN_FOLDERS = (
     (".csv", ".tsv", ".jsonl", ".ndjson", *_PARQUET, *_WORKBOOK),
     (".txt", ".dat", ".tab", ".json", ""),
 )
-_UNREAD = (
-    ".xls",
-    ".xlsb",
-    ".ods",
-    ".zst",
-    ".7z",
-    ".rar",
-    ".tar",
-    ".tgz",
-    ".feather",
-    ".arrow",
-    ".h5",
-    ".pdf",
-)
+_UNREAD = re.compile(r"\.(xlsb?|ods|zst|7z|rar|tar|tgz|feather|arrow|h5|pdf)")
 
 
 def list_runs(sources: Sequence[Source], without: Path | None = None) -> list[Run]:
@@ -94,8 +82,11 @@ def open_table(
     """`wanted` names help to find the header. With `whole`, columns that start late are found too."""
     if not isinstance(source, Path):
         return open_frame(source)
+    with source.open("rb") as file:
+        if file.read(len(FORMAT.signature)) == FORMAT.signature:
+            raise UserError(f"{source} is a model, not data; check the order of the arguments.")
     kind = _kind(source)
-    if kind in _UNREAD:
+    if _UNREAD.fullmatch(kind):
         raise UserError(
             f"{source} is of a kind that is not read; save it as CSV, xlsx, Parquet or JSON Lines."
         )

@@ -9,6 +9,7 @@ import polars as pl
 
 from stream_detector.errors import UserError, no_column, quoted
 from stream_detector.inputs.cells.names import fold, tidy
+from stream_detector.inputs.files.choices import Unsettled
 
 MAX_COLUMNS = 5000
 SAMPLE_ROWS = 1000
@@ -77,14 +78,12 @@ class Table(ABC):
             raise no_column(self.name, lost, self.columns)
         return columns
 
-    def check_repeats(self, used: Collection[str], settled: Collection[str]) -> None:
+    def check_repeats(self, used: Collection[str], ignored: Collection[str], kept: Collection[str]) -> None:
         """Refuse to choose between two columns of one name, unless the user has named the second."""
         for second, first in self.repeats.items():
-            if first in used and fold(second) not in map(fold, settled):
-                raise UserError(
-                    f"{self.name} has two columns named {quoted(first)}. Rename one, name another row with "
-                    f"--header-row, or train with --ignore {quoted(second)} to leave the second out."
-                )
+            if first in used and fold(second) not in map(fold, (*ignored, *kept)):
+                cause = f"{self.name} has two columns named {quoted(first)}."
+                raise Unsettled(cause, [{"ignore": (*ignored, *self.repeats)}], "rename one")
 
 
 def check_width(name: str, columns: int) -> None:

@@ -10,6 +10,7 @@ import polars as pl
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.cells.names import fold
 from stream_detector.inputs.cells.numbers import decimal_marks
+from stream_detector.inputs.files.choices import Unsettled
 from stream_detector.inputs.files.tables.frames import InMemory
 from stream_detector.inputs.files.tables.header import HEAD_ROWS, data_rows, find_header
 from stream_detector.inputs.files.tables.table import Table, check_width, no_rows
@@ -52,7 +53,9 @@ def _choose_sheet(
     merits = {s: (sum(map(bool, map(t.get, wanted))), len(t.sample) > 20) for s, t in tables.items()}
     best = [sheet for sheet, merit in merits.items() if merit == max(merits.values())]
     if len(best) > 1:
-        raise UserError(f"{path} has tables on the sheets {listed(best)}; choose one with --sheet.")
+        raise Unsettled(
+            f"{path} has tables on the sheets {listed(best)}.", [{"sheet": sheet} for sheet in best]
+        )
     return tables[best[0]]
 
 

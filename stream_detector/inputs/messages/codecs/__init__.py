@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 
-CODECS = {"AVRO": "avro", "JSON": "json_schema"}
-"""For each of the registry's schema types, the module here whose `codec(sources: Sources) -> Codec` reads it."""
+CODECS = {"AVRO": "avro", "JSON": "json_schema", "PROTOBUF": "protobuf"}
+"""For each of the registry's schema types, the module here whose `codec(sources: Sources) -> Codec` reads it.
+
+A module may name, as `SCHEMA_FORMAT`, the form in which the registry is to give its schemas.
+"""
 
 Sources = dict[str, str]
 """By name, the texts of the schemas that one refers to, each before its users, and last its own."""

@@ -2,13 +2,14 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import fastavro
 import msgspec
+from fastavro.read import LOGICAL_READERS
 
 from stream_detector.inputs.messages.codecs import Codec, Sources
 from stream_detector.inputs.messages.decoded import MAX_DEPTH, Reason, Refused
@@ -19,17 +20,38 @@ _WRITE = msgspec.json.Encoder(decimal_format="number").encode
 def codec(sources: Sources) -> Codec:
     named: dict[str, Any] = {}
     try:
-        *_, schema = (fastavro.parse_schema(json.loads(text), named) for text in sources.values())
+        *_, schema = (
+            fastavro.parse_schema(json.loads(text, object_hook=_lenient), named) for text in sources.values()
+        )
     except Exception:  # a bad schema raises many kinds
         raise Refused(Reason.NOT_AVRO, "Its schema is not valid Avro.") from None
     _takes_bytes(schema, named, 0, {})
     return partial(_as_json, schema)
 
 
+def _lenient(part: dict[str, Any]) -> dict[str, Any]:
+    """Reading needs no defaults, and Avro says to ignore a logical type that is not valid."""
+    part.pop("default", None)
+    logical, scale, precision = part.pop("logicalType", None), part.get("scale", 0), part.get("precision")
+    valid = logical != "decimal" or (type(scale) is type(precision) is int and 0 <= scale <= precision)
+    if valid and (reader := LOGICAL_READERS.get(f"{part.get('type')}-{logical}")):
+        part["logicalType"] = f"lenient-{logical}"
+        LOGICAL_READERS[f"{part['type']}-lenient-{logical}"] = partial(_or_as_it_is, reader)
+    return part
+
+
+def _or_as_it_is(reader: Callable[..., Any], value: Any, *schemas: Any) -> Any:
+    """So that a date in the year 300,000, say, spoils only its own field."""
+    try:
+        return reader(value, *schemas)
+    except (ValueError, ArithmeticError):
+        return value
+
+
 def _as_json(schema: Any, body: bytes) -> bytes:
     stream = io.BytesIO(body)
     with suppress(Exception):  # as do damaged bytes
-        record = fastavro.schemaless_reader(stream, schema)
+        record = fastavro.schemaless_reader(stream, schema, handle_unicode_errors="replace")
         if stream.tell() == len(body):
             return _WRITE(record)
     raise Refused(Reason.NOT_AVRO, "Its bytes do not fit its schema. Check --schema-registry.")

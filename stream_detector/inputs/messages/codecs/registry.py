@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import import_module
 from uuid import UUID
 
@@ -21,6 +22,8 @@ _NUMBER = re.compile(r"^(timeout|max\.retries|retries\.|cache\.)")
 _SECRET = re.compile(r"pass|secret|token|user\.info|proxy")
 _ID_BYTES = {b"\0": 5, b"\1": 17}  # a marker, then a number or a GUID
 _SCHEMA_NOT_FOUND = 40403
+_NO_SUCH_CALL = (400, 404, 405, 501)
+_LAST_ID = 2**31 - 1
 _KNOWN_SCHEMAS = 1000
 
 
@@ -54,38 +57,49 @@ class Registry:
         return codec(body)
 
     def _fetch(self, frame: bytes) -> Codec:
-        """Only the registry's own word that it has no such schema is held against a message."""
         name = int.from_bytes(frame[1:]) if frame[0] == 0 else str(UUID(bytes=frame[1:]))
-        try:
-            if isinstance(name, int):
-                schema = self._client.get_schema(name) if name < 2**31 else None
-            else:
-                schema = self._client.get_schema_by_guid(name)
-            sources = self._references(schema, set()) | {"": schema.schema_str or ""} if schema else {}
-        except SchemaRegistryError as error:
-            if error.error_code != _SCHEMA_NOT_FOUND:
-                raise self._unavailable(f"HTTP status {error.http_status_code}") from None
-            schema = None
-        except Exception as error:  # whatever its HTTP and login libraries raise
-            raise self._unavailable(self._redacted(error) or type(error).__name__) from None
-        if schema is None:
-            detail = f"The Schema Registry has no schema {name}. Check --schema-registry."
-            raise Refused(Reason.UNKNOWN_SCHEMA, detail)
-        if not (module := CODECS.get(schema.schema_type or "AVRO")):
-            raise Refused(
-                Reason.NOT_AVRO, f"Its schema, {name}, is {quoted(schema.schema_type)}, which is not read."
-            )
-        codec: Codec = import_module(f"{__package__}.{module}").codec(sources)
+        kind, sources = self._ask(name, None)
+        if kind not in CODECS:
+            raise Refused(Reason.NOT_AVRO, f"Its schema, {name}, is {quoted(kind)}, which is not read.")
+        module = import_module(f"{__package__}.{CODECS[kind]}")
+        form = getattr(module, "SCHEMA_FORMAT", None)
+        codec: Codec = module.codec(self._ask(name, form)[1] if form else sources)
         return codec
 
-    def _references(self, schema: Schema, seen: set[str]) -> Sources:
+    def _ask(self, name: int | str, form: str | None) -> tuple[str, Sources]:
+        """A schema's type and texts. Only a registry that is seen to work can have a message refused."""
+        client = self._client
+        try:
+            client.clear_caches()  # type: ignore[no-untyped-call]  # they do not tell forms apart
+            if isinstance(name, str) or name <= _LAST_ID:
+                schema = (
+                    client.get_schema(name, fmt=form)
+                    if isinstance(name, int)
+                    else client.get_schema_by_guid(name, form)
+                )
+                return schema.schema_type or "AVRO", self._sources("", schema, form, set())
+        except SchemaRegistryError as error:
+            if isinstance(name, str) and error.http_status_code in _NO_SUCH_CALL:
+                with suppress(
+                    Refused
+                ):  # many registries know no GUIDs; this one works if it answers for a number
+                    self._ask(_LAST_ID, None)
+            elif error.error_code != _SCHEMA_NOT_FOUND:
+                raise self._unavailable(f"HTTP status {error.http_status_code}") from None
+        except Exception as error:  # whatever its HTTP and login libraries raise
+            raise self._unavailable(self._redacted(error) or type(error).__name__) from None
+        raise Refused(
+            Reason.UNKNOWN_SCHEMA, f"The Schema Registry has no schema {name}. Check --schema-registry."
+        )
+
+    def _sources(self, name: str, schema: Schema, form: str | None, seen: set[str | None]) -> Sources:
         sources: Sources = {}
-        for reference in schema.references or ():
-            if (name := reference.name or "") not in seen:
-                seen.add(name)
-                other = self._client.get_version(reference.subject or "", reference.version or 0, True).schema
-                sources |= self._references(other, seen) | {name: other.schema_str or ""}
-        return sources
+        for other in schema.references or ():
+            if other.name not in seen:
+                seen.add(other.name)
+                version = self._client.get_version(other.subject or "", other.version or 0, True, form)
+                sources |= self._sources(other.name or "", version.schema, form, seen)
+        return sources | {name: schema.schema_str or ""}
 
     def _unavailable(self, cause: str) -> RegistryUnavailable:
         return RegistryUnavailable(
@@ -103,7 +117,7 @@ class Registry:
 def _framed(message: Message, header: str, data: bytes) -> tuple[bytes, bytes]:
     """The schema's id, from a header or the front of the data, and the rest. Plain JSON has no id."""
     for name, frame in message.headers() or ():
-        if name == header and frame and len(frame) == _ID_BYTES.get(frame[:1]):
-            return frame, data
+        if name == header and frame and len(frame) >= (size := _ID_BYTES.get(frame[:1], len(frame) + 1)):
+            return frame[:size], frame[size:] + data  # Protobuf's indexes follow the id
     size = _ID_BYTES.get(data[:1], 0)
     return (data[:size], data[size:]) if len(data) >= size else (b"", data)

@@ -1,7 +1,7 @@
 """A decoder compiled for one set of fields, which is what makes reading fast.
 
 A layout takes only documents whose every field it knows, and that have each field on which the
-match depends. So it reads a document exactly as `flatten` and `Matcher` would, or leaves it to them,
+match depends. So it reads a document exactly as `Tree` would, or leaves it to that,
 and a row never depends on which layouts earlier messages have caused.
 """
 
@@ -18,10 +18,11 @@ from msgspec import UNSET
 from msgspec.structs import astuple
 
 from stream_detector.arrays import Float64
-from stream_detector.inputs.messages.columns import Numbers
 from stream_detector.inputs.messages.decoded import MAX_DEPTH
 from stream_detector.inputs.messages.documents import ENVELOPE, Cell, Document, Path
 from stream_detector.inputs.messages.mapping.matching import Match
+from stream_detector.inputs.messages.mapping.plan import TAG
+from stream_detector.inputs.messages.tree import PLAUSIBLE_TIME
 
 _LIST_DEPTH = 3
 
@@ -36,28 +37,35 @@ _SHALLOW: Any = _SCALAR | list[_SCALAR] | dict[str, _SCALAR]
 _UNUSED: Any = _SCALAR | _Empty | list[_SCALAR | list[_SHALLOW] | dict[str, _SHALLOW]]
 _READING: Any = float | bool | str | None
 
+Labels = list[tuple[Cell, ...]]
+NumberReader = Callable[[list[Cell], Sequence[int], Labels], Float64]
+"""Gives (rows, sensors) from those rows' cells, the index of each of these sensors, and the rows' labels."""
+
 
 class Read(NamedTuple):
     """The documents that a layout took, in their order, and the indexes of those that it left."""
 
     values: Float64  # (taken, sensors)
-    labels: list[tuple[Cell, ...]]
+    labels: Labels
     left: list[int]
 
 
 class Layout:
     """Raises ValueError for paths that no one type can describe, such as both `a` and `a.b`."""
 
-    def __init__(self, paths: Sequence[Path], match: Match, numbers: Numbers) -> None:
+    def __init__(self, paths: Sequence[Path], match: Match, numbers: NumberReader) -> None:
         if max(map(len, paths), default=MAX_DEPTH) + _LIST_DEPTH > MAX_DEPTH:
             raise ValueError("too deep")
+        if len(match.times) > 1 and match.times[0].rank == match.times[1].rank:
+            raise ValueError("only the values can say which is the time")
         self.paths = paths
         self._match, self._numbers = match, numbers
         self._sensors = set(filter(None, match.sensors))
-        self._needed = match.deciding | _outside_envelope(paths)
+        self._needed = match.deciding | _outside_envelope(paths) | set(filter(None, [match.labels[TAG]]))
         self._members: dict[Path, list[Path]] = {}
         self._attributes: dict[Path | None, str] = {None: "absent"}
         self._decode = msgspec.json.Decoder(self._struct(paths, ())).decode
+        self._marks = [(attrgetter(self._attributes[mark.path]), mark.is_bad) for mark in match.marks]
         self._labels = attrgetter(*(self._attributes[path] for path in match.labels))
 
         self._cells, members = self._cell_getter()
@@ -66,6 +74,7 @@ class Layout:
         self._row = struct.Struct("".join("d" if wanted else "?7x" for wanted in self._is_sensor))
         chosen = np.flatnonzero(self._is_sensor).tolist()
         self._sensor_cells = itemgetter(run) if (run := _as_slice(chosen)) else itemgetter(*chosen)
+        self._sensor_order = [match.sensors.index(members[place]) for place in chosen]
         places = {path: place for place, path in enumerate(members)}
         self._places = [places[path] if path else 0 for path in match.sensors]
         self._run = _as_slice(self._places)
@@ -74,12 +83,12 @@ class Layout:
     def read(self, documents: Sequence[Document]) -> Read:
         decode, get_cells, get_labels, pack = self._decode, self._cells, self._labels, self._row.pack
         packed = bytearray()
-        labels: list[tuple[Cell, ...]] = []
+        labels: Labels = []
         left: list[int] = []
         loose_rows: list[int] = []  # these have a null or text where a number should be
         loose_cells: list[Cell] = []
         blank = bytes(self._row.size)
-        rows = map(decode, documents)
+        rows = map(self._trusted, map(decode, documents)) if self._marks else map(decode, documents)
         while len(labels) + len(left) < len(documents):  # the inner loop is as short as it can be
             try:
                 for row in rows:
@@ -96,9 +105,8 @@ class Layout:
 
         table = np.frombuffer(packed).reshape(len(labels), -1)
         if loose_rows:
-            table[np.ix_(loose_rows, self._is_sensor)] = self._numbers(loose_cells).reshape(
-                len(loose_rows), -1
-            )
+            loose = self._numbers(loose_cells, self._sensor_order, [labels[row] for row in loose_rows])
+            table[np.ix_(loose_rows, self._is_sensor)] = loose
         values = table[:, self._run].copy() if self._run else table.take(self._places, axis=1)
         if len(self._lacking):
             values[:, self._lacking] = np.nan
@@ -111,6 +119,12 @@ class Layout:
             left = sorted(left + np.delete(np.arange(len(documents)), left)[bare].tolist())
             return Read(values[~bare], list(compress(labels, ~bare)), left)
         return Read(values, labels, left)
+
+    def _trusted(self, row: Any) -> Any:
+        for get_mark, is_bad in self._marks:
+            if is_bad(get_mark(row)):
+                raise ValueError("a reading is marked as bad")
+        return row
 
     def _struct(self, paths: Sequence[Path], parent: Path) -> type[msgspec.Struct]:
         """The type of one object. Its fields are in the messages' order, in which they are found fastest."""
@@ -130,6 +144,9 @@ class Layout:
             else:
                 is_sensor = member in self._sensors
                 kind = _SCALAR if member in self._match.labels else _READING if is_sensor else _UNUSED
+                times = self._match.times
+                if times and member == times[0].path and (len(times) > 1 or times[0].doubtful):
+                    kind = PLAUSIBLE_TIME
                 default = {"default": math.nan if is_sensor else UNSET}
             optional = default if self._needed.isdisjoint(inside) else {}
             fields.append((attribute, kind, msgspec.field(name=member[-1], **optional)))

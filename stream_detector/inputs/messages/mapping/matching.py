@@ -1,4 +1,4 @@
-"""Decides which field of a message is which column, from the names in that message alone."""
+"""Decides which field of an object is which column, from the names in that object alone."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -6,12 +6,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from stream_detector.errors import quoted
-from stream_detector.inputs.cells.names import fold
 from stream_detector.inputs.messages.decoded import Reason, Refused
-from stream_detector.inputs.messages.documents import Path, dotted
+from stream_detector.inputs.messages.documents import Path, dotted, loosely, wrappers
+from stream_detector.inputs.messages.mapping.quality import Mark, find_marks
 
 _CACHED_PATHS = 10_000
-_CACHED_SHAPES = 16
+_CACHED_SHAPES = 32
 _GUESSED = 99  # ranks after every name
 
 
@@ -22,18 +22,23 @@ class Wanted(NamedTuple):
     names: tuple[str, ...]  # the best first
     fix: str | None  # the option that settles a tie; without one, a tie matches nothing
     pinned: bool = False  # the user named the field
-    needed: bool = False  # a message without it has the wrong shape
     guess: Callable[[str], bool] | None = None  # which other names will do, if no column has them
+
+
+class Candidate(NamedTuple):
+    """A field that may be the time. Its value has a say too, so the choice is made for each row."""
+
+    rank: tuple[int, ...]  # the lowest wins
+    path: Path
+    doubtful: bool  # its name is one letter, so only a plausible time will do
 
 
 class Match(NamedTuple):
     sensors: tuple[Path | None, ...]
     labels: tuple[Path | None, ...]  # the time, the stream and all else that is not a sensor
     deciding: frozenset[Path]  # without one of these, the other fields might match differently
-
-    @property
-    def used(self) -> set[Path]:
-        return {path for path in self.sensors + self.labels if path}
+    times: list[Candidate]  # for the first label, the best first
+    marks: list[Mark]
 
 
 class _Rank(NamedTuple):
@@ -44,80 +49,81 @@ class _Rank(NamedTuple):
     respelled: bool
 
 
+_Claims = list[tuple[_Rank, Path]]
+
+
 class Matcher:
     """Sensors are taken from one level of nesting, the outermost that has any.
 
     So when a message lacks `temperature`, its `room.temperature` is not scored in its place.
     """
 
-    def __init__(self, sensors: Sequence[Wanted], labels: Sequence[Wanted]) -> None:
-        self.sensors, self.labels = sensors, labels
+    def __init__(self, sensors: Sequence[Wanted], labels: Sequence[Wanted], quality: str | None) -> None:
+        self.sensors, self.labels, self._quality = sensors, labels, quality
         self._wanted = [*sensors, *labels]
         self._by_name: dict[str, list[tuple[int, int, str]]] = defaultdict(list)
         for column, wanted in enumerate(self._wanted):
             for choice, name in enumerate(wanted.names):
-                self._by_name[loosely(name.removeprefix("."))].append((column, choice, name))
+                self._by_name[loosely(name)].append((column, choice, name))
         self._guessers = [(column, w.guess) for column, w in enumerate(self._wanted) if w.guess]
         self._claims = lru_cache(_CACHED_PATHS)(self._find_claims)
-        self._match = lru_cache(_CACHED_SHAPES)(self._find_match)
-
-    def match(self, paths: tuple[Path, ...]) -> Match:
-        """Raises `Refused` if no field is a sensor, or if two fit one column equally."""
-        match = self._match(paths)
-        if isinstance(match, Refused):
-            raise Refused(match.reason, match.detail)
-        return match
+        self.match = lru_cache(_CACHED_SHAPES)(self._find_match)
 
     def _find_match(self, paths: tuple[Path, ...]) -> Match | Refused:
-        rivals: dict[int, list[tuple[_Rank, Path]]] = defaultdict(list)
+        """A refusal if two fields fit one column equally."""
+        rivals: dict[int, _Claims] = defaultdict(list)
         for path in paths:
             for column, rank in self._claims(path):
                 rivals[column].append((rank, path))
-        deciding = self._drop_inner_sensors(rivals)
-        found: list[Path | None] = [None] * len(self._wanted)
+        count, found = len(self.sensors), list[Path | None]([None] * len(self._wanted))
+        home, deciding = self._drop_inner_sensors(rivals)
+        times = sorted(self._candidate(rank, path, home) for rank, path in rivals.pop(count, []))
+        if times:
+            found[count] = times[0].path
+            deciding.update(time.path for time in times if len(times) > 1)
         for column, claims in rivals.items():
             (best, path), *others = sorted(claims)
-            wanted = self._wanted[column]
-            if others or wanted.needed:
-                deciding.update(path for _, path in claims)
+            deciding.update(path for _, path in claims if others)
             if not others or others[0][0] != best:
                 found[column] = path
-            elif wanted.fix:
-                return _ambiguous(wanted, path, others[0][1])
-        for wanted, place in zip(self._wanted, found, strict=True):
-            if wanted.needed and not place:
-                detail = f"It has no field {quoted(wanted.names[0])}. Name one with {wanted.fix}FIELD"
-                detail += ", or give --tag-from none if a message holds a whole row."
-                return Refused(Reason.WRONG_SHAPE, detail)
-        sensors = tuple(found[: len(self.sensors)])
-        if sensors and not any(sensors):
-            return self._no_sensors(paths)
-        return Match(sensors, tuple(found[len(sensors) :]), frozenset(deciding))
+            elif self._wanted[column].fix:
+                return ambiguous(self._wanted[column], path, others[0][1])
+        readings = list(filter(None, found[:count] if count else paths))
+        spare = set(paths).difference(found if count else ())
+        marks = list(find_marks([path for path in paths if path in spare], readings, self._quality))
+        return Match(tuple(found[:count]), tuple(found[count:]), frozenset(deciding), times, marks)
 
-    def _drop_inner_sensors(self, rivals: dict[int, list[tuple[_Rank, Path]]]) -> set[Path]:
-        """Returns a field because of which any were dropped. A path given in full stands at any level."""
+    def _drop_inner_sensors(self, rivals: dict[int, _Claims]) -> tuple[Path, set[Path]]:
+        """Returns the object that holds the sensors, and the field that shows this, if that decides anything.
+
+        A path given in full stands at any level.
+        """
         best = {column: min(claims) for column, claims in rivals.items() if column < len(self.sensors)}
         free = {c: claim for c, claim in best.items() if claim[0].outer or not self.sensors[c].pinned}
-        outermost = min(free.values(), default=None)
-        inner = [
-            column for column, (rank, _) in free.items() if outermost and rank.outer > outermost[0].outer
-        ]
-        for column in inner:
-            del rivals[column]
-        return {outermost[1]} if outermost and inner else set()
+        if not free:
+            return (), set()
+        outermost, path = min(free.values())
+        inner = [rivals.pop(column) for column, (rank, _) in free.items() if rank.outer > outermost.outer]
+        decides = inner or (outermost.outer and len(rivals.get(len(self.sensors), ())) > 1)
+        return path[: outermost.outer], {path} if decides else set()
+
+    def _candidate(self, rank: _Rank, path: Path, home: Path) -> Candidate:
+        """Times around the sensors come before those in other branches; then the model's name; then the nearest."""
+        shared = 0 if self.labels[0].pinned else sum(home[:n] == path[:n] for n in range(1, rank.outer + 1))
+        doubtful = rank.choice == _GUESSED and len(path[-1]) == 1
+        return Candidate(
+            (rank.outer - shared, rank.choice, -shared, doubtful, rank.respelled), path, doubtful
+        )
 
     def _find_claims(self, path: Path) -> list[tuple[int, _Rank]]:
         """The columns that a field could be, among them one sensor at most."""
-        claims = list(self._named(path))
-        if len(path) > 1 and fold(path[-1]) == "value":  # a reading wrapped with its unit or quality
-            claims += self._named(path[:-1])
-        if not claims:
+        claims, count = [claim for outer in wrappers(path) for claim in self._named(outer)], len(self.sensors)
+        if not (claims and count):  # `capture` has no sensors, and a column for every field
             rank = _Rank(len(path) - 1, _GUESSED, True)
-            return [(column, rank) for column, guess in self._guessers if guess(path[-1])]
-        count = len(self.sensors)
+            claims += [(column, rank) for column, guess in self._guessers if guess(path[-1])]
         sensors = sorted((rank, column) for column, rank in claims if column < count)
         labels = {column: rank for column, rank in reversed(claims) if column >= count}
-        return [(column, rank) for rank, column in sensors if rank == sensors[0][0]] + list(labels.items())
+        return [*{c: rank for rank, c in sensors if rank == sensors[0][0]}.items(), *labels.items()]
 
     def _named(self, path: Path) -> Iterator[tuple[int, _Rank]]:
         for outer in range(len(path)):
@@ -126,27 +132,7 @@ class Matcher:
                 if not (outer and spelled.startswith(".")):
                     yield column, _Rank(outer, choice, spelled.removeprefix(".") != name)
 
-    def _no_sensors(self, paths: tuple[Path, ...]) -> Refused:
-        names = [dotted(path) for path in paths]
-        fix = "Name each sensor's field with --field SENSOR=FIELD"
-        if any(fold(path[-1]) == "value" for path in paths):
-            fix += ", or with one tag a message give --tag-from FIELD"
-        has = ", ".join(quoted(name, limit=40) for name in names[:8]) + (", ..." if len(names) > 8 else "")
-        return Refused(
-            Reason.NO_SENSORS,
-            f"None of its fields ({has}) is one that the model reads, "
-            f"such as {quoted(self.sensors[0].names[0])}. {fix}.",
-        )
 
-
-def loosely(name: str) -> str:
-    """As columns are matched in files; besides, `motor_temp` is the same as the path `motor.temp`."""
-    return fold(name).replace(".", "")
-
-
-def _ambiguous(wanted: Wanted, first: Path, second: Path) -> Refused:
-    return Refused(
-        Reason.AMBIGUOUS,
-        f"Both {quoted(dotted(first))} and {quoted(dotted(second))} could be {quoted(wanted.column)}. "
-        f"Choose with {wanted.fix}FIELD.",
-    )
+def ambiguous(wanted: Wanted, first: Path, second: Path) -> Refused:
+    both = f"Both {quoted(dotted(first))} and {quoted(dotted(second))} could be {quoted(wanted.column)}."
+    return Refused(Reason.AMBIGUOUS, f"{both} Choose with {wanted.fix}FIELD.")

@@ -1,120 +1,107 @@
 """What to look for in a message, given a model's columns and the user's settings."""
 
-from dataclasses import dataclass
-from typing import Literal
+import re
+from functools import lru_cache
 
 from stream_detector.errors import UserError, no_column
 from stream_detector.inputs.cells.names import fold, names_time
+from stream_detector.inputs.messages.decoded import MAX_NAME_LENGTH
+from stream_detector.inputs.messages.documents import names_value
 from stream_detector.inputs.messages.mapping.matching import Matcher, Wanted
 from stream_detector.model.file.schema import Schema
 from stream_detector.settings.messages import MessageFormat
 
-StreamSource = Literal["key", "topic", "field", "key or field"]
+# The places of a row's labels. The fields of the stream follow, and then the extras.
+TIME, TAG = 0, 1
 
-_TELEGRAF_HOST = ".tags.host"
-_ALSO_TIMES = frozenset({"createdat", "measuredat", "recordedat", "sourcetimestamp"})
+_KNOWN_TAGS = 50_000
+_NOTHING = Wanted("", (), None)
+_ALSO_TIMES = re.compile(r"t|(created|measured|recorded|sampled|observed)at|sourcetime(stamp)?|timeinseconds")
+_TAG_PARTS = re.compile(r"(?<=[./\\:])")
+_NAMESPACE = re.compile(r"^.*[;#][si]=")  # of an OPC UA node, as in ns=2;s=Pump1.flow
 
 
-@dataclass(frozen=True)
 class Plan:
     """The slices say where each kind of column lies among a row's labels."""
 
-    matcher: Matcher
-    time: slice  # none, one, or a date and a time of day
-    stream: slice  # several are joined
-    tag: slice  # one with one tag a message, when the only sensor is the reading
-    extras: slice
-    stream_source: StreamSource
-    kafka_time: bool  # a row without a time field takes its message's timestamp
-    tags: list[str]  # with one tag a message, each sensor's name there
-
-    def labels(self, kind: slice) -> list[Wanted]:
-        return list(self.matcher.labels[kind])
-
-
-def make_plan(schema: Schema, settings: MessageFormat) -> Plan:
-    columns = schema.columns
-    mapping = _Mapping(schema, settings)
-    tag = []
-    if (columns.tag or settings.tag_from) and settings.tag_from != "none":
-        tag = [mapping.needed(settings.tag_from, columns.tag, "tag")]
-        sensors = [mapping.needed(settings.value_from, columns.value, "value")]
-    else:
-        sensors = [mapping.column(name) for name in schema.sensors]
-    source, stream = _stream(schema, settings, mapping)
-    time = _time(schema, settings, mapping)
-    groups = [time, stream, tag, [mapping.column(name) for name in schema.extras]]
-    labels: list[Wanted] = []
-    places = []
-    for group in groups:
-        places.append(slice(len(labels), len(labels) + len(group)))
-        labels += group
-    labels += [Wanted("", (), None)] * (2 - len(labels))  # of fewer, `attrgetter` makes no tuple
-    chosen = settings.time_from or any(wanted.pinned for wanted in time)
-    kafka_time = schema.time_kind == "date" and (not chosen or settings.time_from == ("kafka",))
-    tags = [mapping.column(name).names[0] for name in schema.sensors]
-    return Plan(
-        Matcher(sensors, labels), places[0], places[1], places[2], places[3], source, kafka_time, tags
-    )
-
-
-class _Mapping:
-    """Applies --field to the model's columns."""
-
     def __init__(self, schema: Schema, settings: MessageFormat) -> None:
-        columns = schema.columns
-        named = filter(None, [columns.stream, columns.tag, columns.value])
-        known = [*schema.sensors, *columns.time, *named, *schema.extras]
-        by_fold = {fold(name): name for name in known}
-        self._fields = {}
-        for name, field in settings.field.items():
-            if fold(name) not in by_fold:
-                raise no_column("--field: the model", name, known)
-            self._fields[name if name in known else by_fold[fold(name)]] = field
+        columns, self._fields = schema.columns, _fields_by_column(schema, settings)
+        self.one_tag = bool(columns.tag or settings.tag_from) and settings.tag_from != "none"
+        """Whether a row is one reading, which the engine assembles with others."""
+        self.rows_from = settings.rows_from
+        sensors = [self._column(name) for name in schema.sensors]
+        self._tags = {fold(sensor.names[0]): index for index, sensor in enumerate(sensors)}
+        self._split = lru_cache(_KNOWN_TAGS)(self._split_anew)
+        value = self._usual(settings.value_from, columns.value, "value")
+        value = value if value.pinned else value._replace(guess=names_value)
+        tag = self._usual(settings.tag_from, columns.tag, "tag") if self.one_tag else _NOTHING
+        *date, time = self._time(schema, settings.time_from) or [_NOTHING]
+        self.stream_source, stream = self._stream(columns.stream, settings.stream_from)
+        labels = [time, tag, *date, *stream, *map(self._column, schema.extras)]
+        self.date = slice(TAG + 1, TAG + 1 + len(date))
+        """Empty, unless the time lies in two fields."""
+        self.stream = slice(self.date.stop, self.date.stop + len(stream))
+        self.extras = slice(self.stream.stop, len(labels))
+        self.kafka_time = schema.time_kind == "date" and not any(part.pinned for part in (*date, time))
+        """Whether a row without a time field takes its message's timestamp."""
+        self.readings = Matcher([value], labels, settings.quality_from)
+        """Matches an object as a tag's reading."""
+        self.matcher = self.readings if self.one_tag else Matcher(sensors, labels, settings.quality_from)
 
-    def column(self, name: str, fix: str | None = None) -> Wanted:
-        fix = fix or f"--field {name}="
-        return Wanted(name, (self._fields.get(name, name),), fix, pinned=name in self._fields)
+    def split_tag(self, tag: str) -> tuple[int, str]:
+        """The index of the sensor that a tag ends with, or -1; and the machine, which is what comes before."""
+        return self._split(tag) if len(tag) <= MAX_NAME_LENGTH else (-1, "")
 
-    def needed(self, field: str | None, column: str | None, usual: str) -> Wanted:
+    def _split_anew(self, tag: str) -> tuple[int, str]:
+        parts = _TAG_PARTS.split(tag if fold(tag) in self._tags else _NAMESPACE.sub("", tag))
+        for start in range(len(parts)):
+            if (sensor := self._tags.get(fold("".join(parts[start:])))) is not None:
+                return sensor, "".join(parts[:start]).strip("./\\: ")
+        return -1, ""
+
+    def _column(self, name: str, fix: str | None = None) -> Wanted:
+        return Wanted(name, (self._fields.get(name, name),), fix or f"--field {name}=", name in self._fields)
+
+    def _usual(self, field: str | None, column: str | None, usual: str) -> Wanted:
         fix = f"--{usual}-from "
-        wanted = _given(field, fix) if field else self.column(column or usual, fix)
-        return wanted._replace(names=wanted.names if wanted.pinned else (*wanted.names, usual), needed=True)
+        wanted = Wanted(field, (field,), fix, pinned=True) if field else self._column(column or usual, fix)
+        return wanted if wanted.pinned else wanted._replace(names=(*wanted.names, usual))
 
-
-def _given(field: str, fix: str) -> Wanted:
-    return Wanted(field, (field,), fix, pinned=True)
-
-
-def _time(schema: Schema, settings: MessageFormat, mapping: _Mapping) -> list[Wanted]:
-    fix = "--time-from "
-    if schema.time_kind == "none":
-        return []
-    if settings.time_from == ("kafka",):
-        if schema.time_kind == "counter":
+    def _time(self, schema: Schema, given: tuple[str, ...]) -> list[Wanted]:
+        fix = "--time-from "
+        if given == ("kafka",) and schema.time_kind == "counter":
             raise UserError(
                 "The model's time is a counter, not a date. Give --time-from the counter's field."
             )
-        return []
-    if settings.time_from:
-        return [_given(field, fix) for field in settings.time_from]
-    parts = [mapping.column(name, fix) for name in schema.columns.time or ("time",)]
-    if schema.time_kind == "date" and not parts[-1].pinned:
-        parts[-1] = parts[-1]._replace(guess=lambda name: names_time(name) or fold(name) in _ALSO_TIMES)
-    return parts
+        if given == ("kafka",) or schema.time_kind == "none":
+            return []
+        if given:
+            return [Wanted(field, (field,), fix, pinned=True) for field in given]
+        parts = [self._column(name, fix) for name in schema.columns.time] or [Wanted("time", ("time",), fix)]
+        if schema.time_kind == "date" and not parts[-1].pinned:
+            parts[-1] = parts[-1]._replace(
+                guess=lambda n: names_time(n) or bool(_ALSO_TIMES.fullmatch(fold(n)))
+            )
+        return parts
+
+    def _stream(self, column: str | None, given: tuple[str, ...]) -> tuple[str, list[Wanted]]:
+        """The source is one of the option's words, "field", or by default "any"."""
+        if given in (("key",), ("topic",), ("tag-prefix",)):
+            return given[0], []
+        if given or column in self._fields:
+            fields = given or [self._fields[str(column)]]
+            return "field", [Wanted(field, (field,), "--stream-from ", pinned=True) for field in fields]
+        return "any", [Wanted("stream", (*filter(None, [column]), "tags.host"), None)]
 
 
-def _stream(schema: Schema, settings: MessageFormat, mapping: _Mapping) -> tuple[StreamSource, list[Wanted]]:
-    fix = "--stream-from "
-    match settings.stream_from:
-        case ("key",):
-            return "key", []
-        case ("topic",):
-            return "topic", []
-        case ():
-            own = mapping.column(schema.columns.stream, fix) if schema.columns.stream else None
-            if own and own.pinned:
-                return "field", [own]
-            return "key or field", [Wanted("stream", (*(own.names if own else ()), _TELEGRAF_HOST), None)]
-        case fields:
-            return "field", [_given(field, fix) for field in fields]
+def _fields_by_column(schema: Schema, settings: MessageFormat) -> dict[str, str]:
+    """--field, with each column spelled as the model has it."""
+    columns, fields = schema.columns, {}
+    known = [*schema.sensors, *columns.time, *filter(None, [columns.stream, columns.tag, columns.value])]
+    known += schema.extras
+    by_fold = {fold(name): name for name in known}
+    for name, field in settings.field.items():
+        if fold(name) not in by_fold:
+            raise no_column("--field: the model", name, known)
+        fields[name if name in known else by_fold[fold(name)]] = field
+    return fields

@@ -102,7 +102,7 @@ def test_what_cannot_be_read_is_refused_by_name(registry):
         b"\0\0\0\0\x63body",
         good[:-3],
         good + b"more",
-        registry.add("proto", schema="syntax", schemaType="PROTOBUF") + b"x",
+        registry.add("other", schema="syntax", schemaType="THRIFT") + b"x",
         registry.add("broken", schema='{"type": "nothing"}') + b"x",
         registry.add("nulls", schema='{"type": "array", "items": "null"}') + b"\xfe\xff\xff\xff\xff\xff\x7f",
         registry.add("endless", schema=json.dumps(endless)) + b"\2" * 500_000,
@@ -129,6 +129,36 @@ def test_an_outage_is_held_against_no_message_and_shows_no_secret(registry, outa
     assert rows_of(decoder.decode(PARTITION, messages).batch)[0][1:4] == ROW
     registry.outage = outage
     assert len(decoder.decode(PARTITION, messages).batch) == 1  # a known schema needs no registry
+
+
+def test_junk_that_starts_like_a_guid_is_refused_by_a_registry_without_guids_unless_that_is_down(registry):
+    registry.knows_guids, junk = False, [b"\1" + bytes(range(30))]
+    assert reasons(decode(junk, schema_registry=registry.url)) == {0: Reason.UNKNOWN_SCHEMA}
+    registry.outage = 404
+    with pytest.raises(RegistryUnavailable):
+        decode(junk, schema_registry=registry.url)
+
+
+@pytest.mark.parametrize(
+    ("field", "plain", "value"),
+    [
+        ({"type": "int", "default": "none"}, "int", 1),
+        ({"type": ["string", "null"], "default": 5}, ["string", "null"], None),
+        ({"type": {"type": "bytes", "logicalType": "decimal", "precision": 2, "scale": 5}}, "bytes", b"1"),
+        ({"type": {"type": "bytes", "logicalType": "decimal"}}, "bytes", b"1"),
+        ({"type": {"type": "string", "logicalType": "timestamp-millis"}}, "string", "soon"),
+        ({"type": {"type": "string", "logicalType": "uuid"}}, "string", "no uuid"),
+        ({"type": {"type": "long", "logicalType": "timestamp-millis"}}, "long", 2**62),
+        ({"type": {"type": "int", "logicalType": "date"}}, "int", -(2**31)),
+        ({"type": "string"}, "bytes", b"\xff"),
+    ],
+)
+def test_a_flaw_in_a_field_that_is_not_read_spoils_nothing(registry, field, plain, value):
+    def with_field(more):
+        return SCHEMA | {"fields": [*SCHEMA["fields"], {"name": "other", **more}]}
+
+    frame = registry.add("value", schema=json.dumps(with_field(field)))
+    assert read(registry, [frame + bare(with_field({"type": plain}), RECORD | {"other": value})]) == [ROW]
 
 
 def test_client_properties_reach_the_registry(registry):

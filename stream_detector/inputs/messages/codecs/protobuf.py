@@ -1,0 +1,90 @@
+"""Protobuf. The registry compiles the schema, so no protoc is needed."""
+
+from base64 import b64decode
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import msgspec
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+
+from stream_detector.inputs.messages.codecs import Codec, Sources
+from stream_detector.inputs.messages.decoded import MAX_DEPTH, Reason, Refused
+
+SCHEMA_FORMAT = "serialized"
+"""Asks the registry for a file descriptor in base64, instead of the text."""
+
+# A registry has these built in, and does not list them among a schema's references.
+_WELL_KNOWN = "any api descriptor duration empty field_mask source_context struct timestamp type wrappers"
+_STANDARD = {f"google/protobuf/{name}.proto": f"google.protobuf.{name}_pb2" for name in _WELL_KNOWN.split()}
+
+
+def codec(sources: Sources) -> Codec:
+    pool = descriptor_pool.DescriptorPool()
+    try:
+        for name, text in sources.items():
+            if name not in _STANDARD:
+                file = descriptor_pb2.FileDescriptorProto.FromString(b64decode(text, validate=True))
+                file.name = name or "message.proto"
+                _add(pool, file, sources)
+    except Exception:  # a bad schema raises many kinds
+        raise Refused(
+            Reason.NOT_PROTOBUF, "Its schema is not valid, or the registry did not compile it."
+        ) from None
+    return partial(_as_json, pool, file)
+
+
+def _add(pool: Any, file: Any, sources: Sources) -> None:
+    """After the standard files that it imports. Other imports that the registry left out, such as Confluent's
+    own annotations, are dropped, and so are the fields whose types they define."""
+    for name in file.dependency:
+        if name in _STANDARD:
+            serialized = import_module(_STANDARD[name]).DESCRIPTOR.serialized_pb
+            _add(pool, descriptor_pb2.FileDescriptorProto.FromString(serialized), sources)
+    absent = [name for name in file.dependency if name not in _STANDARD and name not in sources]
+    for name in absent:
+        pool.Add(descriptor_pb2.FileDescriptorProto(name=name))
+    packages = tuple(name.rpartition("/")[0].replace("/", ".") + "." for name in absent)
+    types = list(file.message_type) if absent else []
+    for kind in types:
+        types += kind.nested_type
+        for field in kind.field:
+            if field.type_name.lstrip(".").startswith(packages):
+                field.type = field.TYPE_BYTES
+                field.ClearField("type_name")
+    pool.Add(file)
+
+
+def _as_json(pool: Any, file: Any, body: bytes) -> bytes:
+    """A number that equals its default is not sent, so a field that cannot be absent is written as 0."""
+    with suppress(Exception):  # as do damaged bytes
+        indexes, start = _indexes(body)
+        names, types = [file.package] * bool(file.package), file.message_type
+        for index in indexes:
+            names.append(types[index].name)
+            types = types[index].nested_type
+        message = message_factory.GetMessageClass(pool.FindMessageTypeByName(".".join(names)))
+        fields = json_format.MessageToDict(
+            message.FromString(body[start:]),
+            always_print_fields_with_no_presence=True,
+            preserving_proto_field_name=True,
+            descriptor_pool=pool,
+        )
+        return msgspec.json.encode(fields)
+    raise Refused(Reason.NOT_PROTOBUF, "Its bytes do not fit its schema. Check --schema-registry.")
+
+
+def _indexes(body: bytes) -> tuple[list[int], int]:
+    """Which of the schema's nested message types this is, and where its bytes start.
+
+    The body begins with a count and so many indexes, as zigzag varints. A count of 0 stands for the first type.
+    """
+    numbers, number, shift = list[int](), 0, 0
+    for at, byte in enumerate(body[: 2 * MAX_DEPTH], 1):
+        number, shift = number | (byte & 0x7F) << shift, shift + 7
+        if byte < 0x80:
+            numbers, number, shift = [*numbers, number >> 1], 0, 0
+            if len(numbers) > numbers[0]:
+                return numbers[1:] or [0], at
+    raise ValueError("no indexes")

@@ -1,0 +1,42 @@
+"""Fields that say whether a reading can be trusted, as OPC's quality and status codes do."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from stream_detector.inputs.messages.documents import Cell, Path, loosely, wrappers
+
+_MARK = r"(?P<owner>.*?)(properties)?(?P<name>%s)(value|code|symbol)?"
+_FOR_ANY = "quality|qualitycode|statuscode|(is)?(good|valid)"
+_FOR_ONE = "q|qc|status"  # on a whole row, these may as well be a flow or the machine's state
+_BAD = re.compile(r"bad|invalid|0x[89ab]\w{7}|^(false|error|stale)", re.IGNORECASE)
+
+
+class Mark(NamedTuple):
+    path: Path
+    readings: list[Path]
+    bad: frozenset[str]  # how it spells bad, besides the words and the codes of OPC UA
+
+    def is_bad(self, cell: Cell) -> bool:
+        if type(cell) is int and abs(cell) > 2**30:
+            return cell >> 30 & 3 == 2  # the severity of an OPC UA code, signed or not
+        return str(cell) in self.bad or (type(cell) is str and bool(_BAD.search(cell)))
+
+
+def find_marks(paths: Sequence[Path], readings: Sequence[Path], name: str | None) -> Iterator[Mark]:
+    """A mark is one reading's own, as `temp.quality` and `temp_quality` are, or stands for an object's readings."""
+    pattern = re.compile(_MARK % (re.escape(loosely(name)) if name else f"{_FOR_ANY}|{_FOR_ONE}"))
+    owners: dict[str, list[Path]] = {}
+    for reading in readings:
+        for outer in wrappers(reading):
+            owners.setdefault(loosely(*outer), []).append(reading)
+    for path in paths if name != "none" else ():
+        if not (found := pattern.fullmatch(loosely(*path))):
+            continue
+        owner, false = found["owner"], frozenset([] if "status" in found["name"] else ["False"])
+        codes = false and false | set(map(str, range(0, 64, 4)))  # those that OPC DA counts as bad
+        if owner in owners:
+            yield Mark(path, owners[owner], codes)
+        elif (name or re.fullmatch(_FOR_ANY, found["name"])) and loosely(*path[:-1]).startswith(owner):
+            inside = [reading for reading in readings if loosely(*reading[:-1]).startswith(owner)]
+            yield Mark(path, inside, codes if name else false)

@@ -1,0 +1,151 @@
+"""Looks for options under which a topic's messages fit a model, by trying them."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+from confluent_kafka import Message
+
+from stream_detector.errors import UserError
+from stream_detector.inputs.cells.names import fold
+from stream_detector.inputs.cells.numbers import to_readings
+from stream_detector.inputs.cells.times import FIRST_EPOCH, to_ticks
+from stream_detector.inputs.files.choices import Options, quiet_log
+from stream_detector.inputs.messages.documents import loosely
+from stream_detector.inputs.messages.mapping.plan import Plan
+from stream_detector.inputs.messages.survey import Survey
+from stream_detector.kafka.client.fetch import by_partition
+from stream_detector.kafka.tools.examine import Findings, examine
+from stream_detector.model.model import Model
+from stream_detector.settings.base import TICKS
+from stream_detector.settings.messages import MessageFormat
+
+_SAMPLE_BYTES = 300_000
+_FEWEST = 10  # messages
+_TRIED = 8  # fields, for each option
+_MACHINE = re.compile(r"stream|machine|asset|equipment|device|host|publisher|station|serial|node")
+
+
+def advise(model: Model, given: MessageFormat, messages: list[Message], found: Findings) -> Options:
+    """Options to add, with which these messages are usable and fit better than `found` says; or none.
+
+    For each field that may be the time, we add whichever other option helps most, until none helps.
+    """
+    if found.fits or not messages:
+        return {}
+    sizes = np.cumsum([len(message.value() or b"") for message in messages])
+    sample = messages[: max(int(sizes.searchsorted(_SAMPLE_BYTES)), _FEWEST)]
+
+    def tried(options: Options, some: list[Message] = sample) -> Findings:
+        try:
+            return examine(model, _with(given, options), some)
+        except UserError:  # such as --tag-from for a model that cannot assemble rows
+            return Findings([], False, 0, 0, False)
+
+    with quiet_log():
+        candidates, results = list(_candidates(model, given, sample)), []
+        others = [candidate for candidate in candidates if "time_from" not in candidate]
+        for start in [{}, *(candidate for candidate in candidates if "time_from" in candidate)]:
+            results.append(_improved(start, others, tried))
+            if results[-1][0].fits:
+                break
+        chosen = max(results, key=lambda result: result[0].merit)[1]
+        result = tried(chosen, messages) if chosen else found
+    return chosen if result.usable and result.merit > found.merit else {}
+
+
+def _improved(
+    chosen: Options, candidates: list[Options], tried: Callable[[Options], Findings]
+) -> tuple[Findings, Options]:
+    best = tried(chosen)
+    while not best.fits:
+        trials = [(tried(step := _joined(chosen, candidate)), step) for candidate in candidates]
+        result, step = max(trials, key=lambda trial: trial[0].merit, default=(best, chosen))
+        if result.merit <= best.merit:
+            break
+        best, chosen = result, step
+    for name in list(chosen):  # a later option may have made an earlier one needless
+        if tried(fewer := {key: chosen[key] for key in chosen if key != name}).merit >= best.merit:
+            chosen = fewer
+    return best, chosen
+
+
+def _with(given: MessageFormat, options: Options) -> MessageFormat:
+    return given.model_copy(update=_joined({"field": given.field}, options))
+
+
+def _joined(first: Options, second: Options) -> Options:
+    fields = first.get("field", {}) | second.get("field", {})
+    return first | second | ({"field": fields} if fields else {})
+
+
+def _candidates(model: Model, given: MessageFormat, sample: list[Message]) -> Iterator[Options]:
+    """What the fields' names and values suggest. Of two that do equally well, the first is taken."""
+    schema, plan = model.schema, Plan(model.schema, given)
+    cells = _cells(given, sample)
+    ticks = {name: to_ticks(column, "date", schema.file_format) for name, column in cells.items()}
+    times = [name for name in cells if np.median(ticks[name]) >= FIRST_EPOCH * TICKS]
+    others = {name: column for name, column in cells.items() if name not in times}
+    numbers = [name for name, column in others.items() if to_readings(column, "point", "").count()]
+    values = {name: column.unique(maintain_order=True).head(500).to_list() for name, column in others.items()}
+    tags = [name for name in others if any(plan.split_tag(text)[0] >= 0 for text in values[name])]
+
+    homes = {name.rpartition(".")[0] for name in numbers if plan.split_tag(name)[0] >= 0} - {""}
+    yield from ({"rows_from": home} for home in sorted(homes)[:_TRIED] if len(homes) > 1)
+    names = [*numbers, *(text for name in others if name not in numbers for text in values[name])]
+    similar = {
+        sensor: _similar(sensor, names) for sensor in schema.sensors[:100] if sensor not in given.field
+    }
+    renamed = {sensor: close[0] for sensor, close in similar.items() if close and not _same(sensor, close[0])}
+    renamed = {sensor: name for sensor, name in renamed.items() if plan.split_tag(name)[0] < 0}
+    yield from [{"field": renamed}] * bool(renamed)
+    for sensor, close in similar.items():
+        rivals = [name for name in close if _same(sensor, name)]
+        yield from ({"field": {sensor: name}} for name in rivals if len(rivals) > 1 or len(homes) > 1)
+    for tag in tags or [name for name in others if set(values[name]) & set(renamed.values())]:
+        for value in [{}, *({"value_from": name} for name in numbers[:_TRIED])]:
+            yield {"tag_from": tag, **value}
+    yield from ({"value_from": name} for name in numbers[:_TRIED] if tags)
+    yield from [{"tag_from": "none"}] * plan.one_tag
+    for name in numbers[:_TRIED] if schema.time_kind == "counter" else times[:_TRIED] or ["kafka"]:
+        yield {"time_from": (name,)}
+    ids = [
+        name for name in others if name not in tags and not others[name].str.contains(r"^-?\d+\.\d+$").any()
+    ]
+    own = [name for name in ids if _same(schema.columns.stream or "", name)]
+    likely = [name for name in ids if _MACHINE.search(fold(name))]
+    rest = sorted(ids, key=lambda name: name in numbers)[:_TRIED]
+    for name in dict.fromkeys([*own, *["tag-prefix"] * bool(tags), *likely[:_TRIED], "key", "topic", *rest]):
+        yield {"stream_from": (name,)}
+
+
+def _cells(given: MessageFormat, sample: list[Message]) -> dict[str, pl.Series]:
+    """The text that each field holds, by the field's path."""
+    plain = {"field": {}, "stream_from": ("topic",), "time_from": ("kafka",)}
+    survey, cells = Survey(given.model_copy(update=plain)), dict[str, list[pl.Series]]()
+    for partition, group in by_partition(sample).items():
+        frame = survey.read(partition, group)[0]
+        for column, field in survey.columns.items():
+            name = field if field in (".key", ".topic", ".kafka", ".none") else field.removeprefix(".")
+            cells.setdefault(name, []).append(frame[column].drop_nulls())
+    return {name: texts for name, parts in cells.items() if len(texts := pl.concat(parts))}
+
+
+def _same(name: str, path: str) -> bool:
+    return loosely(name) in (loosely(path), loosely(path.rpartition(".")[2]))
+
+
+def _similar(sensor: str, paths: Sequence[str]) -> list[str]:
+    """The paths with a part that is like the sensor's name, or shortens or lengthens it; the likest first."""
+    wanted = loosely(sensor)
+
+    def likeness(path: str) -> float:
+        parts = [loosely(part) for part in path.split(".")[-2:] if len(part) > 2]
+        cut = any(wanted.startswith(part) or part.startswith(wanted) for part in parts)
+        ratios = (difflib.SequenceMatcher(None, wanted, part).ratio() for part in parts)
+        return _same(sensor, path) + cut + max(ratios, default=0)
+
+    likest = sorted(((likeness(path), path) for path in paths[:500]), key=lambda pair: -pair[0])
+    return [path for score, path in likest[:_TRIED] if score > 0.75]

@@ -1,0 +1,71 @@
+import random
+import uuid
+
+import pytest
+from google.protobuf import message_factory
+
+from stream_detector.inputs.messages import Reason
+from tests.support.messages import damaged, decode, reasons, rows_of
+from tests.support.registry import Registry, compiled, protobuf_pool
+
+SECONDS = 1_772_348_400
+RECORD = {"time": {"seconds": SECONDS}, "pressure": 4.1}
+ROW = (SECONDS * 10**6, [4.1, None])
+MOTOR = """name: "motor.proto" package: "plant" syntax: "proto3" message_type { name: "Motor"
+    field { name: "pressure" number: 1 type: TYPE_FLOAT } field { name: "temperature" number: 2 type: TYPE_SINT64 } }"""
+DATES = 'name: "google/type/date.proto" package: "google.type" message_type { name: "Date" }'
+BATCH = """name: "batch.proto" package: "plant" syntax: "proto3" dependency: ["motor.proto", "google/type/date.proto"]
+    message_type { name: "Other" }
+    message_type { name: "Outer" nested_type { name: "Batch" field { name: "ts" number: 1 type: TYPE_INT64 }
+        field { name: "motors" number: 2 label: LABEL_REPEATED type: TYPE_MESSAGE type_name: ".plant.Motor" }
+        field { name: "built" number: 3 type: TYPE_MESSAGE type_name: ".google.type.Date" } } }"""
+
+
+@pytest.fixture
+def registry():
+    with Registry() as running:
+        yield running
+
+
+def read(registry, values, **options):
+    return [row[2:4] for row in rows_of(decode(values, schema_registry=registry.url, **options).batch)]
+
+
+def test_an_optional_field_that_is_not_sent_is_missing(registry):
+    assert read(registry, [registry.protobuf_writer(["pressure", "temperature"])(RECORD)]) == [ROW]
+
+
+def test_the_schemas_id_and_indexes_may_be_in_a_header(registry):
+    value = registry.protobuf_writer(["pressure"])(RECORD)
+    headers = [("__value_schema_id", b"\1" + uuid.UUID(int=1).bytes + b"\0")]
+    assert read(registry, [value[6:]], headers=headers) == [ROW]
+
+
+def test_references_nested_types_lists_and_zeros_are_read(registry):
+    pool = protobuf_pool(MOTOR, DATES, BATCH)
+    registry.add("motor", schemaType="PROTOBUF", schema=compiled(pool.FindFileByName("motor.proto")))
+    frame = registry.add(
+        "value",
+        schemaType="PROTOBUF",
+        schema=compiled(pool.FindFileByName("batch.proto")),
+        references=[{"name": "motor.proto", "subject": "motor", "version": 1}],
+    )
+    kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("plant.Outer.Batch"))
+    batch = kind(ts=SECONDS * 1000, motors=[{"pressure": 4.1, "temperature": -7}, {"pressure": 0}], built={})
+    assert read(registry, [frame + b"\4\2\0" + batch.SerializeToString()]) == [
+        (ROW[0], [4.1, -7]),
+        (ROW[0], [0, 0]),
+    ]
+
+
+def test_a_bad_schema_and_damaged_bytes_are_refused(registry):
+    whole, rng = registry.protobuf_writer(["pressure"])(RECORD), random.Random(0)
+    values = [
+        registry.add("bad", schemaType="PROTOBUF", schema="syntax") + b"\0",
+        whole[:5] + b"\xff" * 99,
+        whole[:-2],
+    ]
+    values += [whole[:5] + damaged(rng, whole[5:]) for _ in range(300)]
+    decoded = decode(values, schema_registry=registry.url)
+    assert [reasons(decoded)[index] for index in range(3)] == [Reason.NOT_PROTOBUF] * 3
+    assert sorted([*reasons(decoded), *decoded.batch.position]) == list(range(len(values)))

@@ -1,6 +1,7 @@
 """The decorator for compiled functions."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Callable
 from functools import cache
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+
+log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,13 +24,25 @@ def compiled(function: Function) -> Function:
     Numba notices a change in the function's own file only, so the cache's name also covers what that imports.
     """
     function.__qualname__ += "_" + _fingerprint(Path(function.__code__.co_filename))
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:  # a shared temporary folder would not do, since the cache is code
+        _warn_of_no_cache()
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
     """Compile into each compiled caller. The function may not allocate."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    log.warning(
+        "No cache folder is writable, so each start compiles again. Set NUMBA_CACHE_DIR to one that is."
+    )
 
 
 @cache

@@ -70,8 +70,7 @@ services:
 
   plant:
     <<: *stream-detector
-    # The empty profile is always on. With your own model the plant stays off: its rows are not that model's.
-    profiles: ["${STREAM_DETECTOR_MODEL:+plant}"]
+    extends: {file: deploy/plant.compose.yml, service: "plant${STREAM_DETECTOR_MODEL:+-off}"}
     # In this run a pump fails within the first few minutes.
     command: [simulate, --brokers, "kafka:19092", --topic, sensors, --speed, "240", --seed, "3"]
 

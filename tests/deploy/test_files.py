@@ -100,6 +100,10 @@ def test_one_variable_puts_the_users_model_in_place_of_the_plant():
     assert "plant" not in services
 
 
+def test_the_plant_runs_whatever_profiles_are_set():
+    assert "plant" in compose_services(COMPOSE_PROFILES="debug")
+
+
 def test_the_image_has_what_the_package_is_built_from_and_no_root_user():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
@@ -153,6 +157,7 @@ def test_the_kubernetes_components_fit_the_deployment(tmp_path):
         resources[kind]["spec"] for kind in ("Deployment", "ScaledObject", "PodMonitor")
     )
     assert "replicas" not in workers
+    assert scaler["minReplicaCount"] == 2
     assert scaler["scaleTargetRef"]["name"] == resources["Deployment"]["metadata"]["name"]
     read = {name for key, name in scaler["triggers"][0]["metadata"].items() if key.endswith("FromEnv")}
     assert read < resources["ConfigMap"]["data"].keys()

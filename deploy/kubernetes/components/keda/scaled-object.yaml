@@ -4,8 +4,8 @@ metadata:
   name: stream-detector
 spec:
   scaleTargetRef: {name: stream-detector}
-  # Never 0: only a running worker can tell that a stream has gone silent.
-  minReplicaCount: 1
+  # Never 0: only a running worker can tell that a stream has gone silent. The second takes over from it.
+  minReplicaCount: 2
   maxReplicaCount: 12
   advanced:
     horizontalPodAutoscalerConfig:

@@ -16,9 +16,10 @@ lint: .venv/development  ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-faults: .venv/development  ## Put workers on Apache Kafka through 100 faults, in each delivery mode
-	$(BIN)/python -m tests.kafka.faults --faults 100
-	$(BIN)/python -m tests.kafka.faults --faults 100 --delivery exactly-once
+faults: .venv/development  ## Put workers on three brokers through 300 faults, in each delivery mode
+	$(BIN)/python -m tests.kafka.faults.run
+	$(BIN)/python -m tests.kafka.faults.run --delivery exactly-once
+	$(BIN)/python -m tests.kafka.faults.endings
 
 docs: .venv/serving  ## Rewrite the pages that derive from the code
 	$(BIN)/python docs/generate.py

@@ -36,7 +36,12 @@ def series(name: str, *matchers: str) -> str:
 
 
 def rate(name: str, *matchers: str) -> str:
-    return f"rate({series(name, *matchers)}[$__rate_interval])"
+    return rate_of(series(name, *matchers))
+
+
+def rate_of(counts: str) -> str:
+    """With a scrape a minute, Grafana's interval may hold only one sample. The last two then give the rate."""
+    return f"(rate({counts}[$__rate_interval]) or irate({counts}[3m]) and {counts})"
 
 
 def increase(name: str, seconds: int | str, *matchers: str) -> str:

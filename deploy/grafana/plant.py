@@ -36,6 +36,7 @@ KINDS = {
     "anomaly": ("Anomaly", "red"),
     "sensor_fault": ("Sensor fault", "orange"),
     "silent": ("Silent", "orange"),
+    "unwatched": ("Not watched", "orange"),
 }
 NO_SHARE = model.DashboardSpecialValueMapOptions(
     model.SpecialValueMatch.NULL_AND_NAN, model.ValueMappingResult("-")
@@ -64,7 +65,12 @@ def _now() -> list[object]:
             'kind="sensor_fault"',
             "orange",
         ),
-        _open("Silent streams", "No rows arrive. Check the machine's gateway.", 'kind="silent"', "orange"),
+        _open(
+            "Silent or not watched",
+            "No rows arrive, or none that can be scored. Check the machine's gateway, and run stream-detector watch.",
+            'kind=~"silent|unwatched"',
+            "orange",
+        ),
         figure(
             "Streams",
             "If this is fewer than you have machines, check that each sends rows under a key of its own.",
@@ -175,8 +181,7 @@ def _plant() -> list[object]:
         ),
         graph(
             "Streams by state",
-            "skipped is outside --where, such as a stopped machine. If streams stay warming, their rows have gaps. "
-            "If any is wrong_rate, retrain with --resample.",
+            "skipped is outside --where, such as a stopped machine. If streams stay warming, their rows have gaps.",
             "none",
             {"{{state}}": f"sum by (state) ({series('streams')})"},
         ),

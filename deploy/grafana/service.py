@@ -13,6 +13,7 @@ from panels import (
     quantile,
     quantiles,
     rate,
+    rate_of,
     series,
 )
 
@@ -20,10 +21,10 @@ LAG = f"max by (job, topic, partition) ({series('consumer_lag_messages')})"
 WORKER = "{{instance}} {{worker}}"
 
 
-def _of_workers(name: str, window: str = "") -> str:
+def _of_workers(name: str, *, per_second: bool = False) -> str:
     """A process metric, which other programs have too."""
     found = f"process_{name}{{{chosen('job')}}}"
-    return f"{f'rate({found}[{window}])' if window else found} and {series('live')}"
+    return f"{rate_of(found) if per_second else found} and {series('live')}"
 
 
 def _now() -> list[object]:
@@ -145,6 +146,19 @@ def _state() -> list[object]:
             {name: quantile(f"{name}_seconds", 0.99, 600) for name in ("checkpoint", "restore")},
         ),
         graph(
+            "Streams moved and retired, past 10 minutes",
+            "Streams move when partitions are added, and keep their state. If a machine that still exists was "
+            "retired, raise --retire-after.",
+            "none",
+            {"moved": lately("moved_streams_total"), "retired": lately("retired_streams_total")},
+        ).span(12),
+        graph(
+            "Models in the group",
+            "2 during a rolling change. If it stays above 1, give each model its own --group.",
+            "none",
+            {"{{job}}": f"max by (job) ({series('group_models')})"},
+        ).span(12),
+        graph(
             "Checkpoint traffic",
             "It should be a fraction of the input. If not, check for keys that appear only once.",
             "Bps",
@@ -158,11 +172,13 @@ def _state() -> list[object]:
         ).span(6),
         graph(
             "Losses, past 10 minutes",
-            "All should be 0. Evicted: raise --max-streams. Split: key the messages. Deleted: lengthen retention.",
+            "All should be 0. Evicted: raise --max-streams. Split or short-lived: key messages by machine. "
+            "Deleted: lengthen retention.",
             "none",
             {
                 "evicted streams": lately("evicted_streams_total"),
                 "split streams": lately("split_streams_total"),
+                "short-lived streams": lately("short_lived_streams_total"),
                 "messages deleted unread": lately("skipped_offsets_total"),
             },
         ).span(6),
@@ -170,7 +186,7 @@ def _state() -> list[object]:
             "Processor",
             "A worker near 100% of a core has no room left: add workers.",
             "percentunit",
-            {WORKER: _of_workers("cpu_seconds_total", "$__rate_interval")},
+            {WORKER: _of_workers("cpu_seconds_total", per_second=True)},
         ).span(6),
         graph(
             "Memory",

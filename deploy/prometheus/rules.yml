@@ -83,13 +83,13 @@ groups:
 
       - alert: StreamDetectorStreamsUnscored
         expr: |
-          sum by (job) (stream_detector_streams{state="wrong_rate"}) > 0
-          or sum by (job) (stream_detector_split_streams_total) > 0
+          sum by (job) (stream_detector_split_streams_total) > 0
+          or sum by (job) (increase(stream_detector_short_lived_streams_total[1h])) > 100
           or sum by (job) (increase(stream_detector_evicted_streams_total[1h])) > 0
         for: 5m
         labels: {severity: warning, audience: service}
         annotations:
-          summary: Some streams arrive at the wrong rate, are split over partitions, or were evicted.
+          summary: Streams are split over partitions, were evicted, or have keys that never repeat.
           runbook: docs/runbooks.md#streamdetectorstreamsunscored
 
       - alert: StreamDetectorStateLost
@@ -104,6 +104,14 @@ groups:
         annotations:
           summary: A checkpoint or unread input was deleted, so alerts may have been missed.
           runbook: docs/runbooks.md#streamdetectorstatelost
+
+      - alert: StreamDetectorMixedModels
+        expr: max by (job) (stream_detector_group_models) > 1
+        for: 10m
+        labels: {severity: critical, audience: service}
+        annotations:
+          summary: "{{ $value }} models share one consumer group, so each scores only a part of the machines."
+          runbook: docs/runbooks.md#streamdetectormixedmodels
 
       - alert: StreamDetectorModelRefused
         expr: sum by (job) (increase(stream_detector_model_loads_total{outcome="refused"}[30m])) > 0

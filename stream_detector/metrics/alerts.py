@@ -10,7 +10,6 @@ from prometheus_client.core import Metric
 
 from stream_detector.engine.alerts import Alert, Kind, State
 from stream_detector.engine.engine import Engine
-from stream_detector.engine.episodes import SCORE
 from stream_detector.inputs.batch import Partition
 from stream_detector.metrics.families import counter, gauge
 
@@ -43,6 +42,12 @@ class _AlertsOfKind:
         self.episodes -= episodes.pop(episode, None) is not None
         if not episodes:
             self.open.pop(stream, None)
+
+    def remove(self, partition: Partition) -> dict[str, Blame]:
+        """Returns the partition's open episodes."""
+        removed = [self.open.pop(stream) for stream in list(self.open) if stream[0] == partition]
+        self.episodes -= sum(map(len, removed))
+        return {episode: blame for episodes in removed for episode, blame in episodes.items()}
 
     def hold(self, stream: Stream, blame: Blame, now: float) -> None:
         self.fired[stream] = now, blame
@@ -88,25 +93,19 @@ class AlertMetrics:
                     kind.start(stream, episode, blame)
 
     def adopt(self, partition: Partition, engine: Engine, silent: Iterable[str]) -> None:
-        """Take over the episodes of a restored partition. Its state does not say what a score was blamed on."""
-        model = engine.model
-        by_score = self._kinds["early_warning" if model.manifest.horizon else "anomaly"]
+        """List the partition's open episodes anew. The state does not say what a score was blamed on."""
         with self._lock:
-            for slot, episodes in engine.episodes.open.items():
-                stream = partition, str(engine.streams.names[slot])
-                for about, episode in episodes.items():
-                    if about == SCORE:
-                        by_score.start(stream, episode, {})
-                    else:
-                        self._kinds["sensor_fault"].start(stream, episode, {model.schema.sensors[about]: 1.0})
+            before = {name: kind.remove(partition) for name, kind in self._kinds.items()}
+            for name, kind, episode, sensor in engine.open_episodes():
+                blame = before[kind].get(episode, {sensor: 1.0} if sensor else {})
+                self._kinds[kind].start((partition, name), episode, blame)
             for name in silent:
                 self._kinds["silent"].start((partition, name), "", {})
 
     def forget(self, partition: Partition) -> None:
         with self._lock:
             for kind in self._kinds.values():
-                for stream in [stream for stream in kind.open if stream[0] == partition]:
-                    kind.episodes -= len(kind.open.pop(stream))
+                kind.remove(partition)
 
     def families(self, cap: int, now: float) -> Iterator[Metric]:
         with self._lock:

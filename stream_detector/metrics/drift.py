@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from prometheus_client.core import Metric
 
+from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import Results
-from stream_detector.engine.streams import Streams
 from stream_detector.metrics.families import counter
 from stream_detector.model.model import Model
 
@@ -27,7 +27,7 @@ class Drift:
         self._missing = np.zeros(len(self._names), np.int64)
         self._due = -np.inf
 
-    def add(self, results: Results, streams: Streams, now: float) -> None:
+    def add(self, results: Results, engine: Engine, now: float) -> None:
         self._missing += results.missing
         if now < self._due:
             return
@@ -36,10 +36,9 @@ class Drift:
             return
         self._due, step = now + _PAUSE, -(-len(scored) // _ROWS)
         rows = scored[random.randrange(step) :: step]  # a fixed start could always meet the same streams
-        if results.batch.tag is None:
-            values = results.batch.values[rows]
-        else:  # the batch holds single readings; the stream holds the row that they were assembled into
-            values = self._sensors.unscale(streams["buffer"][results.slot[rows], -1])
+        # With one tag a message, the stream holds the row that the readings were assembled into.
+        whole = results.batch.tag is None
+        values = results.batch.values[rows] if whole else engine.last_values(results.slot[rows])
         within = (values >= self._low) & (values <= self._high)
         self._counts += np.sum([values < self._low, within, values > self._high], axis=1)
 

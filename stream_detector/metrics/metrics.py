@@ -47,6 +47,14 @@ class Metrics:
         self._tombstones = LabelledCounter("tombstones", "Messages without a value.")
         self._evicted = LabelledCounter("evicted_streams", "Streams dropped at the stream limit.")
         self._split = LabelledCounter("split_streams", "Streams seen in more than one partition.")
+        self._moved = LabelledCounter(
+            "moved_streams", "Streams whose state followed them to another partition."
+        )
+        self._retired = LabelledCounter("retired_streams", "Streams forgotten because they are gone.")
+        self._short_lived = LabelledCounter(
+            "short_lived_streams", "Streams that stopped before they had settled."
+        )
+        self._group_models = 1
         self._skipped = LabelledCounter(
             "skipped_offsets", "Offsets that retention deleted before they were read."
         )
@@ -82,8 +90,8 @@ class Metrics:
         self._loads.add(1, "refused")
 
     def assigned(self, partition: Partition, engine: Engine, silent: Iterable[str] = ()) -> None:
-        """A partition is restored, or has a new model. `silent` names its streams that are silent."""
-        self._partitions[partition] = LatestScores(engine.streams)
+        """A partition is restored, or has changed without a row. `silent` names its streams that are silent."""
+        self._partitions[partition] = LatestScores(engine, self._partitions.get(partition))
         self._alerts.adopt(partition, engine, silent)
 
     def forget(self, partition: Partition) -> None:
@@ -94,10 +102,12 @@ class Metrics:
     def rows(self, partition: Partition, results: Results) -> None:
         """A batch of an assigned partition was scored. This counts its alerts too."""
         latest = self._partitions[partition]
-        latest.add(results)
-        self._rows.add(results)
+        self._rows.count(results)
+        for scored in (results, *results.released):
+            latest.add(scored)
+            self._rows.observe(scored)
         if self._model and self._model.model.id == results.model.id:
-            self._model.drift.add(results, latest.streams, self._clock())
+            self._model.drift.add(results, latest.engine, self._clock())
         if results.evicted:
             self._evicted.add(len(results.evicted))
         if results.alerts:
@@ -116,6 +126,18 @@ class Metrics:
 
     def split_streams(self, count: int) -> None:
         self._split.add(count)
+
+    def moved_streams(self, count: int) -> None:
+        self._moved.add(count)
+
+    def retired_streams(self, count: int) -> None:
+        self._retired.add(count)
+
+    def short_lived_streams(self, count: int) -> None:
+        self._short_lived.add(count)
+
+    def group_models(self, count: int) -> None:
+        self._group_models = count
 
     def skipped_offsets(self, count: int) -> None:
         self._skipped.add(count)
@@ -141,6 +163,9 @@ class Metrics:
         yield gauge("build_info", "The release that is running.", {self._version: 1}, "version")
         yield from health_families(self.health())
         yield gauge("consumer_lag_messages", "Messages not yet read.", self._lag, "topic", "partition")
+        yield gauge(
+            "group_models", "Models that the group is using on this worker's topics.", self._group_models
+        )
         yield from stream_families(self._partitions.copy(), self._cap)
         yield from self._alerts.families(self._cap, self._clock())
         if self._model:

@@ -23,9 +23,12 @@ class RowCounts:
         self._lstm = Histogram("lstm_error", "Each full window's LSTM reconstruction error.", _ERRORS)
         self._pca = Histogram("pca_error", "Each row's PCA reconstruction error.", _ERRORS)
 
-    def add(self, results: Results) -> None:
-        policy = results.model.manifest.policy
+    def count(self, results: Results) -> None:
+        """Each row counts once, under the status that it had on arrival."""
         _count(results.status, self._statuses)
+
+    def observe(self, results: Results) -> None:
+        policy = results.model.manifest.policy
         _observe(results.lstm_error, 1.0, self._lstm.bounds, self._lstm.totals)
         _observe(results.pca_error, 1.0, self._pca.bounds, self._pca.totals)
         scored = _observe(results.score, policy.threshold, self._score.bounds, self._score.totals)

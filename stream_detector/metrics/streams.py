@@ -3,20 +3,21 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator
-from itertools import repeat
+from typing import Self
 
 import numpy as np
 from prometheus_client.core import Metric
 
 from stream_detector.arrays import Float32, Int32, UInt8
+from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import Results
 from stream_detector.engine.status import Status
-from stream_detector.engine.streams import NO_SLOT, Streams
+from stream_detector.engine.streams import NO_SLOT
 from stream_detector.inputs.batch import Partition
 from stream_detector.metrics.families import gauge
 from stream_detector.model.jit import compiled
 
-_STATES = ("normal", "alerting", "warming", "skipped", "wrong_rate")
+_STATES = ("normal", "alerting", "warming", "skipped")
 
 
 class LatestScores:
@@ -25,15 +26,20 @@ class LatestScores:
     A scrape reads this from another thread without a lock: it may be a batch out of date, but stops nothing.
     """
 
-    def __init__(self, streams: Streams) -> None:
-        self.streams = streams
-        self._score = np.full(0, np.nan, np.float32)
-        self._status = np.zeros(0, np.uint8)
+    def __init__(self, engine: Engine, earlier: Self | None = None) -> None:
+        """What `earlier` knew is kept for the streams that are still held, if the model is the same."""
+        self.engine, self._model_id = engine, engine.model.id
+        self._score = np.full(engine.slot_count, np.nan, np.float32)
+        self._status = np.zeros(engine.slot_count, np.uint8)
+        if earlier and earlier.engine is engine and earlier._model_id == self._model_id:
+            slots = engine.slots_of(engine.stream_names)
+            slots = slots[slots < len(earlier._score)]
+            self._score[slots], self._status[slots] = earlier._score[slots], earlier._status[slots]
 
     def add(self, results: Results) -> None:
-        streams, slots = self.streams, results.slot
-        if len(streams.names) > len(self._score):
-            more = (0, 2 * len(streams.names) - len(self._score))
+        slots, count = results.slot, self.engine.slot_count
+        if count > len(self._score):
+            more = (0, 2 * count - len(self._score))
             self._status = np.pad(self._status, more)
             self._score = np.pad(self._score, more, constant_values=np.nan)
         if results.evicted:
@@ -42,28 +48,29 @@ class LatestScores:
 
     def _without_evicted(self, results: Results) -> Int32:
         """Clear the slots that may have changed hands, and give NO_SLOT to rows of the streams that left."""
-        streams, batch = self.streams, results.batch
-        free = np.flatnonzero(streams["last_seen"][: len(streams.names)] == 0)
-        for slots in (free, results.slot):
-            self._score[slots], self._status[slots] = np.nan, Status.SCORED
-        now = np.array([*map(streams.slots.get, batch.names, repeat(NO_SLOT)), NO_SLOT], np.int32)
+        engine, batch = self.engine, results.batch
+        cleared = np.ones(len(self._score), np.bool_)
+        cleared[engine.slots_of(engine.stream_names)] = False
+        cleared[results.slot] = True
+        self._score[cleared], self._status[cleared] = np.nan, Status.SCORED
+        now = np.append(engine.slots_of(batch.names), np.int32(NO_SLOT))
         return np.where(now[batch.stream] == results.slot, results.slot, np.int32(NO_SLOT))
 
     def highest(self, count: int) -> list[tuple[float, str]]:
-        score, names = self._score.copy(), self.streams.names
+        score = self._score[: self.engine.slot_count].copy()
         slots = np.flatnonzero(~np.isnan(score))
         if len(slots) > count:
             slots = slots[np.argpartition(-score[slots], count)[:count]]
-        return [(float(score[slot]), name) for slot in slots.tolist() if (name := names[slot]) is not None]
+        named = zip(score[slots].tolist(), self.engine.names_of(slots), strict=True)
+        return [(value, name) for value, name in named if name is not None]
 
     def states(self) -> dict[str, int]:
-        streams, status = self.streams, self._status
-        alerting = streams["episode"]["alerting"][: len(streams.names)].copy()
+        status, alerting = self._status, self.engine.alerting()
         known = min(len(status), len(alerting))
         quiet = status[:known][~alerting[:known]]
         counts = {state: int(np.count_nonzero(quiet == Status[state.upper()])) for state in _STATES[2:]}
         counts["alerting"] = int(np.count_nonzero(alerting))
-        return counts | {"normal": max(len(streams.slots) - sum(counts.values()), 0)}
+        return counts | {"normal": max(len(self.engine.stream_names) - sum(counts.values()), 0)}
 
 
 def stream_families(partitions: dict[Partition, LatestScores], cap: int) -> Iterator[Metric]:
@@ -81,9 +88,7 @@ def stream_families(partitions: dict[Partition, LatestScores], cap: int) -> Iter
 
 @compiled
 def _keep_latest(slots: Int32, score: Float32, status: UInt8, scores: Float32, statuses: UInt8) -> None:
-    """A late, repeated or merged row says nothing new of its stream. A skipped one takes its score away."""
+    """A late, repeated, held or merged row says nothing new of its stream. A skipped one takes its score away."""
     for i in range(len(slots)):
-        if slots[i] != NO_SLOT and (
-            status[i] <= Status.SKIPPED.value or status[i] == Status.WRONG_RATE.value
-        ):
+        if slots[i] != NO_SLOT and status[i] <= Status.SKIPPED.value:
             scores[slots[i]], statuses[slots[i]] = score[i], status[i]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from stream_detector.settings.base import MAX_STREAMS, Duration, Names, Repeated, Settings
+from stream_detector.settings.base import MAX_STREAMS, Duration, Names, Repeated, Settings, ticks
 
 _LEGAL = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")
 
@@ -44,6 +44,9 @@ class Connection(Settings):
         repr=False,
         description="A librdkafka property as KEY=VALUE, such as security.protocol=SASL_SSL. Repeatable.",
     )
+    msk_iam: Annotated[str, StringConstraints(pattern=r"^[a-z]+(-[a-z0-9]+)+$")] | None = Field(
+        None, description="Sign in to Amazon MSK with IAM, in this region. Needs the msk extra."
+    )
 
 
 class Membership(Settings):
@@ -63,6 +66,7 @@ class Resetting(Membership):
     """Reset"""
 
     stream: Repeated = Field(min_length=1, description="Id of the stream to reset. Repeatable.")
+    retire: bool = Field(False, description="The machine is gone: end its episodes, and forget it.")
 
 
 class Running(Membership):
@@ -85,6 +89,11 @@ class Running(Membership):
         description="Alert on a stream that sends nothing for this long, such as 10m, or never. "
         "Default: from the model's interval.",
     )
+    retire_after: Duration | Literal["never"] | None = Field(
+        None,
+        description="End the episodes of a stream that sends nothing for this long, and forget it; or never. "
+        "Default: 30d, or longer for slow streams.",
+    )
     max_streams: int = Field(
         MAX_STREAMS,
         ge=1,
@@ -100,6 +109,13 @@ class Running(Membership):
     @property
     def dead_letters(self) -> str:
         return self.dead_letter_topic or f"{self.group}.dead-letters"
+
+    @model_validator(mode="after")
+    def _silent_before_retired(self) -> Self:
+        silent, retire = self.silent_after, self.retire_after
+        if silent and retire and "never" not in (silent, retire) and ticks(retire) <= ticks(silent):
+            raise ValueError("--retire-after must be longer than --silent-after")
+        return self
 
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:

@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import re
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +16,7 @@ from stream_detector.errors import UserError, closest, quoted
 from stream_detector.settings.base import Settings
 
 _PREFIX = "STREAM_DETECTOR_"
+_PROPERTY = re.compile(r"[a-z][a-z0-9_.]*")
 
 Group = TypeVar("Group", bound=Settings)
 
@@ -52,8 +54,10 @@ def load_settings(
         for name, key in keys(group).items():
             sources = (in_file.get(key), os.environ.get(variable(key)) or None, flags.get(name))
             given = [value for value in sources if value is not None]
-            if given and get_origin(group.model_fields[name].annotation) is dict:
-                values[key] = {k: v for value in given for k, v in _as_mapping(key, value).items()}
+            field = group.model_fields[name]
+            if given and get_origin(field.annotation) is dict:
+                mappings = [_as_mapping(key, value, secret=not field.repr) for value in given]
+                values[key] = {k: v for mapping in mappings for k, v in mapping.items()}
             elif given:
                 values[key] = given[-1]
         loaded.append(validated(group, values))
@@ -75,15 +79,26 @@ def validated(group: type[Group], values: Mapping[str, Any]) -> Group:
         ) from None
 
 
-def _as_mapping(key: str, value: Any) -> dict[str, Any]:
-    """A YAML mapping, repeated KEY=VALUE flags, or a variable with one KEY=VALUE a line."""
+def _as_mapping(key: str, value: Any, *, secret: bool) -> dict[str, Any]:
+    """A YAML mapping, repeated KEY=VALUE flags, or a variable with one KEY=VALUE a line.
+
+    No text of a malformed entry is shown. With `secret` the entries are a client's properties: they may
+    include comments, and an odd key is malformed, since a client would quote it and it may hold a password.
+    """
     if isinstance(value, dict):
-        return value
-    items = value if isinstance(value, list) else str(value).splitlines()
-    pairs = [str(item).partition("=") for item in items if str(item).strip()]
-    if not all(equals for _, equals, _ in pairs):
-        raise UserError(f"{flag(key)}: expected KEY=VALUE.")
-    return {name.strip(): text for name, _, text in pairs}
+        entries = [(str(name), "=", text) for name, text in value.items()]
+    else:
+        items = value if isinstance(value, list) else str(value).splitlines()
+        entries = [str(item).partition("=") for item in items]
+    mapping = {}
+    for number, (padded, equals, text) in enumerate(entries, 1):
+        name = padded.strip()
+        if not (name or equals) or (secret and name.startswith(("#", "!"))):
+            continue
+        if not equals or (secret and not _PROPERTY.fullmatch(name)):
+            raise UserError(f"{flag(key)}: expected KEY=VALUE in entry {number}.")
+        mapping[name] = text
+    return mapping
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -61,6 +61,19 @@ class Capturing(Settings):
         return self
 
 
+class Merging(Settings):
+    """Merge"""
+
+    topic: TopicNames = Field(min_length=1, description="Topic to copy from. Repeatable.")
+    into: TopicName = Field(description="Topic to copy to. It is created if it is missing.")
+
+    @model_validator(mode="after")
+    def _is_no_loop(self) -> Self:
+        if self.into in self.topic:
+            raise ValueError("--into must be another topic than those that are copied")
+        return self
+
+
 class Watching(Settings):
     """Watch"""
 

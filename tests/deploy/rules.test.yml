@@ -160,11 +160,11 @@ tests:
               runbook: docs/runbooks.md#streamdetectordeadletters
       - {eval_time: 16m, alertname: StreamDetectorDeadLetters}
 
-  - name: streams at the wrong rate, split or evicted
+  - name: streams that are short-lived, split or evicted
     interval: 1m
     input_series:
-      - {series: 'stream_detector_streams{job="rate", state="wrong_rate"}', values: 0x9 2x20}
-      - {series: 'stream_detector_streams{job="sound", state="normal"}', values: 9x30}
+      - {series: 'stream_detector_short_lived_streams_total{job="keys"}', values: 0x9 500x20}
+      - {series: 'stream_detector_short_lived_streams_total{job="sound"}', values: 0x9 2x20}
       - {series: 'stream_detector_split_streams_total{job="split"}', values: 0x9 3x20}
       - {series: 'stream_detector_evicted_streams_total{job="full"}', values: 0x9 3x20}
     alert_rule_test:
@@ -172,12 +172,27 @@ tests:
       - eval_time: 16m
         alertname: StreamDetectorStreamsUnscored
         exp_alerts:
-          - exp_labels: {job: rate, severity: warning, audience: service}
+          - exp_labels: {job: keys, severity: warning, audience: service}
             exp_annotations: &unscored
-              summary: Some streams arrive at the wrong rate, are split over partitions, or were evicted.
+              summary: Streams are split over partitions, were evicted, or have keys that never repeat.
               runbook: docs/runbooks.md#streamdetectorstreamsunscored
           - {exp_labels: {job: split, severity: warning, audience: service}, exp_annotations: *unscored}
           - {exp_labels: {job: full, severity: warning, audience: service}, exp_annotations: *unscored}
+
+  - name: two models in a group fire, and a rolling change does not
+    interval: 1m
+    input_series:
+      - {series: 'stream_detector_group_models{job="mixed"}', values: 2x20}
+      - {series: 'stream_detector_group_models{job="rolling"}', values: 1x7 2x5 1x8}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: StreamDetectorMixedModels}
+      - eval_time: 12m
+        alertname: StreamDetectorMixedModels
+        exp_alerts:
+          - exp_labels: {job: mixed, severity: critical, audience: service}
+            exp_annotations:
+              summary: 2 models share one consumer group, so each scores only a part of the machines.
+              runbook: docs/runbooks.md#streamdetectormixedmodels
 
   - name: a cold start before the first scrape fires, and so does input deleted later
     interval: 1m

@@ -23,17 +23,17 @@ CAP = 30
 CROWD = [f"m{number}" for number in range(CAP + 20)]
 FIRING = {
     "MachineAlert", "MachineAlertsOverflow", "StreamDetectorDeadLetters", "StreamDetectorModelRefused",
-    "StreamDetectorStreamsUnscored", "StreamDetectorOverBudget", "StreamDetectorDrift",
+    "StreamDetectorOverBudget", "StreamDetectorDrift",
 }  # fmt: skip
 
 
-def messages(streams, seconds, fault=(), pace=1):
+def messages(streams, seconds, fault=()):
     """Sensor s1 is far off during `fault`, and s3 is now and then absent."""
     for second in seconds:
         values = normal_rows(len(streams), seed=second) + np.array([0, 25 * (second in fault), 0, 0])
         for stream, row in zip(streams, values.tolist(), strict=True):
             sensors = {f"s{i}": value for i, value in enumerate(row[: 4 if second % 50 else 3])}
-            yield stream, json.dumps({"time": 1_772_323_200 + second * pace, **sensors})
+            yield stream, json.dumps({"time": 1_772_323_200 + second, **sensors})
 
 
 def dated_model(seed):
@@ -62,7 +62,7 @@ def live(apache, tmp_path_factory):
         plant.path.write_bytes(b"cut short")
         plant.send(messages(["brief"], range(400), fault=range(200, 215)), 0)
         plant.send(messages(AWKWARD_NAMES, range(230), fault=range(200, 230)), 0)
-        plant.send(messages(["too fast"], range(200), pace=0.01), 0)
+        plant.send(messages(["sound"], range(200)), 0)
         plant.send([("m0", "not JSON"), ("m0", None)], 1)
         plant.send(messages(CROWD, range(200)), 1)
         seconds = itertools.count(200)

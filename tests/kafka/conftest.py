@@ -44,7 +44,7 @@ def crash(monkeypatch):
 def crash_before_publishing(monkeypatch):
     """Runs an action that makes the worker commit alerts, and ends the worker before it publishes them."""
 
-    def dying(_, alerts):
+    def dying(_, partition, alerts):
         if alerts:
             raise SystemExit
 

@@ -88,7 +88,7 @@ def test_streams_are_counted_by_state(model):
     bench.feed(make_batch(failing, streams="failing"))
     bench.feed(make_batch(normal_rows(5), streams="sound"), SECOND)
     bench.feed(make_batch(normal_rows(4), streams="one row short"))
-    expected = {"alerting": 1, "normal": 1, "warming": 1, "skipped": 0, "wrong_rate": 0}
+    expected = {"alerting": 1, "normal": 1, "warming": 1, "skipped": 0}
     assert bench.read("streams", "state") == expected
 
 

@@ -1,4 +1,4 @@
-"""Starts Apache Kafka from its Maven artifacts: one node, on 127.0.0.1 alone."""
+"""Starts Apache Kafka from its Maven artifacts: one node or three, on 127.0.0.1 alone."""
 
 import fcntl
 import os
@@ -7,6 +7,8 @@ import shutil
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from confluent_kafka import KafkaException
@@ -28,6 +30,7 @@ POM = f"""<project>
 LIGHT = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 """Quick to start and easy on the machine. Benchmarks pass FAST."""
 FAST = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")
+OAUTH_MODULE = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
 
 
 def available():
@@ -62,17 +65,21 @@ def _run(*command, cwd=None):
     assert done.returncode == 0, f"{command[0]} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
 
 
+def new_cluster_id():
+    return "A" + secrets.token_urlsafe(16)[1:]  # a leading dash would read as a flag
+
+
 class ApacheKafka:
     """Use it in a `with`. `stop` and `start` restart it on the same ports with the same data.
 
     With `secure` it also listens for SASL_SSL at `secure_brokers`, for clients that have `login`.
     """
 
-    def __init__(self, folder, *, secure=False, jvm=LIGHT, settings=None):
+    def __init__(self, folder, *, secure=False, jvm=LIGHT, settings=None, cluster_id=None, ports=None):
         self.folder = Path(folder)
         self._java = ["java", *jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{jars()}/*"]
-        self._process = None
-        plain, controller, tls = (f"127.0.0.1:{port}" for port in free_ports(3))
+        self._process, self._alone, self.nodes = None, not cluster_id, [self]
+        plain, controller, tls = (f"127.0.0.1:{port}" for port in ports or free_ports(3))
         self.brokers, self.secure_brokers, self._controller = plain, tls, f"CONTROLLER://{controller}"
         listeners = f"PLAINTEXT://{plain}" + (f",SASL_SSL://{tls}" if secure else "")
         properties = {
@@ -104,7 +111,7 @@ class ApacheKafka:
         }
         self._properties = self.folder / "server.properties"
         self._properties.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        cluster = "A" + secrets.token_urlsafe(16)[1:]  # a leading dash would read as a flag
+        cluster = cluster_id or new_cluster_id()
         _run(*self._java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", self._properties)
 
     def _secure(self):
@@ -125,13 +132,15 @@ class ApacheKafka:
             "ssl.keystore.type": "PKCS12",
             "ssl.keystore.location": store,
             "ssl.keystore.password": store_password,
-            "sasl.enabled.mechanisms": "PLAIN",
+            "sasl.enabled.mechanisms": "PLAIN,OAUTHBEARER",
+            # Kafka's own validator for tests, which takes any unsigned token that has a subject and has not expired.
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": f"{OAUTH_MODULE} required;",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{module} required user_detector="{password}";',
         }
 
     def start(self):
         """Returns when it answers."""
-        if self._process:
+        if self._process and self._alone:
             self._fence_last_run()
         log = self.folder / "server.log"
         with log.open("ab") as output:
@@ -184,9 +193,24 @@ class ApacheKafka:
 
     def create_topic(self, name, partitions=1, config=None):
         admin = self.admin()
-        admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result()
+        admin.create_topics([NewTopic(name, partitions, len(self.nodes), config=config or {})])[name].result()
         while admin.list_topics(name, timeout=60).topics[name].error:
             time.sleep(0.05)
+
+    def await_replicas(self):
+        """Until every replica of every partition is in sync."""
+        admin, deadline = self.admin(), time.monotonic() + 240
+        while time.monotonic() < deadline:
+            with suppress(KafkaException):
+                topics = admin.list_topics(timeout=5).topics.values()
+                if all(
+                    len(each.isrs) == len(each.replicas)
+                    for topic in topics
+                    for each in topic.partitions.values()
+                ):
+                    return
+            time.sleep(0.3)
+        raise AssertionError("Kafka's replicas did not catch up.")
 
     def __enter__(self):
         self.start()
@@ -194,3 +218,47 @@ class ApacheKafka:
 
     def __exit__(self, *_):
         self.stop(kill=True)
+
+
+class Cluster(ApacheKafka):
+    """Three nodes, each a broker and a controller. As on a stock cluster, a new topic has one replica by default."""
+
+    def __init__(self, folder):
+        self.folder, cluster_id, ports = Path(folder), new_cluster_id(), free_ports(9)
+        voters = ",".join(f"{node + 1}@127.0.0.1:{ports[3 * node + 1]}" for node in range(3))
+        settings = {
+            "controller.quorum.voters": voters,
+            "offsets.topic.replication.factor": 3,
+            "transaction.state.log.replication.factor": 3,
+            "transaction.state.log.min.isr": 2,
+            "min.insync.replicas": 2,
+            "controlled.shutdown.enable": "true",
+            "broker.session.timeout.ms": 4000,
+            "leader.imbalance.check.interval.seconds": 10,
+        }
+
+        def new_node(node):
+            (folder := self.folder / f"node-{node + 1}").mkdir()
+            own = settings | {"node.id": node + 1}
+            return ApacheKafka(
+                folder, settings=own, cluster_id=cluster_id, ports=ports[3 * node : 3 * node + 3]
+            )
+
+        with ThreadPoolExecutor() as pool:
+            self.nodes = list(pool.map(new_node, range(3)))
+        self.brokers = ",".join(node.brokers for node in self.nodes)
+
+    def start(self):
+        try:
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(ApacheKafka.start, self.nodes))
+            admin = self.admin()
+            while len(admin.list_topics(timeout=60).brokers) < 3:
+                time.sleep(0.2)
+        except BaseException:
+            self.stop(kill=True)
+            raise
+
+    def stop(self, *, kill=False):
+        for node in self.nodes:
+            node.stop(kill=kill)

@@ -22,11 +22,15 @@ def _has_apache_kafka():
     return apache_kafka.available()
 
 
+def require_apache_kafka():
+    if not _has_apache_kafka():
+        pytest.skip(NO_JAVA)
+
+
 @pytest.fixture(scope="session")
 def apache(tmp_path_factory):
     """Apache Kafka, for what the embedded broker cannot do. It has a SASL_SSL listener too."""
-    if not _has_apache_kafka():
-        pytest.skip(NO_JAVA)
+    require_apache_kafka()
     with apache_kafka.ApacheKafka(tmp_path_factory.mktemp("kafka"), secure=True) as kafka:
         yield kafka
 

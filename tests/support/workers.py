@@ -10,12 +10,14 @@ from urllib.request import urlopen
 
 import numpy as np
 from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import NewPartitions
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_detector.engine.engine import Engine
 from stream_detector.kafka.client.clients import new_consumer
 from stream_detector.kafka.worker.start import Job, new_shutdown, work
 from stream_detector.metrics.metrics import Metrics
+from stream_detector.model.model import Model
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.kafka import Connection, Running
 from stream_detector.settings.messages import MessageFormat
@@ -68,6 +70,20 @@ def by_id(alerts):
     return found
 
 
+def open_episodes(alerts):
+    """The firing alerts that none has resolved."""
+    ended = {alert["episode"] for alert in alerts if alert["state"] == "resolved"}
+    return list({alert["episode"]: alert for alert in alerts if alert["episode"] not in ended}.values())
+
+
+def with_threshold(model, factor):
+    policy = model.manifest.policy
+    policy = policy.model_copy(
+        update={"threshold": policy.threshold * factor, "release": policy.release * factor}
+    )
+    return Model(model.manifest.model_copy(update={"policy": policy}), model.arrays)
+
+
 class Plant:
     """One group's topics and model file. Use it in a `with`, which ends the workers that it started."""
 
@@ -82,7 +98,7 @@ class Plant:
         )
         self.dead_letter_topic, self.state_topic = f"{self.group}.dead-letters", f"{self.group}.state"
         self.connection = Connection(brokers=broker.brokers)
-        self.workers = []
+        self.workers, self._reader = [], None
         broker.create_topic(self.topic, partitions)
 
     def send(self, messages, partition=-1):
@@ -107,40 +123,62 @@ class Plant:
         topics = ("--topic", self.topic, "--alert-topic", self.alert_topic, "--group", self.group)
         return ["run", self.path, "--brokers", brokers or self.broker.brokers, *topics]
 
-    def process(self, *flags, program=("-m", "stream_detector"), brokers=None, kafka=QUICK_GROUP):
-        """A worker started as a user starts it."""
+    def process(
+        self, *flags, program=("-m", "stream_detector"), brokers=None, kafka=QUICK_GROUP, launcher=None
+    ):
+        """A worker started as a user starts it, or by a `launcher`."""
+
+        def start(arguments, log):
+            with log.open("ab") as output:
+                return subprocess.Popen(
+                    [sys.executable, "-X", "faulthandler", *program, *arguments], stderr=output
+                )
+
         properties = [f"--kafka={key}={value}" for key, value in kafka.items()]
-        command = [
-            sys.executable,
-            "-X",
-            "faulthandler",
-            *program,
-            *self.arguments(brokers),
-            *properties,
-            *flags,
-        ]
-        self.workers.append(ProcessWorker(command, self.folder / f"worker-{len(self.workers)}.log"))
+        arguments = [*self.arguments(brokers), *properties, *flags]
+        self.workers.append(
+            ProcessWorker(launcher or start, arguments, self.folder / f"worker-{len(self.workers)}.log")
+        )
         return self.workers[-1]
+
+    def add_partitions(self, count):
+        self.partitions += count
+        admin = self.broker.admin()
+        admin.create_partitions([NewPartitions(self.topic, self.partitions)])[self.topic].result()
+        self.commits()  # it waits for their leaders
+
+    def delete_records(self, partition, before):
+        admin = self.broker.admin()
+        for future in admin.delete_records([TopicPartition(self.topic, partition, before)]).values():
+            future.result()
 
     def commits(self):
         """Each partition's commit, and its end."""
         partitions = [TopicPartition(self.topic, number) for number in range(self.partitions)]
+        self._reader = self._reader or new_consumer(self.connection, {"group.id": self.group})
 
         def ask():
-            with suppress(KafkaException):  # as while a leader is elected
-                ends = [consumer.get_watermark_offsets(each, timeout=60)[1] for each in partitions]
-                return list(zip(consumer.committed(partitions, timeout=60), ends, strict=True))
+            with suppress(KafkaException, TypeError):  # as while a leader is elected
+                ends = [self._reader.get_watermark_offsets(each, timeout=3)[1] for each in partitions]
+                commits = self._reader.committed(partitions, timeout=10)
+                if min(ends) >= 0 and not any(commit.error for commit in commits):
+                    return list(zip(commits, ends, strict=True))
+            with suppress(KafkaException):
+                self._reader.list_topics(self.topic, timeout=3)
+            return None
 
-        with new_consumer(self.connection, {"group.id": self.group}) as consumer:
-            return wait_for(ask)
+        return wait_for(ask)
 
     def catch_up(self, timeout=120):
-        """Wait until all input is committed, and so all that it caused is published."""
+        """Wait until all input is committed, and so all that it caused is published, and the workers are idle."""
 
         def done():
             for worker in self.workers:
                 worker.check()
-            return all(commit.offset == end for commit, end in self.commits())
+            return all(
+                commit.offset == end and "reach" not in (commit.metadata or "")
+                for commit, end in self.commits()
+            )
 
         wait_for(done, timeout, why=lambda: "\n".join(worker.log()[-2000:] for worker in self.workers[-3:]))
 
@@ -150,6 +188,8 @@ class Plant:
     def __exit__(self, *_):
         for worker in self.workers:
             worker.close()
+        if self._reader:
+            self._reader.close()
 
 
 class ThreadWorker:
@@ -183,13 +223,11 @@ class ThreadWorker:
 
 
 class ProcessWorker:
-    def __init__(self, command, log):
+    def __init__(self, start, arguments, log):
         self._log, self._ended = log, False
         [self.port] = free_ports(1)
-        with log.open("wb") as output:
-            self.process = subprocess.Popen(
-                [*map(str, command), f"--metrics-port={self.port}"], stderr=output
-            )
+        log.touch()
+        self.process = start([*map(str, arguments), f"--metrics-port={self.port}"], log)
 
     def metric(self, name, **labels):
         """Summed over the labels that are not given. 0 until it serves."""

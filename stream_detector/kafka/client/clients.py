@@ -12,6 +12,7 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.admin._metadata import ClusterMetadata
 
 from stream_detector.errors import UserError, quoted
+from stream_detector.kafka.client.login import login_properties
 from stream_detector.kafka.client.throttled_log import ThrottledLog
 from stream_detector.settings.kafka import Connection
 
@@ -24,6 +25,7 @@ REACH_SECONDS = 10.0
 
 _NONE: Properties = MappingProxyType({})
 _SECRET = re.compile(r"pass|secret|token|jaas|\.pem$|oauthbearer\.config|user\.info", re.IGNORECASE)
+_NAME = re.compile(r"[a-z][a-z0-9_]*(\.[a-z0-9_]+)+|acks|debug|partitioner|retries")
 _SHARED = {
     "client.id": "stream-detector",
     "log_level": 0,  # errors come through `error_cb` instead, where they are redacted and throttled
@@ -35,13 +37,17 @@ _PRODUCER = {
     "partitioner": "murmur2_random",  # as Java clients do, so that a key stays in one partition
     "enable.idempotence": True,
 }
+_COMMITTED_ONLY = {"isolation.level": "read_committed"}
 _CONSUMER = {
     "enable.auto.commit": False,
-    "isolation.level": "read_committed",
     "fetch.queue.backoff.ms": 10,  # the default of a second starves a reader that has a backlog
     "queued.max.messages.kbytes": 16_384,
     "fetch.max.bytes": 8 << 20,
 }
+
+
+class BrokerTimeout(Exception):
+    """The broker did not answer in time. Nothing is known to be wrong, so ask again later."""
 
 
 def new_producer(connection: Connection, defaults: Properties = _NONE, fixed: Properties = _NONE) -> Producer:
@@ -51,7 +57,7 @@ def new_producer(connection: Connection, defaults: Properties = _NONE, fixed: Pr
 
 def new_consumer(connection: Connection, defaults: Properties = _NONE, fixed: Properties = _NONE) -> Consumer:
     """It reads committed messages, and commits nothing by itself. Give it a `group.id`."""
-    return _build(Consumer, connection, {**_CONSUMER, **defaults}, fixed)
+    return _build(Consumer, connection, {**_CONSUMER, **defaults}, {**_COMMITTED_ONLY, **fixed})
 
 
 def new_admin(connection: Connection) -> AdminClient:
@@ -61,6 +67,7 @@ def new_admin(connection: Connection) -> AdminClient:
 def reach(connection: Connection) -> ClusterMetadata:
     """The cluster's brokers and topics, or one sentence on why it cannot be reached."""
     errors: list[KafkaError] = []
+    _refuse_changes(connection, _COMMITTED_ONLY)  # here, so that it is refused before any topic is created
     probe = _build(Producer, connection, {"error_cb": errors.append}, {})
     deadline = time.monotonic() + REACH_SECONDS
     patience = 0.5
@@ -79,7 +86,12 @@ def reach(connection: Connection) -> ClusterMetadata:
 def redacted(connection: Connection, text: object) -> str:
     """A client's or broker's words, on one line and with every secret that the user gave hidden."""
     shown = text.str() if isinstance(text, KafkaError) else str(text)
-    secrets = (value for key, value in connection.kafka.items() if value and _SECRET.search(key))
+    # A value may hold a second property, if two were written on one line.
+    secrets = [
+        value
+        for key, value in connection.kafka.items()
+        if value and _SECRET.search(f"{key} {value}" if "=" in value else key)
+    ]
     for secret in sorted(secrets, key=len, reverse=True):
         shown = shown.replace(secret, "***")
     return " ".join(shown.split()).rstrip(".")
@@ -89,10 +101,12 @@ def _why_unreachable(connection: Connection, errors: list[KafkaError]) -> str:
     brokers = quoted(connection.brokers)
     said = {error.code(): redacted(connection, error) for error in errors}
     if text := said.get(KafkaError._AUTHENTICATION):
-        return (
-            f"Kafka at {brokers} refused the login ({text}). "
-            "Check sasl.mechanism, sasl.username and sasl.password."
-        )
+        check = "sasl.mechanism, sasl.username and sasl.password"
+        if connection.msk_iam:
+            check = "the region, and that the IAM policy allows this cluster"
+        elif any("oauthbearer" in key for key in connection.kafka):
+            check = "the sasl.oauthbearer properties"
+        return f"Kafka at {brokers} refused the login ({text}). Check {check}."
     if text := said.get(KafkaError._SSL):
         return f"TLS to Kafka at {brokers} failed ({text}). Check security.protocol and ssl.ca.location."
     text = said.get(KafkaError._RESOLVE) or said.get(KafkaError._TRANSPORT) or "no answer"
@@ -105,10 +119,8 @@ def _why_unreachable(connection: Connection, errors: list[KafkaError]) -> str:
 def _build(
     kind: Callable[[dict[str, Any]], Client], connection: Connection, defaults: Properties, fixed: Properties
 ) -> Client:
-    fixed = {"bootstrap.servers": connection.brokers, **fixed}
-    for key in fixed.keys() & connection.kafka.keys():
-        if connection.kafka[key].lower() != str(fixed[key]).lower():
-            raise UserError(f"--kafka cannot change {key}, which this command sets itself. Leave it out.")
+    fixed = {"bootstrap.servers": connection.brokers, **login_properties(connection), **fixed}
+    _refuse_changes(connection, fixed)
     warnings = ThrottledLog(log)
 
     def report(error: KafkaError) -> None:
@@ -118,4 +130,20 @@ def _build(
     try:
         return kind({**_SHARED, "error_cb": report, **defaults, **connection.kafka, **fixed})
     except (KafkaException, TypeError, ValueError) as error:
-        raise UserError(f"--kafka: {redacted(connection, error.args[0])}.") from None
+        raise UserError(f"--kafka: {_why_invalid(redacted(connection, error.args[0]))}.") from None
+
+
+def _refuse_changes(connection: Connection, fixed: Properties) -> None:
+    for key in fixed.keys() & connection.kafka.keys():
+        if connection.kafka[key].lower() != str(fixed[key]).lower():
+            raise UserError(f"--kafka cannot change {key}, which this command sets itself. Leave it out.")
+
+
+def _why_invalid(said: str) -> str:
+    """librdkafka quotes what it refuses. Only what has the form of a property's name is safe to show."""
+    if "GSSAPI" in said:
+        return (
+            "Kerberos (GSSAPI, the default sasl.mechanism) is not in this build of confluent-kafka. "
+            "Give another sasl.mechanism, or build confluent-kafka against a librdkafka that has it"
+        )
+    return re.sub(r'"([^"]*)"', lambda found: found[0] if _NAME.fullmatch(found[1]) else '"***"', said)

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from itertools import filterfalse, groupby
 from typing import Any, NamedTuple
 
-from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
-from stream_detector.kafka.client.clients import redacted
+from stream_detector.kafka.client.clients import BrokerTimeout, redacted
 from stream_detector.kafka.client.throttled_log import ThrottledLog
 from stream_detector.settings.kafka import Connection
 
@@ -52,6 +52,15 @@ def by_partition(messages: Iterable[Message], only_topic: str | None = None) -> 
     return runs
 
 
+def read_from(consumer: Consumer, partition: Partition, offset: int) -> None:
+    """Make an assigned partition's next message the one at `offset`, even if the partition was paused."""
+    try:
+        consumer.resume([TopicPartition(*partition)])
+        consumer.seek(TopicPartition(*partition, offset))
+    except KafkaException as error:
+        raise BrokerTimeout from error
+
+
 class Fetcher:
     def __init__(self, consumer: Consumer, connection: Connection, topics: tuple[str, ...]) -> None:
         self._consumer = consumer
@@ -70,6 +79,12 @@ class Fetcher:
                 if self._is_end(event.error()):
                     ends[partition_of(event)] = event.offset() or 0
         return Fetched(by_partition(messages, self._only_topic), ends)
+
+    def pause(self, partition: Partition) -> None:
+        self._consumer.pause([TopicPartition(*partition)])
+
+    def resume(self, partition: Partition, offset: int) -> None:
+        read_from(self._consumer, partition, offset)
 
     def watermarks(self, partition: Partition) -> tuple[int, int]:
         """The partition's oldest offset and its end, as of the last fetch."""

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import signal
 import time
 from collections.abc import Callable
 
@@ -36,3 +37,14 @@ class Shutdown:
             raise UserError(f"Stopped while waiting for {what}. The next start goes on from the last commit.")
         self._on_wait()
         self._warnings.warn(what, f"Paused: waiting for {what}. Nothing is dropped. {cause}".rstrip())
+
+
+def on_stop_signal(stop: Callable[[], None]) -> None:
+    """Call `stop` on SIGTERM or Ctrl-C."""
+
+    def interrupted(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends the process at once
+        stop()
+
+    signal.signal(signal.SIGTERM, lambda *_: stop())
+    signal.signal(signal.SIGINT, interrupted)

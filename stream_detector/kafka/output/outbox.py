@@ -17,9 +17,6 @@ from stream_detector.settings.kafka import Connection
 
 log = logging.getLogger(__name__)
 
-MAX_VALUE_BYTES = 900_000
-"""With a key and headers, this fits a broker's default limit on a message."""
-
 _ONLY_ERRORS = "delivery.report.only.error"
 _DEFAULTS = {
     "linger.ms": 0,
@@ -32,7 +29,7 @@ _FIXES = {
     KafkaError.GROUP_AUTHORIZATION_FAILED: "Allow this user to read the group",
     KafkaError.CLUSTER_AUTHORIZATION_FAILED: "Allow this user idempotent writes",
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: "Allow the transactional ids GROUP-*",
-    KafkaError.MSG_SIZE_TOO_LARGE: "Raise the topic's max.message.bytes to 1 MB",
+    KafkaError.MSG_SIZE_TOO_LARGE: "Raise the topic's max.message.bytes to 1 MB, or start again to adapt to it",
     KafkaError.OFFSET_METADATA_TOO_LARGE: "Raise the broker's offset.metadata.max.bytes to 4096",
     KafkaError.INVALID_TRANSACTION_TIMEOUT: "Lower transaction.timeout.ms with --kafka",
     KafkaError.INVALID_RECORD: "Check the topic's cleanup.policy and validation",
@@ -50,6 +47,7 @@ class Undelivered(Exception):
 class Outbox:
     """At least once: a crash between a delivery and its commit repeats the message."""
 
+    transactional = False
     early_commit_seconds = 1.0  # the least time between two commits that `wants_commit` asks for
 
     def __init__(self, connection: Connection, shutdown: Shutdown, properties: Properties) -> None:

@@ -1,7 +1,9 @@
 """Turns what the engine found into messages: alerts, scores and dead letters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import cast
 
+import msgspec
 import numpy as np
 import polars as pl
 from confluent_kafka import Message
@@ -11,7 +13,8 @@ from stream_detector.engine.results import ISO_8601, Results
 from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.inputs.batch import Partition
 from stream_detector.inputs.messages import Reject
-from stream_detector.kafka.output.outbox import MAX_VALUE_BYTES, Outbox
+from stream_detector.kafka.client.topics import Topic
+from stream_detector.kafka.output.outbox import Outbox
 from stream_detector.kafka.worker.diagnosis import Diagnosis, why_unusable
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.settings.kafka import Running
@@ -21,25 +24,38 @@ _UNUSABLE = np.isin(np.arange(len(Status)), (Status.NO_VALUES, Status.NO_TIME, S
 
 
 class Publisher:
-    def __init__(self, outbox: Outbox, running: Running, diagnosis: Diagnosis, metrics: Metrics) -> None:
+    """Every message is made to fit its topic, so that no input can cause one that Kafka refuses."""
+
+    def __init__(
+        self,
+        outbox: Outbox,
+        running: Running,
+        topics: Mapping[str, Topic],
+        diagnosis: Diagnosis,
+        metrics: Metrics,
+    ) -> None:
         self._outbox = outbox
         self._running = running
+        self._topics = topics
         self._diagnosis = diagnosis
         self._metrics = metrics
 
-    def alerts(self, alerts: Sequence[Alert]) -> None:
+    def alerts(self, partition: Partition, alerts: Sequence[Alert]) -> None:
         if alerts:
-            values = [alert.model_dump_json() for alert in alerts]
-            self._outbox.send_all(self._running.alert_topic, values, [alert.stream for alert in alerts])
-            self._outbox.wants_commit = (
-                True  # so that a crash seldom finds an alert published and not committed
-            )
+            topic, headers = self._running.alert_topic, alert_headers(self._running.group, partition)
+            values = self._fitted(topic, [alert.model_dump_json().encode() for alert in alerts])
+            self._outbox.send_all(topic, values, [alert.stream for alert in alerts], headers=headers)
+            self._outbox.wants_commit = True  # so that a crash seldom repeats an alert
 
-    def scores(self, partition: Partition, results: Results) -> None:
-        if self._running.score_topic and len(results.batch):
-            frame = results.frame()
-            values = _score_messages(partition, results, frame)
-            self._outbox.send_all(self._running.score_topic, values, frame["stream"].to_list())
+    def scores(self, results: Results) -> None:
+        if (topic := self._running.score_topic) and len(results.batch):
+            frame, partition = results.frame(), cast(Partition, results.batch.origin)
+            keys = frame["stream"]
+            if self._topics[topic].needs_keys and keys.has_nulls():
+                offsets = pl.Series(results.batch.position).cast(pl.String)
+                keys = keys.fill_null(f"{partition.topic}/{partition.partition}/" + offsets)
+            values = self._fitted(topic, _score_messages(partition, results, frame))
+            self._outbox.send_all(topic, values, keys.to_list())
 
     def dead_letters(
         self, partition: Partition, messages: Sequence[Message], rejects: Sequence[Reject], results: Results
@@ -59,20 +75,44 @@ class Publisher:
         """The message as it came, with its source and the reason in headers."""
         key, value, offset = message.key(), message.value() or b"", message.offset()
         headers = {**partition._asdict(), "offset": offset, "reason": reason, "detail": detail[:1000]}
-        if len(value) > MAX_VALUE_BYTES or len(key or b"") > _MAX_KEY_BYTES:
+        room = self._topics[self._running.dead_letters].value_bytes
+        if len(value) > room or len(key or b"") > _MAX_KEY_BYTES:
             headers["truncated"] = "true"
-            key, value = key and key[:_MAX_KEY_BYTES], value[:MAX_VALUE_BYTES]
+            key, value = key and key[:_MAX_KEY_BYTES], value[:room]
         as_text = {name: str(text).encode(errors="replace") for name, text in headers.items()}
         self._outbox.send(self._running.dead_letters, value, key, headers=as_text)
         self._metrics.dead_letters(reason, 1)
         self._diagnosis.dead_letter(partition, offset, reason, detail)
 
+    def _fitted(self, topic: str, values: list[bytes]) -> list[bytes]:
+        room = self._topics[topic].value_bytes
+        if max(map(len, values)) <= room:
+            return values
+        self._diagnosis.kept_text_cut(topic)
+        return [value if len(value) <= room else _with_kept_text_cut(value, room) for value in values]
 
-def _score_messages(partition: Partition, results: Results, frame: pl.DataFrame) -> list[str]:
+
+def alert_headers(group: str, partition: Partition) -> list[tuple[str, bytes]]:
+    """They tell a worker that has lost its state which episodes are its own."""
+    return [("group", group.encode()), ("input", f"{partition.topic}/{partition.partition}".encode())]
+
+
+def _with_kept_text_cut(value: bytes, room: int) -> bytes:
+    """The --keep columns are the only part of an alert or a score that input can make large."""
+    content = msgspec.json.decode(value)
+    kept, longest = content.get("keep") or {}, room
+    while len(value) > room and longest:
+        longest //= 2
+        cut = {name: text[:longest] + "..." for name, text in kept.items() if text and len(text) > longest}
+        value = msgspec.json.encode(content | {"keep": kept | cut})
+    return value
+
+
+def _score_messages(partition: Partition, results: Results, frame: pl.DataFrame) -> list[bytes]:
     kept = results.model.schema.columns.keep
     if kept:
         frame = frame[:, : -len(kept)].with_columns(results.batch.extras[list(kept)].to_struct("keep"))
     if results.model.schema.time_kind == "date":
         frame = frame.with_columns(frame["time"].dt.to_string(ISO_8601))
     source = pl.DataFrame({**partition._asdict(), "offset": results.batch.position}).to_struct("source")
-    return frame.with_columns(source).write_ndjson().split("\n")[:-1]
+    return frame.with_columns(source).write_ndjson().encode().split(b"\n")[:-1]

@@ -23,6 +23,7 @@ _COORDINATOR = "the transaction coordinator"
 class TransactionalOutbox(Outbox):
     """A transaction is always open. Any doubt about one is `Undelivered`, and `start_over` ends it."""
 
+    transactional = True
     early_commit_seconds = 0.1  # readers see nothing until it is committed
 
     def __init__(

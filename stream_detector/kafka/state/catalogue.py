@@ -11,7 +11,7 @@ from stream_detector.settings.kafka import Connection, Membership
 
 CATALOGUE = 0
 
-_KINDS = ("owner", "blob", "reset", "reset-done")
+_KINDS = ("owner", "blob", "reset", "reset-done", "partitions", "moved")
 
 
 class Entry(NamedTuple):
@@ -19,9 +19,16 @@ class Entry(NamedTuple):
     value: bytes
 
 
-def new_reader(connection: Connection, group: str, wait_ms: int) -> Consumer:
+def new_reader(
+    connection: Connection, group: str, wait_ms: int, isolation: str = "read_committed"
+) -> Consumer:
     """A consumer that is assigned partitions by hand, and never joins the group."""
-    reading = {"group.id": group, "enable.partition.eof": True, "auto.offset.reset": "earliest"}
+    reading = {
+        "group.id": group,
+        "enable.partition.eof": True,
+        "auto.offset.reset": "earliest",
+        "isolation.level": isolation,
+    }
     plain = {key: value for key, value in connection.kafka.items() if key not in reading}
     return new_consumer(
         connection.model_copy(update={"kafka": plain}), {"fetch.wait.max.ms": wait_ms}, fixed=reading
@@ -29,7 +36,14 @@ def new_reader(connection: Connection, group: str, wait_ms: int) -> Consumer:
 
 
 class Catalogue:
-    """The latest value of each key, as compaction leaves it. A key is `kind/name`."""
+    """The latest value of each key, as compaction leaves it. A key is `kind/name`.
+
+    owner/TOPIC/PARTITION    a copy of a recent commit: its offset, a space and its checkpoint
+    blob/TOPIC/PARTITION/ID  where a blob lies
+    reset/STREAM             a request to reset or retire a stream; reset-done/STREAM confirms it
+    partitions/TOPIC/COUNT   the topic has had this many partitions
+    moved/EPISODE            the partition to which an open episode has moved
+    """
 
     def __init__(self, connection: Connection, membership: Membership) -> None:
         self.topic = membership.state_topic

@@ -25,7 +25,7 @@ class Committer:
         # 1. Write new snapshots and other blobs to the state topic, and name them in the checkpoints.
         for state in states:
             for name, data in state.unsaved.items():
-                state.record(**{name: None if data is None else self.store.save(state.partition, data)})
+                state.record_blob(name, None if data is None else self.store.save(state.partition, data))
                 if name == "snapshot" and data:
                     self.metrics.checkpoint(len(data), time.monotonic() - state.snapshot_time)
             state.unsaved.clear()
@@ -48,9 +48,11 @@ class Committer:
         if not confirmed:
             return False
 
-        # 4. Delete the blobs that only earlier checkpoints named.
+        # 4. Copy the commit to the catalogue, in case it expires, and delete the blobs that it no longer names.
         for state in changed:
             before, state.committed = state.committed, state.progress
             if before is None or before[1].blobs != state.checkpoint.blobs:
+                copy = b"%d %s" % (state.progress[0], msgspec.json.encode(state.checkpoint))
+                self.store.write_entry(f"owner/{state.partition.topic}/{state.partition.partition}", copy)
                 self.store.delete_others(state.partition, keep=state.checkpoint.blobs)
         return True

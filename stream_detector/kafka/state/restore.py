@@ -1,7 +1,7 @@
-"""Rebuilds a partition's state from its last commit, or starts it afresh when that cannot be done."""
+"""Rebuilds a partition's state from its last commit, or from as much of it as is left."""
 
 import logging
-import time
+from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,12 +12,14 @@ from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
-from stream_detector.kafka.state.checkpoint import Checkpoint
+from stream_detector.kafka.state.checkpoint import FORMAT, Checkpoint, read_checkpoint
+from stream_detector.kafka.state.journal import Change
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.state.silence import Quiet, Silence
 from stream_detector.kafka.state.store import Store
+from stream_detector.kafka.worker.diagnosis import Diagnosis
 from stream_detector.kafka.worker.model_file import ModelFile
-from stream_detector.metrics.metrics import Metrics, Restore
+from stream_detector.metrics.metrics import Restore
 from stream_detector.model.model import Model
 
 log = logging.getLogger(__name__)
@@ -33,63 +35,110 @@ class Restored(NamedTuple):
 class Restorer:
     store: Store
     model_file: ModelFile
-    metrics: Metrics
-    max_streams: int  # in each partition
+    diagnosis: Diagnosis
     skip_backlog: frozenset[Partition]  # where a new group starts at the end
 
     def restore(self, commit: TopicPartition) -> Restored:
         partition = Partition(commit.topic, commit.partition)
         low, high = self.store.watermarks(partition)
+        first = high if partition in self.skip_backlog else low
         if commit.offset < 0 and partition not in self.store.owners():
-            start = high if partition in self.skip_backlog else low
-            return Restored(self._fresh(partition, start, start), "new", [])
+            return Restored(self._fresh(partition, first, first), "new", [])
         try:
-            return self._resume(partition, commit, range(low, high + 1))
+            restored = self._resume(partition, commit, low, high)
         except UserError as reason:
             log.warning("Cold start of %s[%d]: %s Levels settle again.", *partition, reason)
-        if commit.offset < 0:
-            start = published = high if partition in self.skip_backlog else low
-        elif commit.offset > high:
-            start = published = low
-        else:  # an offset that was set by hand says where to start; one of ours, what has been published
-            published = max(commit.offset, low)
-            self.metrics.skipped_offsets(published - commit.offset)
-            start = low if commit.metadata else published
-        return Restored(self._fresh(partition, start, published), "cold", [])
+            published = (
+                first if commit.offset < 0 else low if commit.offset > high else max(commit.offset, low)
+            )
+            # One of our commits says what has been published. An offset that was set by hand says where to start.
+            state = self._fresh(partition, low if commit.metadata else published, published)
+            state.record(inexact=True)
+            restored = Restored(state, "cold", [])
+        if 0 <= commit.offset < low:
+            self.diagnosis.rows_deleted(partition, low - commit.offset)
+        restored.state.end_at_restore = high
+        return restored
 
-    def _resume(self, partition: Partition, commit: TopicPartition, offsets: range) -> Restored:
-        if commit.offset < 0:
+    def _resume(self, partition: Partition, commit: TopicPartition, low: int, high: int) -> Restored:
+        """Raises `UserError` if there is no state to go on from."""
+        own = read_checkpoint(commit.metadata) if commit.offset >= 0 else None
+        offset, saved = (commit.offset, own) if own else self._from_catalogue(partition, commit)
+        state, unsent = self._load(partition, saved, offset)
+        state.committed = (offset, saved) if own else None
+        # Without a commit of ours, nothing says how far the last owner went.
+        state.unchanged_until = min(saved.reach, high) if own else high
+        if commit.offset > high:
+            log.warning("%s[%d] ends before its committed offset, so it is read from its start.", *partition)
+            _skip_to(state, low)
+        elif commit.offset > offset:
+            _skip_to(state, max(commit.offset, low))
+        elif not self._can_decode(state):
+            _skip_to(state, max(offset, low))
+        elif saved.start < low:  # retention has left a hole, which the streams take as a gap
+            state.record(inexact=saved.inexact or saved.start < max(offset, state.unchanged_until))
+            state.position = state.fetched = state.position_last_round = low
+            state.published = max(offset, low)
+        return Restored(state, "restored", unsent)
+
+    def _from_catalogue(self, partition: Partition, commit: TopicPartition) -> tuple[int, Checkpoint]:
+        """The copy of a recent commit, for when the group's own has expired or was replaced by hand."""
+        entry = self.store.catalogue["owner"].get(f"{partition.topic}/{partition.partition}")
+        offset, _, text = (entry.value if entry else b"").partition(b" ")
+        saved = read_checkpoint(text)
+        if commit.offset < 0 and not saved:
             raise UserError("the group's offset has expired or was deleted.")
-        try:
-            saved = msgspec.json.decode(commit.metadata or "", type=Checkpoint)
-        except msgspec.DecodeError:
-            raise UserError("its offset was set by another program or a newer release.") from None
-        if commit.offset not in offsets or saved.start not in offsets:
-            raise UserError(f"the input no longer holds offsets {saved.start} to {commit.offset}.")
-        model = self.model_file.model
-        if (data := self.store.load(saved.model)) != model.to_bytes():
+        if not saved or 0 <= commit.offset < int(offset):
+            raise UserError("its offset was set by another program or a newer release.")
+        log.warning("The group's commit for %s[%d] is gone, so the state topic's copy is used.", *partition)
+        return int(offset), saved
+
+    def _load(
+        self, partition: Partition, saved: Checkpoint, offset: int
+    ) -> tuple[PartitionState, list[Alert]]:
+        load, model = self.store.load, self.model_file.model
+        if (data := load(saved.model)) != model.to_bytes():
             model = Model.from_bytes(data, "its stored model")
-        if saved.start < commit.offset:
-            self.model_file.decoder(model)  # today's message settings may not suit an earlier model
-        engine = Engine.restore(model, self.store.load(saved.snapshot), "its snapshot")
+        engine = Engine.restore(model, load(saved.snapshot), "its snapshot")
         try:
-            silences = self.store.load(saved.silences) if saved.silences else b"{}"
-            quiet = msgspec.json.decode(silences, type=dict[str, Quiet])
-            lines = self.store.load(saved.unsent).split(b"\n") if saved.unsent else []
+            quiet = msgspec.json.decode(load(saved.silences), type=dict[str, Quiet]) if saved.silences else {}
+            silence = Silence(partition, engine, quiet, load(saved.heard) if saved.heard else b"")
+            lines = load(saved.unsent).split(b"\n") if saved.unsent else []
             unsent = [Alert.model_validate_json(line) for line in lines]
+            journal = deque(
+                (at, msgspec.msgpack.decode(load(blob), type=Change)) for at, blob in saved.changes
+            )
         except ValueError:
             raise UserError("its stored episodes are damaged.") from None
-        silence = Silence(partition, engine, quiet, time.monotonic())
-        state = PartitionState(
-            partition, engine, silence, saved, saved.start, commit.offset, (commit.offset, saved)
-        )
-        return Restored(state, "restored", unsent)
+        state = PartitionState(partition, engine, silence, saved, saved.start, offset, journal=journal)
+        state.restored_episodes = frozenset(each.episode for each in engine.open_episodes())
+        state.record(format=FORMAT, model_id=model.id)
+        return state, unsent
+
+    def _can_decode(self, state: PartitionState) -> bool:
+        """Today's message settings may not suit the earlier model that a replay needs."""
+        try:
+            if state.position < max(state.published, state.unchanged_until):
+                self.model_file.decoder(state.engine.model)
+        except UserError as error:
+            log.warning("%s[%d] goes on from its snapshot without a replay: %s", *state.partition, error)
+            return False
+        return True
 
     def _fresh(self, partition: Partition, start: int, published: int) -> PartitionState:
         """Even an empty state is saved, so that a successor replays from the same row with the same model."""
-        model = self.model_file.model
-        engine = Engine(model, self.max_streams)
-        blobs = [self.store.save(partition, data) for data in (model.to_bytes(), engine.snapshot())]
-        checkpoint = Checkpoint(1, blobs[0], blobs[1], start, resets=self.store.catalogue.end)
-        silence = Silence(partition, engine, {}, time.monotonic())
-        return PartitionState(partition, engine, silence, checkpoint, start, published)
+        engine = self.model_file.new_engine()
+        blobs = [self.store.save(partition, data) for data in (engine.model.to_bytes(), engine.snapshot())]
+        resets = self.store.catalogue.end
+        checkpoint = Checkpoint(FORMAT, blobs[0], blobs[1], start, resets, model_id=engine.model.id)
+        return PartitionState(partition, engine, Silence(partition, engine), checkpoint, start, published)
+
+
+def _skip_to(state: PartitionState, offset: int) -> None:
+    """Keep the streams as the snapshot and the journal have them, and go on from `offset` with no replay."""
+    while state.journal:
+        state.journal.popleft()[1].apply(state.engine)
+    state.position = state.fetched = state.position_last_round = state.published = offset
+    state.unchanged_until = 0
+    state.take_snapshot()
+    state.record(inexact=True)

@@ -1,15 +1,18 @@
 """Notices streams that stop sending. It goes by arrival, so it lives here and not in the engine."""
 
+import time
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from stream_detector.arrays import Int64
 from stream_detector.engine.alerts import Alert, Reason, TopicSource, stable_id
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.episodes import shown_threshold
 from stream_detector.engine.results import Results
+from stream_detector.engine.retirement import default_retire_after
 from stream_detector.inputs.batch import Partition
 from stream_detector.inputs.cells.times import shown_time
 from stream_detector.model.model import Model
@@ -17,18 +20,34 @@ from stream_detector.settings.base import TICKS, ticks
 
 _INTERVALS = 10
 _SHORTEST_SECONDS = 60
+_UNDATED_RETIRE_AFTER = ticks("30d")
+_GRACE_SECONDS = 3600
+"""After a takeover or an outage a stream has its full time again to speak, but no more than this."""
 
 
-def silent_seconds(model: Model, setting: str | None) -> float:
-    """How long a stream may send nothing. Only a history with dates says how often rows come."""
-    if model.schema.columns.records or setting == "never":
-        return np.inf
-    if setting:
-        return ticks(setting) / TICKS
-    if model.schema.time_kind != "date":
-        return np.inf
-    timing = model.manifest.timing
-    return max(_INTERVALS * timing.interval, timing.gap, _SHORTEST_SECONDS * TICKS) / TICKS
+class Timeouts(NamedTuple):
+    """For how many seconds a stream may send nothing. Infinite for never."""
+
+    silent: float
+    retire: float
+
+
+def timeouts(model: Model, silent_after: str | None, retire_after: str | None) -> Timeouts:
+    """Only a history with dates says how often rows come."""
+    if model.schema.columns.records:
+        return Timeouts(np.inf, np.inf)
+    timing, usual = model.manifest.timing, np.inf
+    if model.schema.time_kind == "date":
+        usual = max(_INTERVALS * timing.interval, timing.gap, _SHORTEST_SECONDS * TICKS) / TICKS
+    silent = _seconds(silent_after, usual)
+    retire = max(
+        (default_retire_after(model) or _UNDATED_RETIRE_AFTER) / TICKS, 2 * silent if silent < np.inf else 0
+    )
+    return Timeouts(silent, _seconds(retire_after, retire))
+
+
+def _seconds(setting: str | None, default: float) -> float:
+    return default if setting is None else np.inf if setting == "never" else ticks(setting) / TICKS
 
 
 class Quiet(msgspec.Struct, array_like=True):
@@ -40,107 +59,145 @@ class Quiet(msgspec.Struct, array_like=True):
 
 
 class Silence:
-    """One partition's silent streams. Times are those of a monotonic clock, in seconds.
+    """When each of a partition's streams was last heard. Times are those of a monotonic clock, in seconds."""
 
-    A stream is silent when the partition has been read up to an end that was looked up long enough
-    after its last row arrived. So no alert fires because the worker is behind.
-    """
-
-    def __init__(self, partition: Partition, engine: Engine, quiet: dict[str, Quiet], now: float) -> None:
-        self.quiet = quiet
+    def __init__(
+        self, partition: Partition, engine: Engine, quiet: dict[str, Quiet] | None = None, times: bytes = b""
+    ) -> None:
+        self.quiet = quiet or {}
         self.changed = False  # since `quiet` was last saved
-        self.outage = False  # the broker did not answer, so its producers may have been held up too
         self._partition = partition
         self._engine = engine
-        self._arrived = np.full(len(engine.streams.names), now)  # by slot; infinite once found silent
-        self._looked_up: tuple[float, int] | None = None  # when, and the partition's end then
-
-    @property
-    def firing(self) -> list[str]:
-        return [name for name, quiet in self.quiet.items() if quiet.firing]
+        self._heard = np.frombuffer(times, "<f8") - _wall_clock_offset()  # by slot; infinite for a free one
+        self._is_quiet = np.zeros(len(self._heard), np.bool_)
+        self._listening_since = np.inf
+        self._judged_until = -np.inf  # the streams that were last heard before this have been judged
 
     def save(self) -> bytes | None:
         self.changed = False
         return msgspec.json.encode(self.quiet) if self.quiet else None
 
-    def begin(self, now: float) -> None:
-        """After a replay: forget episodes that the replayed rows have ended, and start every clock."""
-        streams = self._engine.streams
-        for name, quiet in list(self.quiet.items()):
-            if name not in streams.slots or streams["position"][streams.slots[name]] != quiet.offset:
+    def save_times(self) -> bytes:
+        """By the wall clock, so that a restart does not put off a stream's retirement."""
+        times: bytes = (self._heard[: self._engine.slot_count] + _wall_clock_offset()).astype("<f8").tobytes()
+        return times
+
+    def listen(self, now: float) -> None:
+        """Start to judge streams: after a replay, or after an outage that may have held up their producers."""
+        self._listening_since = now
+
+    def follow_engine(self, now: float) -> None:
+        """After a replay or a change: forget the streams that have spoken or gone, and time those that came."""
+        engine, names = self._engine, list(self.quiet)
+        slots = engine.slots_of(names)
+        for name, slot, offset in zip(names, slots, engine.last_rows(slots)[0], strict=True):
+            if not slot or offset != self.quiet[name].offset:
                 del self.quiet[name]
                 self.changed = True
-        self._arrived = np.full(len(streams.names), np.inf)
-        self._arrived[list(streams.slots.values())] = now
-        self._arrived[[streams.slots[name] for name in self.quiet]] = np.inf
+        self._reserve()
+        held, before = engine.slots_of(engine.stream_names), self._heard
+        self._heard = np.full(len(before), np.inf)
+        self._heard[held] = np.minimum(before[held], now)
+        self._is_quiet[:] = False
+        self._is_quiet[engine.slots_of(self.quiet)] = True
 
-    def hear(self, results: Results, now: float) -> list[Alert]:
-        """Note the arrival of a batch, and resolve the streams that speak again."""
-        if (new := len(self._engine.streams.names) - len(self._arrived)) > 0:
-            self._arrived = np.append(self._arrived, np.full(new + len(self._arrived), np.inf))
-        alerts, batch = [], results.batch
-        if self.quiet:
-            for row in np.flatnonzero((self._arrived[results.slot] == np.inf) & (results.slot > 0)).tolist():
-                if (name := batch.names[batch.stream[row]]) in self.quiet:
-                    source = TopicSource(**self._partition._asdict(), offset=int(batch.position[row]))
-                    alerts += self._resolve(name, "recovered", int(results.time[row]), source=source)
-            alerts += self.forget(results.evicted, "evicted")
-        self._arrived[results.slot] = now
-        return alerts
+    def note_arrival(self, results: Results, now: float) -> None:
+        self._reserve()
+        self._heard[results.slot] = now
 
-    def needs_end(self, now: float, patience: float) -> bool:
-        """Whether some stream looks silent, and the partition's end must be looked up to be sure."""
-        return self._looked_up is None and bool((self._arrived[1:] < now - patience).any())
-
-    def set_end(self, now: float, end: int) -> None:
-        if self.outage:
-            self._arrived, self.outage = np.maximum(self._arrived, now), False
-        self._looked_up = (now, end)
-
-    def fire(self, position: int, patience: float) -> list[Alert]:
-        """The alerts that are certain once every offset before `position` has been read."""
-        if self._looked_up is None or position < self._looked_up[1]:
+    def resumed(self, results: Results) -> list[Alert]:
+        """Resolve the streams that speak again in a batch, or that it evicted. Call `note_arrival` first."""
+        if not self.quiet:
             return []
-        slots = np.flatnonzero(self._arrived < self._looked_up[0] - patience)
-        self._arrived[slots], self._looked_up = np.inf, None
-        names = [name for slot in slots.tolist() if (name := self._engine.streams.names[slot]) is not None]
-        for name in names:
-            self._mark_quiet(name, firing=True)
-        return [self._alert(name, self.quiet[name], "firing", self.quiet[name].time) for name in names]
+        alerts, batch = [], results.batch
+        for row in np.flatnonzero(self._is_quiet[results.slot]).tolist():
+            if (name := batch.names[batch.stream[row]]) in self.quiet:
+                source = TopicSource(**self._partition._asdict(), offset=int(batch.position[row]))
+                alerts += self._resolve(name, "recovered", int(results.time[row]), source=source)
+        self._is_quiet[results.slot] = False
+        return alerts + self.forget(results.evicted, "evicted")
+
+    def any_newly_silent(self, now: float, timeout: float) -> bool:
+        return bool(len(self._unheard(now, timeout, self._judged_until)))
+
+    def fire(self, now: float, timeout: float) -> tuple[list[Alert], list[str]]:
+        """Call it once all that was sent before `now` has been scored, so that no alert is due to a backlog.
+
+        Also returns the streams that stopped before they had settled. They get no alert.
+        """
+        slots = self._unheard(now, timeout, self._judged_until)
+        if len(slots):
+            self._judged_until = now - timeout
+        alerts, unsettled = [], []
+        for name, settled in zip(self._engine.names_of(slots), self._engine.settled(slots), strict=True):
+            if name is None or name in self.quiet:
+                continue
+            if settled:
+                quiet = self._mark_quiet(name, firing=True)
+                alerts.append(self._alert(name, quiet, "firing", quiet.time))
+            else:
+                unsettled.append(name)
+        return alerts, unsettled
+
+    def unheard_for(self, now: float, timeout: float) -> list[str]:
+        return list(filter(None, self._engine.names_of(self._unheard(now, timeout, -np.inf))))
 
     def reset(self, name: str) -> list[Alert]:
         """End a stream's episode, and expect nothing of it until it speaks."""
         alerts = self.forget([name], "reset")
         self._mark_quiet(name, firing=False)
-        self._arrived[self._engine.streams.slots[name]] = np.inf
         return alerts
 
     def forget(self, names: Iterable[str], reason: Reason) -> list[Alert]:
         known = [name for name in dict.fromkeys(names) if name in self.quiet]
         return [alert for name in known for alert in self._resolve(name, reason, self.quiet[name].time)]
 
-    def _mark_quiet(self, name: str, *, firing: bool) -> None:
-        streams = self._engine.streams
-        slot = streams.slots[name]
-        self.quiet[name] = Quiet(int(streams["position"][slot]), int(streams["clock"]["time"][slot]), firing)
-        self.changed = True
+    def open_episodes(self) -> dict[str, str]:
+        """The stream of each, by the episode's id."""
+        return {self._episode(name, quiet): name for name, quiet in self.quiet.items() if quiet.firing}
 
-    def _resolve(self, name: str, reason: Reason, time: int, **details: Any) -> list[Alert]:
+    def _unheard(self, now: float, timeout: float, not_before: float) -> Int64:
+        """The slots of the streams that have sent nothing for `timeout`."""
+        if now - self._listening_since <= min(timeout, _GRACE_SECONDS):
+            return np.empty(0, np.int64)
+        heard = self._heard[1:]  # slot 0 is for rows without a stream
+        return np.flatnonzero((heard < now - timeout) & (heard >= not_before)) + 1
+
+    def _reserve(self) -> None:
+        if (new := self._engine.slot_count - len(self._heard)) > 0:
+            more = (0, new + len(self._heard))
+            self._heard = np.pad(self._heard, more, constant_values=np.inf)
+            self._is_quiet = np.pad(self._is_quiet, more)
+
+    def _mark_quiet(self, name: str, *, firing: bool) -> Quiet:
+        slots = self._engine.slots_of([name])
+        offsets, times = self._engine.last_rows(slots)
+        self.quiet[name] = Quiet(int(offsets[0]), int(times[0]), firing)
+        self._is_quiet[slots] = self.changed = True
+        return self.quiet[name]
+
+    def _resolve(self, name: str, reason: Reason, at: int, **details: Any) -> list[Alert]:
         quiet, self.changed = self.quiet.pop(name), True
-        return [self._alert(name, quiet, "resolved", time, reason=reason, **details)] if quiet.firing else []
+        return [self._alert(name, quiet, "resolved", at, reason=reason, **details)] if quiet.firing else []
 
-    def _alert(self, name: str, quiet: Quiet, state: Any, time: int, **details: Any) -> Alert:
-        model = self._engine.model
-        episode = stable_id("silent", name, *self._partition, quiet.offset, quiet.time)
+    def _episode(self, name: str, quiet: Quiet) -> str:
+        return stable_id("silent", name, *self._partition, quiet.offset, quiet.time)
+
+    def _alert(self, name: str, quiet: Quiet, state: Any, at: int, **details: Any) -> Alert:
+        model, episode = self._engine.model, self._episode(name, quiet)
         return Alert(
             id=stable_id(episode, state),
             episode=episode,
             kind="silent",
             state=state,
             stream=name,
-            time=shown_time(time, model.schema.time_kind),
+            time=shown_time(at, model.schema.time_kind),
             score=None,
             threshold=shown_threshold(model),
             model=model.id,
             **details,
         )
+
+
+def _wall_clock_offset() -> float:
+    return time.time() - time.monotonic()

@@ -7,17 +7,18 @@ that it can be deleted even if its writer died before a commit named it.
 import secrets
 import time
 import zlib
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Generator
+from contextlib import closing, suppress
 
 import msgspec
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from stream_detector.errors import UserError
+from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.batch import Partition
+from stream_detector.kafka.client.clients import BrokerTimeout
 from stream_detector.kafka.client.shutdown import Shutdown
-from stream_detector.kafka.client.topics import TopicSpec
-from stream_detector.kafka.output.outbox import MAX_VALUE_BYTES, Outbox
+from stream_detector.kafka.client.topics import Topic, TopicSpec
+from stream_detector.kafka.output.outbox import Outbox
 from stream_detector.kafka.state.catalogue import CATALOGUE, Catalogue, new_reader
 from stream_detector.settings.kafka import Connection, Membership
 
@@ -34,8 +35,8 @@ STATE_TOPIC = TopicSpec(
 ANSWER_SECONDS = 5
 
 
-class BrokerTimeout(Exception):
-    """The broker did not answer in time. Nothing is known to be wrong, so ask again later."""
+class BlobMissing(UserError):
+    """It was deleted from the state topic."""
 
 
 class Blob(msgspec.Struct, frozen=True, array_like=True):
@@ -52,12 +53,14 @@ class Blob(msgspec.Struct, frozen=True, array_like=True):
 
 class Store:
     def __init__(
-        self, connection: Connection, membership: Membership, partitions: int, shutdown: Shutdown
+        self, connection: Connection, membership: Membership, topic: Topic, shutdown: Shutdown
     ) -> None:
         self.catalogue = Catalogue(connection, membership)
-        self.outbox = Outbox(connection, shutdown, {"delivery.report.only.error": False})
+        self.outbox = Outbox(
+            connection, shutdown, {"delivery.report.only.error": False, "batch.size": topic.message_bytes}
+        )
         self._topic = membership.state_topic
-        self._partitions = partitions
+        self._partitions, self._chunk_bytes = topic.partitions, topic.value_bytes
         self._reader = new_reader(connection, membership.group, wait_ms=10)
 
     def write_entry(self, key: str, value: bytes | None) -> None:
@@ -66,14 +69,14 @@ class Store:
 
     def save(self, owner: Partition, data: bytes) -> Blob:
         """Returns when the broker has all of it."""
-        starts = range(0, len(data) or 1, MAX_VALUE_BYTES)
+        starts = range(0, len(data) or 1, self._chunk_bytes)
         blob = Blob(secrets.token_hex(8), self._chunk_partition(owner), len(starts))
         listing = (f"blob/{_prefix(owner)}{blob.id}", msgspec.json.encode(blob))
         self.write_entry(*listing)
         self.outbox.flush()
-        first = self.outbox.send_now(self._topic, data[:MAX_VALUE_BYTES], blob.key(0), blob.partition)
+        first = self.outbox.send_now(self._topic, data[: self._chunk_bytes], blob.key(0), blob.partition)
         for chunk, start in enumerate(starts[1:], 1):
-            piece = data[start : start + MAX_VALUE_BYTES]
+            piece = data[start : start + self._chunk_bytes]
             self.outbox.send(self._topic, piece, blob.key(chunk), partition=blob.partition)
         self.write_entry(
             *listing
@@ -82,19 +85,25 @@ class Store:
         return msgspec.structs.replace(blob, offset=first)
 
     def load(self, blob: Blob) -> bytes:
-        low, high = self.watermarks(Partition(self._topic, blob.partition))
         chunks: list[bytes] = []
-        if low <= blob.offset < high:
-            self._reader.assign([TopicPartition(self._topic, blob.partition, blob.offset)])
+        with closing(self.read(Partition(self._topic, blob.partition), blob.offset)) as messages:
+            for message in messages:
+                if message.key() == blob.key(len(chunks)) and (value := message.value()) is not None:
+                    chunks.append(value)
+                    if len(chunks) == blob.chunks:
+                        return b"".join(chunks)
+        raise BlobMissing(f"{self._topic} no longer holds its checkpoint.")
+
+    def read(self, partition: Partition, start: int | None = None) -> Generator[Message, None, None]:
+        """Any partition's messages from `start`, or from the oldest, to its end."""
+        low, high = self.watermarks(partition)
+        if low <= (start := low if start is None else start) < high:
+            self._reader.assign([TopicPartition(*partition, start)])
             try:
-                while len(chunks) < blob.chunks and (message := self._next()) is not None:
-                    if message.key() == blob.key(len(chunks)) and (value := message.value()) is not None:
-                        chunks.append(value)
+                while (message := self._next(partition.topic)) is not None:
+                    yield message
             finally:
                 self._reader.unassign()
-        if len(chunks) < blob.chunks:
-            raise UserError(f"{self._topic} no longer holds its checkpoint.")
-        return b"".join(chunks)
 
     def delete_others(self, owner: Partition, keep: Collection[Blob]) -> None:
         """Delete the owner's other blobs.
@@ -117,9 +126,6 @@ class Store:
         places = (name.partition("/") for name in self.catalogue["owner"])
         return {Partition(topic, int(number)) for topic, _, number in places if number.isdecimal()}
 
-    def add_owner(self, owner: Partition) -> None:
-        self.write_entry(f"owner/{owner.topic}/{owner.partition}", b"")
-
     def watermarks(self, partition: Partition) -> tuple[int, int]:
         """Any partition's oldest offset and its end. This reader's connection is not held up by a fetch."""
         deadline = time.monotonic() + ANSWER_SECONDS
@@ -128,7 +134,18 @@ class Store:
                 marks = self._reader.get_watermark_offsets(TopicPartition(*partition), timeout=left)
                 if marks and min(marks) >= 0:
                     return marks
-            time.sleep(0.1)
+            with suppress(
+                KafkaException
+            ):  # the partition may be newer than what this client knows of its topic
+                self._reader.list_topics(partition.topic, timeout=1)
+            time.sleep(0.05)
+        raise BrokerTimeout
+
+    def count_partitions(self, topic: str) -> int:
+        """Of any topic, as the broker has it now."""
+        with suppress(KafkaException):
+            if count := len(self._reader.list_topics(topic, timeout=ANSWER_SECONDS).topics[topic].partitions):
+                return count
         raise BrokerTimeout
 
     def close(self) -> None:
@@ -141,7 +158,7 @@ class Store:
         others = self._partitions - 1
         return 1 + (zlib.crc32(owner.topic.encode()) + owner.partition) % others if others else CATALOGUE
 
-    def _next(self) -> Message | None:
+    def _next(self, topic: str) -> Message | None:
         """None at the end of the partition."""
         deadline = time.monotonic() + 3 * ANSWER_SECONDS
         while time.monotonic() < deadline:
@@ -150,6 +167,8 @@ class Store:
                     return message
                 if error.code() == KafkaError._PARTITION_EOF:
                     return None
+                if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    raise UserError(f"Kafka refused a read of {quoted(topic)}. Allow this user to read it.")
         raise BrokerTimeout
 
 

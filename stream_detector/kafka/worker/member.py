@@ -10,10 +10,12 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
-from stream_detector.kafka.client.clients import new_consumer
+from stream_detector.kafka.client.clients import BrokerTimeout, new_consumer
+from stream_detector.kafka.client.fetch import read_from
 from stream_detector.kafka.output.outbox import Outbox, Undelivered
+from stream_detector.kafka.state.group import Group
 from stream_detector.kafka.state.restore import Restorer
-from stream_detector.kafka.state.store import ANSWER_SECONDS, BrokerTimeout, Store
+from stream_detector.kafka.state.store import ANSWER_SECONDS, Store
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.settings.kafka import Connection
@@ -47,6 +49,7 @@ class Member:
     restorer: Restorer
     outbox: Outbox
     store: Store
+    group: Group
     metrics: Metrics
 
     def __post_init__(self) -> None:
@@ -77,20 +80,16 @@ class Member:
 
     def _restore(self, partition: Partition) -> bool:
         began = time.monotonic()
+        self.group.count_partitions(partition.topic)
         state, outcome, unsent = self.restorer.restore(self._committed(partition))
-        try:
-            self.consumer.seek(TopicPartition(*partition, state.position))
-        except KafkaException as error:
-            raise BrokerTimeout from error
+        read_from(self.consumer, partition, state.position)
         self.partitions.add(state)
-        if outcome != "restored":
-            if not self.partitions.commit_then_publish(state):
-                return False
-            self.store.add_owner(partition)
+        if (state.unsaved or not state.committed) and not self.partitions.commit_or_drop(state):
+            return False
         self.partitions.publish_committed(state, unsent)
         self.metrics.restore(outcome, time.monotonic() - began)
         replay = f", after a replay from {state.position}" if state.replaying else ""
-        streams = len(state.engine.streams.slots)
+        streams = len(state.engine.stream_names)
         log.info(
             "Scoring %s[%d] from offset %d with %d streams%s.", *partition, state.published, streams, replay
         )
@@ -100,8 +99,10 @@ class Member:
         """Commit, with snapshots that spare the next owner a replay."""
         if self.partitions.commit():
             for state in filter(None, map(self.partitions.states.get, list(partitions))):
-                if not state.replaying and state.position > state.checkpoint.start:
-                    state.take_snapshot()
+                if not state.replaying:
+                    state.record_reach(0)
+                    if state.can_snapshot:
+                        state.take_snapshot()
                     self.partitions.commit_then_publish(state)
             self.store.outbox.flush()
 

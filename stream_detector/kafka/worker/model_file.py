@@ -12,6 +12,7 @@ from stream_detector.inputs.batch import Batch, Partition
 from stream_detector.inputs.messages import Decoder
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.model.model import Model
+from stream_detector.settings.base import MAX_STREAMS
 from stream_detector.settings.messages import MessageFormat
 from stream_detector.settings.metrics import Monitoring
 
@@ -21,9 +22,10 @@ _DECODERS = 4
 
 
 class ModelFile:
-    """`model` is the last good one."""
+    """`model` is the last good one. `max_streams` and `several_topics` are for the engine of each partition."""
 
     def __init__(self, path: Path, messages: MessageFormat, metrics: Metrics) -> None:
+        self.max_streams, self.several_topics = MAX_STREAMS, False
         self._path = path
         self._messages = messages
         self._decoders: dict[str, Decoder] = {}
@@ -46,6 +48,19 @@ class ModelFile:
             log.info("The model %s replaces %s.", model.id, self.model.id)
             self.model = model
             self._metrics.model(model)
+
+    def new_engine(self) -> Engine:
+        engine = Engine(self.model)
+        self.configure(engine)
+        return engine
+
+    def configure(self, engine: Engine) -> None:
+        engine.max_streams, engine.several_topics = self.max_streams, self.several_topics
+
+    def is_current(self, engine: Engine) -> bool:
+        """False if the engine still has the model or the settings of an earlier deployment."""
+        current = (self.model.id, self.max_streams, self.several_topics)
+        return (engine.model.id, engine.max_streams, engine.several_topics) == current
 
     def decoder(self, model: Model) -> Decoder:
         """For this model or, in a replay, an earlier one."""

@@ -1,16 +1,19 @@
 """From messages to alerts."""
 
 import time
+from bisect import bisect_left
 from dataclasses import dataclass
 
 from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Message
 
-from stream_detector.inputs.messages import Decoded, RegistryUnavailable
-from stream_detector.kafka.client.shutdown import Shutdown
+from stream_detector.engine.alerts import Alert
+from stream_detector.engine.results import Results
+from stream_detector.kafka.client.fetch import offset_of
 from stream_detector.kafka.output.publisher import Publisher
 from stream_detector.kafka.state.partition import PartitionState
+from stream_detector.kafka.worker.decoding import MessageDecoder
 from stream_detector.kafka.worker.diagnosis import Diagnosis
-from stream_detector.kafka.worker.model_file import ModelFile
+from stream_detector.kafka.worker.moves import Moves
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.metrics.metrics import Metrics
 
@@ -18,44 +21,54 @@ from stream_detector.metrics.metrics import Metrics
 @dataclass(frozen=True)
 class Pipeline:
     partitions: Partitions
-    model_file: ModelFile
+    decoder: MessageDecoder
+    moves: Moves
     publisher: Publisher
     diagnosis: Diagnosis
     metrics: Metrics
-    shutdown: Shutdown
 
-    def score(self, state: PartitionState, messages: list[Message]) -> None:
-        """Decode the next messages of one partition, score their rows, and publish the results."""
-        partition, known = state.partition, len(state.engine.streams.slots)
-        batch, rejects, tombstones = self._decode(state, messages)
+    def score(self, state: PartitionState, messages: list[Message]) -> int:
+        """Decode a partition's next messages, score their rows, and publish the results.
+
+        Returns how many were scored: all, unless one is of a stream that may have moved here.
+        """
+        batch, rejects, tombstones = self.decoder.decode(state, messages)
+        if (arrival := self.moves.first_arrival(state, batch, messages)) is not None:
+            before = messages[: bisect_left(messages, arrival, key=offset_of)]
+            return self.score(state, before) if before else 0
+
+        known = len(state.engine.stream_names)
         results = state.engine.process(batch)
+        state.silence.note_arrival(results, time.monotonic())
         state.input_bytes += len(messages) * (len(messages[-1]) + 100)
         if state.replaying:
-            return
-        resumed = state.silence.hear(results, time.monotonic())
-        self.publisher.alerts(resumed + results.alerts)
-        self.publisher.scores(partition, results)
-        self.publisher.dead_letters(partition, messages, rejects, results)
+            return len(messages)
 
-        self.metrics.rows(partition, results)
-        self.metrics.alerts(partition, resumed)
-        self.metrics.tombstones(tombstones)
-        self._measure_latency(messages)
-        self.diagnosis.batch(partition, messages[0], results)
-        if new := len(state.engine.streams.slots) - known + len(results.evicted):
-            self.diagnosis.new_streams(state, new, self.partitions)
+        resumed = state.silence.resumed(results)
+        alerts = resumed + results.alerts
+        if not alerts or self.partitions.may_publish(state, offset_of(messages[-1]) + 1):
+            self.publisher.alerts(state.partition, alerts)
+            for scored in (results, *results.released):
+                self.publisher.scores(scored)
+            self.publisher.dead_letters(state.partition, messages, rejects, results)
+            self.metrics.tombstones(tombstones)
+            self._report(state, messages, results, resumed, known)
+        return len(messages)
 
-    def _decode(self, state: PartitionState, messages: list[Message]) -> Decoded:
-        decoder = self.model_file.decoder(state.engine.model)
-        while True:
-            try:
-                return decoder.decode(state.partition, messages)
-            except RegistryUnavailable as error:
-                self.shutdown.keep_waiting("the Schema Registry", str(error))
-                time.sleep(1)
-
-    def _measure_latency(self, messages: list[Message]) -> None:
-        """The middle message stands for all."""
+    def _report(
+        self,
+        state: PartitionState,
+        messages: list[Message],
+        results: Results,
+        resumed: list[Alert],
+        known: int,
+    ) -> None:
+        """To the metrics and the log. `known` is how many streams the partition had before."""
+        self.metrics.rows(state.partition, results)
+        self.metrics.alerts(state.partition, resumed)
         kind, milliseconds = messages[len(messages) // 2].timestamp()
         if kind != TIMESTAMP_NOT_AVAILABLE:
             self.metrics.latency(time.time() - milliseconds / 1000, len(messages))
+        self.diagnosis.batch(state.partition, messages[0], results)
+        if new := len(state.engine.stream_names) - known + len(results.evicted):
+            self.diagnosis.new_streams(state, new, self.partitions)

@@ -8,12 +8,11 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from stream_detector.errors import UserError
-from stream_detector.kafka.client.shutdown import GRACE_SECONDS
+from stream_detector.kafka.client.shutdown import GRACE_SECONDS, on_stop_signal
 from stream_detector.kafka.worker.start import Job, new_shutdown, work
 from stream_detector.metrics.combined import CombinedMetrics, SharedPort, serving_to_supervisor
 from stream_detector.metrics.metrics import Metrics
@@ -36,7 +35,7 @@ def run_alone(job: Job, monitoring: Monitoring) -> None:
 def supervise(job: Job, monitoring: Monitoring) -> None:
     combined, stopping = CombinedMetrics(job.running.workers), threading.Event()
     workers = [_Supervised(job, monitoring, combined, number) for number in range(job.running.workers)]
-    _on_stop_signal(stopping.set)
+    on_stop_signal(stopping.set)
     try:
         with serving(combined, monitoring):
             while not stopping.is_set():
@@ -126,16 +125,7 @@ def _follow_supervisor() -> None:
 
 def _work_until_signalled(job: Job, metrics: Metrics) -> None:
     shutdown = new_shutdown(metrics)
-    _on_stop_signal(shutdown.request)
+    on_stop_signal(shutdown.request)
     gc.freeze()
     gc.set_threshold(50_000)  # above a batch of messages, which all go without the collector's help
     work(job, metrics, shutdown)
-
-
-def _on_stop_signal(stop: Callable[[], None]) -> None:
-    def interrupted(*_: object) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C ends it at once
-        stop()
-
-    signal.signal(signal.SIGTERM, lambda *_: stop())
-    signal.signal(signal.SIGINT, interrupted)

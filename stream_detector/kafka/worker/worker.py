@@ -6,14 +6,16 @@ from dataclasses import dataclass
 
 from confluent_kafka import Message
 
-from stream_detector.kafka.client.fetch import Fetcher, offset_of
+from stream_detector.kafka.client.clients import BrokerTimeout
+from stream_detector.kafka.client.fetch import BATCH, Fetcher, offset_of
 from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.kafka.output.outbox import Undelivered
 from stream_detector.kafka.state.catalogue import Catalogue
 from stream_detector.kafka.state.partition import PartitionState
-from stream_detector.kafka.state.store import BrokerTimeout
 from stream_detector.kafka.worker.changes import Changes
+from stream_detector.kafka.worker.diagnosis import Diagnosis
 from stream_detector.kafka.worker.member import Member
+from stream_detector.kafka.worker.moves import Moves
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.kafka.worker.periodic import PeriodicTasks
 from stream_detector.kafka.worker.pipeline import Pipeline
@@ -22,6 +24,7 @@ from stream_detector.metrics.metrics import Metrics
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.05
+_QUEUED_MESSAGES, _QUEUED_BYTES = 20_000, 16 << 20  # past either, a partition that is held up is paused
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,9 @@ class Worker:
     partitions: Partitions
     pipeline: Pipeline
     changes: Changes
+    moves: Moves
     periodic: PeriodicTasks
+    diagnosis: Diagnosis
     catalogue: Catalogue
     metrics: Metrics
     shutdown: Shutdown
@@ -57,37 +62,59 @@ class Worker:
         self.metrics.ready(self.member.ready)
         runs, ends = self.fetcher.fetch(0 if busy else _IDLE_SECONDS)
         for partition, messages in runs.items():
-            state, end = self.partitions.states.get(partition), offset_of(messages[-1]) + 1
-            if state and self._follows_on(state, offset_of(messages[0]), end, len(messages)):
-                self._consume(state, messages, end)
+            if state := self.partitions.states.get(partition):
+                self._enqueue(state, messages, offset_of(messages[0]), offset_of(messages[-1]) + 1)
         for partition, end in ends.items():
-            state = self.partitions.states.get(partition)
-            if state and end > state.position and self._follows_on(state, end, end, 0):
-                self.partitions.advance(state, end)
+            if (state := self.partitions.states.get(partition)) and end > state.fetched:
+                self._enqueue(state, [], end, end)
+        for state in self.partitions:
+            if state.position < state.fetched:
+                self._work_off(state)
+        self.moves.run_due()
         self.periodic.run_due()
 
-    def _consume(self, state: PartitionState, messages: list[Message], end: int) -> None:
-        """Score one partition's messages, and stop wherever a change is due between two of them."""
-        while (due := self.changes.next_due(state)) is not None and due < end:
-            if count := bisect_left(messages, due, key=offset_of):
-                self.pipeline.score(state, messages[:count])
-                messages = messages[count:]
-            if state.replaying or due > state.position:
-                self.partitions.advance(state, due)
-            elif not self.changes.apply_due(state):
+    def _enqueue(self, state: PartitionState, messages: list[Message], first: int, end: int) -> None:
+        """Offsets may have holes, as between transactions. One that retention made is reported."""
+        if first > state.fetched:
+            deleted = min(first, self.fetcher.watermarks(state.partition)[0]) - state.fetched
+            if deleted > 0 and not state.replaying:
+                self.diagnosis.rows_deleted(state.partition, deleted)
+            elif deleted > 0:
+                first = -1  # the replay cannot be exact any more
+        if first < state.fetched:  # restoring the partition finds out what is left
+            self.partitions.commit()
+            self.partitions.drop(state.partition)
+            return
+        held_up = bool(state.queue)
+        state.queue += messages
+        state.fetched = end
+        if held_up and (len(state.queue) > _QUEUED_MESSAGES or sum(map(len, state.queue)) > _QUEUED_BYTES):
+            self.fetcher.pause(state.partition)
+            state.paused = True
+
+    def _work_off(self, state: PartitionState) -> None:
+        """Score a partition's queue, and stop wherever a change or a moved stream comes between two messages."""
+        while state.position < state.fetched and not state.waiting and self.partitions.holds(state):
+            due = self.changes.next_due(state)
+            if due <= state.position:
+                self.changes.apply_due(state)
+                continue
+            stop = int(min(due, state.fetched))
+            messages = state.queue[: min(bisect_left(state.queue, stop, key=offset_of), BATCH + 1)]
+            scored = self.pipeline.score(state, messages) if messages else 0
+            if not self.partitions.holds(state):
                 return
-        self.pipeline.score(state, messages)
-        self.partitions.advance(state, end)
+            del state.queue[:scored]
+            self.partitions.advance(state, min(offset_of(state.queue[0]), stop) if state.queue else stop)
+            if scored < len(messages):
+                self.moves.ask(state)
+                return
+        if state.paused and not state.queue:
+            self._resume(state)
 
-    def _follows_on(self, state: PartitionState, first: int, end: int, count: int) -> bool:
-        """Offsets may have holes, but not ones that retention made, and they never go back.
-
-        Otherwise the partition is dropped, and restoring it finds out what is left.
-        """
-        if first >= state.position and end - state.position == count:
-            return True
-        if self.fetcher.watermarks(state.partition)[0] <= state.position <= first:
-            return True
-        self.partitions.commit()
-        self.partitions.drop(state.partition)
-        return False
+    def _resume(self, state: PartitionState) -> None:
+        try:
+            self.fetcher.resume(state.partition, state.fetched)
+            state.paused = False
+        except BrokerTimeout:
+            self.partitions.drop(state.partition)

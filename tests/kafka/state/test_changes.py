@@ -7,11 +7,13 @@ import pytest
 
 from stream_detector.engine.engine import Engine
 from stream_detector.kafka.state import resets
+from stream_detector.kafka.state.catalogue import Catalogue
+from stream_detector.kafka.worker.periodic import PeriodicTasks
 from stream_detector.model.model import Model
 from stream_detector.settings.kafka import Membership
 from tests.support.brokers import wait_for
 from tests.support.models import make_model
-from tests.support.workers import Rows, by_id, published
+from tests.support.workers import Rows, by_id, open_episodes, published, with_threshold
 
 ROWS = Rows(4, 600, faults=[(1, 150, 600), (2, 160, 600), (3, 500, 550)])
 
@@ -98,14 +100,67 @@ def test_new_model_takes_over_at_the_same_row(plant, crash, crash_before_publish
     assert by_id(plant.alerts()) == alerts_with(plant.model, lambda engine: engine.swap(new))
 
 
-def test_model_with_other_sensors_takes_over_and_ends_silent_episodes(plant):
-    worker = start_and_score(plant, silent_after="300ms")
+def test_model_with_one_more_sensor_keeps_the_references_and_the_silent_episodes(broker, plant_on):
+    plant = plant_on(broker, make_model(3))
+    worker, new = start_and_score(plant, silent_after="500ms"), make_model(4)
     wait_for(lambda: len(plant.alerts(kind="silent")) == 4)
-    make_model(3).save(plant.path)
-    wait_for(lambda: len(plant.alerts(kind="silent", reason="model_changed")) == 4)
-    plant.send(ROWS.messages(200))
+    new.save(plant.path)
+    wait_for(lambda: len(plant.alerts(reason="model_changed")) == 2)
+    assert worker.metric("open_episodes", kind="silent") == 4
+    plant.send(ROWS.messages(200, 400))
     plant.catch_up()
-    assert worker.metric("rows_total", status="warming") == 2 * 4 * 4
+    assert len(plant.alerts(kind="silent", reason="recovered")) == 4
+    firing = {(alert["stream"], alert["model"]) for alert in open_episodes(plant.alerts(kind="anomaly"))}
+    assert firing == {("m1", new.id), ("m2", new.id)}
+
+
+def test_new_threshold_leaves_episodes_open_and_judges_them(plant):
+    worker = start_and_score(plant)
+    for factor, first, still_open in ((1.1, 200, 2), (1e6, 250, 0)):
+        (model := with_threshold(plant.model, factor)).save(plant.path)
+        wait_for(lambda: worker.metric("model_info", model=model.id))
+        plant.send(ROWS.messages(first, first + 50))
+        plant.catch_up()
+        assert len(open_episodes(plant.alerts())) == still_open
+    assert [alert.get("reason") for alert in plant.alerts(stream="m1")] == [None, "recovered"]
+
+
+@pytest.mark.parametrize("change", ["model", "reset"])
+def test_episode_published_just_before_a_crash_ends_when_the_successor_has_a_change_to_make(
+    broker, plant_on, crash, monkeypatch, change
+):
+    plant, follow = plant_on(broker, partitions=1), Catalogue.follow
+    monkeypatch.setattr(resets, "CONFIRM_SECONDS", 0.1)
+    with monkeypatch.context() as patch:
+        patch.setattr(PeriodicTasks, "run_due", lambda _: None)  # so no offset is committed
+        patch.setattr(
+            Catalogue, "follow", lambda self, timeout=0: timeout and follow(self, timeout)
+        )  # nor a reset seen
+        first = plant.thread().wait_until_ready()
+        if change == "reset":
+            request_reset(plant)
+        plant.send(ROWS.messages(0, 200))
+        wait_for(lambda: len(plant.alerts()) == 2)
+        crash(first)
+    assert plant.commits()[0][0].offset < plant.alerts()[0]["source"]["offset"]
+    if change == "model":
+        make_model(seed=1).save(plant.path)
+    plant.thread()
+    wait_for(lambda: plant.alerts(stream="m1", state="resolved"))
+    assert not open_episodes(plant.alerts(stream="m1"))
+
+
+def test_retire_ends_a_streams_episodes_and_forgets_it_through_a_crash(plant, cli, crash):
+    first = start_and_score(plant)
+    flags = "--brokers", plant.broker.brokers, "--group", plant.group, "--stream", "m1", "--retire"
+    assert cli("reset", *flags).stdout == 'Retired "m1".\n'
+    plant.catch_up()
+    crash(first)
+    plant.send(ROWS.messages(200))
+    plant.thread()
+    plant.catch_up()
+    assert [alert.get("reason") for alert in plant.alerts(stream="m1")][:2] == [None, "retired"]
+    assert by_id(plant.alerts()) == alerts_with(plant.model, lambda engine: engine.retire(["m1"]))
 
 
 def test_model_replaced_100_times_once_by_a_cut_file_leaves_no_old_model_behind(

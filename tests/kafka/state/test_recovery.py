@@ -7,6 +7,7 @@ from confluent_kafka import TopicPartition
 from stream_detector.engine.engine import Engine
 from stream_detector.kafka.client.clients import new_consumer, new_producer
 from stream_detector.kafka.output.transactions import TransactionalOutbox
+from stream_detector.kafka.state.checkpoint import read_checkpoint
 from tests.support.brokers import read, wait_for
 from tests.support.workers import Rows, by_id
 
@@ -15,12 +16,6 @@ ROWS = Rows(6, 400, faults=[(0, 150, 250), (3, 170, 300), (4, 330, 400)])
 
 def scored_offsets(plant):
     return [row["source"]["offset"] for row in plant.read(plant.score_topic)]
-
-
-def delete_input(plant, before):
-    admin = plant.broker.admin()
-    for future in admin.delete_records([TopicPartition(plant.topic, 0, before)]).values():
-        future.result()
 
 
 @pytest.mark.parametrize("clean", [True, False], ids=["from a snapshot", "by a replay"])
@@ -84,22 +79,6 @@ def test_scorer_that_stalls_past_the_poll_interval_rejoins(apache, plant_on, mon
     assert by_id(plant.alerts()) == ROWS.alerts(plant.model)
 
 
-def test_deleted_offset_is_a_counted_cold_start_from_the_oldest_row(apache, plant_on, caplog):
-    plant = plant_on(apache, partitions=1)
-    plant.send(ROWS.messages(0, 100))
-    first = plant.thread()
-    plant.catch_up()
-    first.stop()
-    plant.send(ROWS.messages(100))
-    delete_input(plant, before=900)
-    second = plant.thread(score_topic=plant.score_topic, **{"from": "latest"})
-    plant.catch_up()
-    assert scored_offsets(plant) == list(range(900, 2400))
-    assert second.metric("restores_total", outcome="cold") == 1
-    assert second.metric("skipped_offsets_total") == 300
-    assert f"Cold start of {plant.topic}[0]: the input no longer holds" in caplog.text
-
-
 def test_worker_overtaken_by_retention_does_not_skip_in_silence(apache, plant_on, monkeypatch):
     plant = plant_on(apache, partitions=1)
     process, deleted = Engine.process, threading.Event()
@@ -108,12 +87,12 @@ def test_worker_overtaken_by_retention_does_not_skip_in_silence(apache, plant_on
     monkeypatch.setattr(Engine, "process", lambda engine, batch: deleted.wait(60) and process(engine, batch))
     for second in range(0, 400, 40):
         plant.send(ROWS.messages(second, second + 40))
-    delete_input(plant, before=2000)
+    plant.delete_records(0, before=2000)
     deleted.set()
     plant.catch_up()
     offsets = scored_offsets(plant)
     assert offsets[-400:] == list(range(2000, 2400))
-    assert worker.metric("restores_total", outcome="cold") == 1
+    assert worker.metric("restores_total", outcome="cold") == 0
     assert worker.metric("skipped_offsets_total") == 2400 - len(offsets) > 0
 
 
@@ -186,8 +165,8 @@ def test_state_topic_keeps_only_what_the_commits_name(apache, plant_on):
         worker.stop()
     latest = {message.key(): message.value() for message in read(apache, plant.state_topic)}
     chunks = [value for key, value in latest.items() if key.startswith(b"chunk/")]
-    assert sorted(value[:7] for value in chunks if value) == [b"SDMODEL", b"SDSTATE"]
-    assert chunks.count(None) == 3
+    assert sum(map(bool, chunks)) == len(read_checkpoint(plant.commits()[0][0].metadata).blobs) == 3
+    assert chunks.count(None) >= 5
 
 
 def test_several_topics_are_read_even_one_that_is_made_later(broker, plant_on, caplog):

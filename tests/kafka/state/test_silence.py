@@ -2,14 +2,15 @@ import math
 import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.batch import Partition
-from stream_detector.kafka.state.silence import Silence, silent_seconds
+from stream_detector.kafka.state.silence import Silence, timeouts
 from tests.support.brokers import wait_for
 from tests.support.models import make_batch, make_model, normal_rows
-from tests.support.workers import Rows, by_id
+from tests.support.workers import Rows, by_id, open_episodes
 
 PATIENCE = 60
 PARTITION = Partition("in", 0)
@@ -20,20 +21,20 @@ class Watch:
 
     def __init__(self, max_streams=100):
         self.engine, self.position = Engine(make_model(), max_streams), 0
-        self.silence = Silence(PARTITION, self.engine, {}, 0)
-        self.silence.begin(0)
+        self.silence = Silence(PARTITION, self.engine)
+        self.silence.listen(0)
 
-    def hear(self, now, *streams):
-        batch = make_batch(
-            normal_rows(len(streams), seed=now), [now] * len(streams), streams, first=self.position
-        )
+    def hear(self, now, *streams, rows=5):
+        streams = [stream for stream in streams for _ in range(rows)]
+        times = now + np.arange(len(streams)) % rows
+        batch = make_batch(normal_rows(len(streams), seed=now), times, streams, first=self.position)
         self.position += len(streams)
-        return told(self.silence.hear(self.engine.process(replace(batch, origin=PARTITION)), now))
+        results = self.engine.process(replace(batch, origin=PARTITION))
+        self.silence.note_arrival(results, now)
+        return told(self.silence.resumed(results))
 
-    def look(self, now, unread=0):
-        if self.silence.needs_end(now, PATIENCE):
-            self.silence.set_end(now, self.position + unread)
-        return told(self.silence.fire(self.position, PATIENCE))
+    def look(self, now):
+        return told(self.silence.fire(now, PATIENCE)[0])
 
 
 def told(alerts):
@@ -47,26 +48,34 @@ def test_stream_that_stops_fires_once_and_resolves_when_it_speaks():
     assert watch.look(59) == []
     assert watch.look(61) == [("a", "firing")]
     assert watch.look(100) == []
-    assert watch.hear(101, "b", "a", "a") == [("a", "recovered")]
+    assert watch.hear(101, "b", "a") == [("a", "recovered")]
     assert watch.look(170) == [("a", "firing"), ("b", "firing")]
 
 
-def test_none_fires_while_the_worker_is_behind():
+def test_stream_that_never_settled_is_named_once_and_gets_no_alert():
     watch = Watch()
-    watch.hear(0, "a", "b")
-    assert watch.look(500, unread=2) == []
-    watch.hear(501, "c")
-    assert watch.look(502) == []
-    watch.hear(600, "b")
-    assert watch.look(601) == [("a", "firing")]
+    watch.hear(0, "a", rows=1)
+    assert watch.silence.fire(61, PATIENCE) == ([], ["a"])
+    assert watch.silence.fire(62, PATIENCE) == ([], [])
 
 
 def test_broker_outage_starts_the_clocks_again():
     watch = Watch()
     watch.hear(0, "a")
-    watch.silence.outage = True
+    watch.silence.listen(500)
     assert watch.look(500) == watch.look(559) == []
     assert watch.look(561) == [("a", "firing")]
+
+
+def test_restarts_do_not_put_off_a_retirement_by_more_than_an_hour():
+    watch, day = Watch(), 86_400
+    watch.hear(0, "a")
+    watch.hear(5 * day, "b")
+    successor = Silence(PARTITION, watch.engine, {}, watch.silence.save_times())
+    successor.listen(30 * day)
+    successor.follow_engine(30 * day)
+    assert successor.unheard_for(30 * day + 3599, 30 * day) == []
+    assert successor.unheard_for(30 * day + 3601, 30 * day) == ["a"]
 
 
 def test_evicted_stream_resolves_and_its_slot_is_watched_afresh():
@@ -83,7 +92,7 @@ def test_reset_ends_the_episode_of_a_machine_that_is_gone_for_good():
     watch.hear(0, "a")
     watch.look(61)
     assert told(watch.silence.reset("a")) == [("a", "reset")]
-    watch.silence.begin(100)
+    watch.silence.follow_engine(100)
     assert watch.look(1000) == watch.hear(1001, "a") == []
     assert watch.look(1100) == [("a", "firing")]
 
@@ -100,7 +109,41 @@ def test_reset_ends_the_episode_of_a_machine_that_is_gone_for_good():
     ],
 )
 def test_patience_follows_the_setting_or_the_models_interval(model, setting, seconds):
-    assert silent_seconds(make_model(**model), setting) == seconds
+    assert timeouts(make_model(**model), setting, None).silent == seconds
+
+
+@pytest.mark.parametrize(
+    ("model", "silent", "days"),
+    [
+        ({}, None, 30),
+        ({"time_kind": "counter"}, None, 30),
+        ({"interval": 7 * 86_400}, None, 210),
+        ({}, "40d", 80),
+    ],
+)
+def test_retirement_comes_after_30_days_or_later_for_slow_streams(model, silent, days):
+    assert timeouts(make_model(**model), silent, None).retire == days * 86_400
+
+
+@pytest.mark.parametrize("silent_after", ["300ms", "never"])
+def test_stream_unheard_of_is_retired_and_stays_so_through_a_crash(plant, crash, silent_after):
+    plant.send(Rows(3, 200, faults=[(0, 150, 200)]).messages())
+    first = plant.thread(silent_after=silent_after, retire_after="1500ms")
+    wait_for(lambda: first.metric("retired_streams_total") == 3)
+    plant.catch_up()
+    crash(first)
+    second = plant.thread().wait_until_ready()
+    assert second.metric("streams", state="alerting") + second.metric("streams", state="normal") == 0
+    assert not open_episodes(plant.alerts())
+    assert len(by_id(plant.alerts(reason="retired"))) == (1 if silent_after == "never" else 4)
+
+
+def test_stream_that_left_long_ago_in_a_backlog_is_retired_by_the_times_in_the_rows(broker, plant_on):
+    plant, rows = plant_on(broker, partitions=1), Rows(2, 1000, faults=[(0, 150, 1000)])
+    plant.send([*rows.messages(0, 200), *list(rows.messages(200))[1::2]])
+    plant.thread(silent_after="300ms", retire_after="10m")
+    wait_for(lambda: plant.alerts(kind="anomaly", reason="retired"))
+    assert {alert["stream"] for alert in plant.alerts(reason="retired")} == {"m0"}
 
 
 @pytest.mark.parametrize("delivery", ["at-least-once", "exactly-once"])
@@ -131,9 +174,9 @@ def test_slow_worker_reports_only_the_stream_that_really_stopped(broker, plant_o
     monkeypatch.setattr("stream_detector.kafka.client.fetch.BATCH", 9)
     monkeypatch.setattr(Engine, "process", lambda *arguments: time.sleep(0.1) or process(*arguments))
     rows = list(Rows(3, 200).messages())
-    plant.send([*rows[:3], *rows[3::3], rows[-2]])  # m1 is heard again after 2 s of backlog; m2 never
+    plant.send([*rows[:15], *rows[15::3], rows[-2]])  # m1 is heard again after 2 s of backlog; m2 never
     plant.thread(silent_after="500ms")
     wait_for(lambda: len(plant.alerts(kind="silent")) >= 3)
     times = {alert["stream"]: alert["time"][-6:] for alert in plant.alerts()}
-    assert times == {"m0": "03:19Z", "m1": "03:19Z", "m2": "00:00Z"}
+    assert times == {"m0": "03:19Z", "m1": "03:19Z", "m2": "00:04Z"}
     assert not plant.alerts(state="resolved")

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from stream_detector.errors import UserError
 from stream_detector.inputs.messages import Decoder, RegistryUnavailable
@@ -60,15 +61,23 @@ def test_flood_of_dead_letters_is_one_log_line(plant, caplog):
     assert line.isprintable()
 
 
-def test_message_that_an_output_topic_refuses_stops_the_worker_before_its_commit(apache, plant_on):
+def test_limit_lowered_under_a_worker_stops_it_before_its_commit_and_the_next_start_adapts(apache, plant_on):
     plant = plant_on(apache, partitions=1)
-    apache.create_topic(plant.dead_letter_topic, config={"max.message.bytes": "1000"})
-    plant.send([(b"x", b"x" * 2000)])
+    first, admin = plant.thread().wait_until_ready(), apache.admin()
+    limit = ConfigEntry("max.message.bytes", "40000", incremental_operation=AlterConfigOpType.SET)
+    topic = ConfigResource("topic", plant.dead_letter_topic, incremental_configs=[limit])
+    admin.incremental_alter_configs([topic])[topic].result()
+    wait_for(lambda: admin.describe_configs([topic])[topic].result()[limit.name].value == limit.value)
+    plant.send([(b"x", b"x" * 50_000)])
     with pytest.raises(
         UserError, match=r"refused a message for .*dead-letters.* Raise the topic's max\.message"
     ):
-        plant.thread().outcome.result(60)
+        first.outcome.result(60)
     assert plant.commits()[0][0].offset == 0
+    plant.workers.clear()
+    plant.thread()
+    plant.catch_up()
+    assert len(read(apache, plant.dead_letter_topic)) == 1
 
 
 def test_registry_outage_pauses_the_worker_and_makes_no_dead_letter(plant, monkeypatch, caplog):
@@ -99,14 +108,12 @@ def test_keyless_stream_spread_over_partitions_is_reported_with_the_fix(broker, 
     assert worker.metric("split_streams_total") == 4
 
 
-def test_renamed_sensor_and_wrong_rate_are_named_once(broker, plant_on, caplog):
-    plant = plant_on(broker, make_model(interval=60))
+def test_renamed_sensor_is_named_once(broker, plant_on, caplog):
+    plant = plant_on(broker)
     plant.send((key, value.replace('"s2"', '"temperature"')) for key, value in ROWS.messages())
     plant.thread()
     plant.catch_up()
     assert len(warnings(caplog, '"s2"')) == 1
-    [line] = warnings(caplog, "not spaced like the history, 60 s apart")
-    assert "--resample" in line
 
 
 def test_million_keys_that_appear_once_leave_memory_and_metrics_bounded(apache, plant_on):

@@ -1,0 +1,123 @@
+"""Partitions are added, and streams move."""
+
+import time
+
+import pytest
+
+from stream_detector.kafka.worker import worker as worker_module
+from stream_detector.kafka.worker.moves import Moves
+from tests.support.brokers import wait_for
+from tests.support.models import make_model
+from tests.support.workers import Rows, by_id, open_episodes
+
+ROWS = Rows(12, 400, faults=[(stream, 150, 300) for stream in range(12)])
+QUICK = {"topic.metadata.refresh.interval.ms": 500}
+
+
+@pytest.fixture
+def plant(apache, plant_on):
+    """Every stream is in an episode, and two partitions are about to be added to the two that there are."""
+    plant = plant_on(apache)
+    plant.send(ROWS.messages(0, 200))
+    return plant
+
+
+def assert_uninterrupted(plant):
+    plant.catch_up()
+    assert by_id(plant.alerts()) == ROWS.alerts(plant.model)
+
+
+def test_new_partition_is_read_within_a_minute_with_default_settings_and_no_stream_is_silent(plant):
+    worker = plant.thread(silent_after="5s")
+    plant.catch_up()
+    plant.add_partitions(1)
+    added, second = time.monotonic(), 200
+    while not all(commit.offset > 0 for commit, _ in plant.commits()):
+        assert time.monotonic() < added + 60
+        plant.send(ROWS.messages(second, second := second + 1))
+        time.sleep(0.3)
+    plant.send(ROWS.messages(second))
+    assert_uninterrupted(plant)
+    assert worker.metric("moved_streams_total") > 0
+
+
+@pytest.mark.parametrize("delivery", ["at-least-once", "exactly-once"])
+def test_faults_go_on_alerting_when_streams_move_between_workers(plant, delivery):
+    workers = [plant.thread(QUICK, delivery=delivery) for _ in range(2)]
+    plant.catch_up()
+    plant.add_partitions(3)
+    plant.send(ROWS.messages(200))
+    assert_uninterrupted(plant)
+    assert len(plant.alerts()) == len(ROWS.alerts(plant.model))
+    assert sum(worker.metric("streams", state="normal") for worker in workers) == 12
+    assert not any(worker.metric("split_streams_total") for worker in workers)
+
+
+def test_streams_move_at_the_right_row_in_a_backlog_that_overfills_the_queues(plant, crash, monkeypatch):
+    monkeypatch.setattr(worker_module, "_QUEUED_MESSAGES", 30)
+    monkeypatch.setattr("stream_detector.kafka.client.fetch.BATCH", 20)
+    crash(plant.thread().wait_until_ready())
+    plant.send(ROWS.messages(200, 250))
+    plant.add_partitions(1)
+    plant.send(message for message in ROWS.messages(250) if message[0] < "m5")
+    plant.send(message for message in ROWS.messages(250) if message[0] >= "m5")
+    plant.thread()
+    assert_uninterrupted(plant)
+
+
+@pytest.mark.parametrize("step", ["_answer", "_take_in", "done"])
+def test_move_survives_a_crash_at_each_step(plant, crash, monkeypatch, step):
+    first = plant.thread(QUICK)
+    plant.catch_up()
+    plant.add_partitions(1)
+    with monkeypatch.context() as patch:
+        if step != "done":
+            patch.setattr(Moves, step, lambda *_: None)
+        plant.send(ROWS.messages(200, 220))
+        field = {"_answer": "request", "_take_in": "replies", "done": "changes"}[step]
+        wait_for(lambda: any(field in (commit.metadata or "") for commit, _ in plant.commits()))
+        if step == "done":
+            plant.catch_up()
+        crash(first)
+    plant.send(ROWS.messages(220))
+    plant.thread()
+    assert_uninterrupted(plant)
+
+
+def test_silent_stream_that_speaks_in_its_new_partition_has_recovered(plant):
+    plant.thread(QUICK, silent_after="1s")
+    wait_for(lambda: len(plant.alerts(kind="silent")) == 12)
+    plant.add_partitions(1)
+    plant.send(ROWS.messages(200))
+    wait_for(lambda: len(plant.alerts(kind="silent", reason="recovered")) == 12)
+    wait_for(lambda: len(plant.alerts(kind="silent", state="firing")) == 24)
+    assert len(open_episodes(plant.alerts())) == 12
+
+
+def test_stream_that_is_sent_to_two_partitions_at_once_is_reported_and_stalls_neither(plant, caplog):
+    worker = plant.thread(QUICK)
+    plant.catch_up()
+    plant.add_partitions(1)
+    for second in range(200, 210):
+        plant.send(list(ROWS.messages(second, second + 1))[:1], partition=1 + second % 2)
+    plant.catch_up()
+    assert worker.metric("split_streams_total")
+    assert 'The stream "m0" is in both' in caplog.text
+
+
+def test_streams_move_between_partitions_that_have_different_models(plant, caplog):
+    plant.thread(QUICK)
+    plant.path = plant.folder / "other.model"
+    make_model(3, seed=1).save(plant.path)
+    plant.catch_up()
+    plant.thread(QUICK).wait_until_ready()
+    wait_for(lambda: plant.alerts(reason="model_changed"))
+    plant.add_partitions(3)
+    plant.send(ROWS.messages(200, 280))
+    plant.catch_up()
+    assert (
+        len(open_episodes(plant.alerts(kind="anomaly"))) >= 9
+    )  # three have their fault in the fourth sensor
+    plant.send(ROWS.messages(280))
+    plant.catch_up()
+    assert not open_episodes(plant.alerts())

@@ -34,9 +34,9 @@ def split_unit(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def usual_unit(text: pl.Series) -> str | None:
-    """The commonest unit, if most cells have one."""
+    """The commonest unit, if most cells with a digit have one."""
     units = split_unit(text)[1].drop_nulls()
-    return str(units.mode().min()) if 2 * len(units) > text.count() else None
+    return str(units.mode().min()) if 2 * len(units) > text.str.contains(r"\d").sum() else None
 
 
 def factor(unit: str, wanted: str) -> float | None:

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -25,6 +26,9 @@ from stream_detector.settings.messages import MessageFormat
 _SAMPLE_BYTES = 300_000
 _FEWEST = 10  # messages
 _TRIED = 8  # fields, for each option
+_COMPARED = 100  # names
+_ALIKE = 0.75
+_STEADY = 0.75  # of the rows; a field that is in fewer belongs to only some machines
 _MACHINE = re.compile(r"stream|machine|asset|equipment|device|host|publisher|station|serial|node")
 
 
@@ -45,7 +49,8 @@ def advise(model: Model, given: MessageFormat, messages: list[Message], found: F
             return Findings([], False, 0, 0, False)
 
     with quiet_log():
-        candidates, results = list(_candidates(model, given, sample)), []
+        lacking = found.sensors < len(model.schema.sensors) or 2 * found.messages < len(messages)
+        candidates, results = list(_candidates(model, given, sample, lacking)), []
         others = [candidate for candidate in candidates if "time_from" not in candidate]
         for start in [{}, *(candidate for candidate in candidates if "time_from" in candidate)]:
             results.append(_improved(start, others, tried))
@@ -53,6 +58,8 @@ def advise(model: Model, given: MessageFormat, messages: list[Message], found: F
                 break
         chosen = max(results, key=lambda result: result[0].merit)[1]
         result = tried(chosen, messages) if chosen else found
+    if "stream_from" in chosen and found.usable and "Note" in dict(result.lines):
+        return {}  # other streams would not come at the model's rate either
     return chosen if result.usable and result.merit > found.merit else {}
 
 
@@ -81,8 +88,13 @@ def _joined(first: Options, second: Options) -> Options:
     return first | second | ({"field": fields} if fields else {})
 
 
-def _candidates(model: Model, given: MessageFormat, sample: list[Message]) -> Iterator[Options]:
-    """What the fields' names and values suggest. Of two that do equally well, the first is taken."""
+def _candidates(
+    model: Model, given: MessageFormat, sample: list[Message], lacking: bool
+) -> Iterator[Options]:
+    """What the fields' names and values suggest. Of two that do equally well, the first is taken.
+
+    Other fields are offered for sensors only if some are `lacking`: a reading out of its range may be a real fault.
+    """
     schema, plan = model.schema, Plan(model.schema, given)
     cells = _cells(given, sample)
     ticks = {name: to_ticks(column, "date", schema.file_format) for name, column in cells.items()}
@@ -92,18 +104,17 @@ def _candidates(model: Model, given: MessageFormat, sample: list[Message]) -> It
     values = {name: column.unique(maintain_order=True).head(500).to_list() for name, column in others.items()}
     tags = [name for name in others if any(plan.split_tag(text)[0] >= 0 for text in values[name])]
 
-    homes = {name.rpartition(".")[0] for name in numbers if plan.split_tag(name)[0] >= 0} - {""}
-    yield from ({"rows_from": home} for home in sorted(homes)[:_TRIED] if len(homes) > 1)
-    names = [*numbers, *(text for name in others if name not in numbers for text in values[name])]
-    similar = {
-        sensor: _similar(sensor, names) for sensor in schema.sensors[:100] if sensor not in given.field
-    }
-    renamed = {sensor: close[0] for sensor, close in similar.items() if close and not _same(sensor, close[0])}
-    renamed = {sensor: name for sensor, name in renamed.items() if plan.split_tag(name)[0] < 0}
+    renamed = _renamed(schema.sensors, plan, numbers, values) if lacking else {}
     yield from [{"field": renamed}] * bool(renamed)
-    for sensor, close in similar.items():
-        rivals = [name for name in close if _same(sensor, name)]
-        yield from ({"field": {sensor: name}} for name in rivals if len(rivals) > 1 or len(homes) > 1)
+    found = [name for name in numbers if plan.split_tag(name)[0] >= 0]
+    steady = [name for name in found if len(cells[name]) > _STEADY * max(map(len, cells.values()))]
+    homes = {name.rpartition(".")[0] for name in found}
+    if len(homes) > 1 and not steady:
+        return  # the machine is in the fields' names, and any option would mix machines
+    if lacking and len(homes) > 1:
+        yield from ({"rows_from": home} for home in sorted(homes - {""})[:_TRIED])
+        rivals = ((sensor, name) for name in steady for sensor in schema.sensors if _same(sensor, name))
+        yield from ({"field": {sensor: name}} for sensor, name in islice(rivals, 4 * _TRIED))
     for tag in tags or [name for name in others if set(values[name]) & set(renamed.values())]:
         for value in [{}, *({"value_from": name} for name in numbers[:_TRIED])]:
             yield {"tag_from": tag, **value}
@@ -137,15 +148,25 @@ def _same(name: str, path: str) -> bool:
     return loosely(name) in (loosely(path), loosely(path.rpartition(".")[2]))
 
 
-def _similar(sensor: str, paths: Sequence[str]) -> list[str]:
-    """The paths with a part that is like the sensor's name, or shortens or lengthens it; the likest first."""
-    wanted = loosely(sensor)
+def _renamed(
+    sensors: Sequence[str], plan: Plan, numbers: list[str], texts: dict[str, list[str]]
+) -> dict[str, str]:
+    """For each sensor that nothing is named as, the field or tag with the likest name, if it is like enough."""
+    names = [*numbers, *(text for name, own in texts.items() if name not in numbers for text in own)]
+    owners = {name: plan.split_tag(name)[0] for name in names}
+    spare = [name for name, sensor in owners.items() if sensor < 0][:_COMPARED]
+    absent = [sensor for index, sensor in enumerate(sensors) if index not in owners.values()][:_COMPARED]
+    renamed: dict[str, str] = {}
+    for likeness, sensor, name in sorted(
+        ((_likeness(s, n), s, n) for s in absent for n in spare), reverse=True
+    ):
+        if likeness > _ALIKE and sensor not in renamed and name not in renamed.values():
+            renamed[sensor] = name
+    return dict(sorted(renamed.items()))
 
-    def likeness(path: str) -> float:
-        parts = [loosely(part) for part in path.split(".")[-2:] if len(part) > 2]
-        cut = any(wanted.startswith(part) or part.startswith(wanted) for part in parts)
-        ratios = (difflib.SequenceMatcher(None, wanted, part).ratio() for part in parts)
-        return _same(sensor, path) + cut + max(ratios, default=0)
 
-    likest = sorted(((likeness(path), path) for path in paths[:500]), key=lambda pair: -pair[0])
-    return [path for score, path in likest[:_TRIED] if score > 0.75]
+def _likeness(sensor: str, path: str) -> float:
+    """From 0 to 1, and 1 more if the end of the path shortens or lengthens the name."""
+    wanted, parts = loosely(sensor), [loosely(part) for part in path.split(".")[-2:] if len(part) > 2]
+    cut = any(wanted.startswith(part) or part.startswith(wanted) for part in parts)
+    return cut + max((difflib.SequenceMatcher(None, wanted, part).ratio() for part in parts), default=0)

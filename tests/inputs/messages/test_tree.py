@@ -102,6 +102,7 @@ def test_a_reading_that_is_marked_as_bad_is_missing_wherever_it_lies(mark, bad):
     listed = {"ts": T, "all": [{"n": "pressure", "v": 0, **mark}, {"n": "temperature", "v": 2}]}
     assert [read(message)[0][2] for message in (wrapped, beside, listed)] == [[value, 2]] * 3
     assert read({"ts": T, "tag": "pressure", "value": 0, **mark}, tag_from="tag")[0][2] == [value]
+    assert read({"ts": T, "tag": "pressure", "x": 0, **mark}, tag_from="tag", value_from="x")[0][2] == [value]
     assert read(wrapped, quality_from="none")[0][2] == [0, 2]
 
 

@@ -98,6 +98,20 @@ def test_nothing_is_advised_where_nothing_works(model):
     assert advised(model, [(s, {"time": t, "humidity": 50.5}) for s, t, _ in ROWS])[0] == ""
 
 
+def test_a_reading_out_of_range_is_not_swapped_for_a_calmer_field(model):
+    pairs = [(s, {"time": t, **r, "pressure": 300, "room": r, "spare": r}) for s, t, r in ROWS]
+    assert advised(model, pairs)[0] == ""
+
+
+def test_a_large_fleet_seen_once_is_not_taken_for_one_machine(model):
+    pairs = [(f"m{i}", {"time": T * 1000 + 20 * i, "site": "ab"[i % 2], **ROWS[0][2]}) for i in range(200)]
+    assert advised(model, pairs)[0] == ""
+
+
+def test_machines_that_are_named_in_their_fields_are_never_advised_into_one_stream(model):
+    assert advised(model, [(None, {"time": t, "values": {s: r}}) for s, t, r in ROWS])[0] == ""
+
+
 def test_a_machine_that_spans_partitions_is_told_how_to_key_its_rows(model):
     keys, values = zip(*GATEWAYS["change events"](ROWS), strict=True)
     messages = messages_of(values[:12], list(keys[:12])) + messages_of(

@@ -52,12 +52,8 @@ def flags_of(account, command):
     return {name: value for name, value in flags.items() if name not in ("out", "brokers", "topic")}
 
 
-@pytest.mark.parametrize(
-    "pairs",
-    [*(shape(ROWS) for shape in SHAPES.values()), TAGS, [(None, readings) for _, _, readings in ROWS]],
-    ids=[*SHAPES, "one tag", "no key or time"],
-)
-def test_the_printed_commands_read_the_file_and_the_topic_alike(pairs, embedded, tmp_path):
+def read_both(embedded, pairs, tmp_path):
+    """The file and the topic, each read with the options that `capture` printed."""
     topic = fill(embedded, pairs)
     text, account = captured(embedded, topic, tmp_path)
     (tmp_path / "rows.csv").write_text(text)
@@ -65,6 +61,16 @@ def test_the_printed_commands_read_the_file_and_the_topic_alike(pairs, embedded,
     live = Decoder(history.schema, MessageFormat(**flags_of(account, "run"))).decode(
         PARTITION, read(embedded, topic)
     )
+    return history, live
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [*(shape(ROWS) for shape in SHAPES.values()), TAGS, [(None, readings) for _, _, readings in ROWS]],
+    ids=[*SHAPES, "one tag", "no key or time"],
+)
+def test_the_printed_commands_read_the_file_and_the_topic_alike(pairs, embedded, tmp_path):
+    history, live = read_both(embedded, pairs, tmp_path)
     assert len(history.schema.sensors) == 2
     assert len(history.rows) >= 60
     first = 1 if pairs[0][0] else 2  # without a key, the file's one stream has another name
@@ -77,13 +83,7 @@ def test_the_printed_commands_read_the_file_and_the_topic_alike(pairs, embedded,
 @pytest.mark.parametrize("shape", [*GATEWAYS][:5])
 def test_a_gateways_messages_are_captured_without_their_bad_readings(shape, embedded, tmp_path):
     rows = [*ROWS, ("pump-0", SECONDS + 60, {"pressure": None, "temperature": 1.5})]
-    topic = fill(embedded, GATEWAYS[shape](rows))
-    text, account = captured(embedded, topic, tmp_path)
-    (tmp_path / "rows.csv").write_text(text)
-    history = read_history([tmp_path / "rows.csv"], Columns(**flags_of(account, "train")))
-    live = Decoder(history.schema, MessageFormat(**flags_of(account, "run"))).decode(
-        PARTITION, read(embedded, topic)
-    )
+    history, live = read_both(embedded, GATEWAYS[shape](rows), tmp_path)
     assert len(history.schema.sensors) == 2
     assert np.isnan(history.rows.values).sum() == 1
     assert [row[1:] for row in rows_of(history.rows)] == [row[1:] for row in rows_of(live.batch)]

@@ -58,8 +58,10 @@ class Matcher:
     So when a message lacks `temperature`, its `room.temperature` is not scored in its place.
     """
 
-    def __init__(self, sensors: Sequence[Wanted], labels: Sequence[Wanted], quality: str | None) -> None:
-        self.sensors, self.labels, self._quality = sensors, labels, quality
+    def __init__(
+        self, sensors: Sequence[Wanted], labels: Sequence[Wanted], quality: str | None, alone: bool = False
+    ) -> None:
+        self.sensors, self.labels, self._quality, self._alone = sensors, labels, quality, alone
         self._wanted = [*sensors, *labels]
         self._by_name: dict[str, list[tuple[int, int, str]]] = defaultdict(list)
         for column, wanted in enumerate(self._wanted):
@@ -90,7 +92,9 @@ class Matcher:
                 return ambiguous(self._wanted[column], path, others[0][1])
         readings = list(filter(None, found[:count] if count else paths))
         spare = set(paths).difference(found if count else ())
-        marks = list(find_marks([path for path in paths if path in spare], readings, self._quality))
+        marks = list(
+            find_marks([path for path in paths if path in spare], readings, self._quality, self._alone)
+        )
         return Match(tuple(found[:count]), tuple(found[count:]), frozenset(deciding), times, marks)
 
     def _drop_inner_sensors(self, rivals: dict[int, _Claims]) -> tuple[Path, set[Path]]:

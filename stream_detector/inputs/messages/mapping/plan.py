@@ -15,6 +15,7 @@ from stream_detector.settings.messages import MessageFormat
 TIME, TAG = 0, 1
 
 _KNOWN_TAGS = 50_000
+_NAME_PARTS = 8  # of a sensor's name within a longer tag
 _NOTHING = Wanted("", (), None)
 _ALSO_TIMES = re.compile(r"t|(created|measured|recorded|sampled|observed)at|sourcetime(stamp)?|timeinseconds")
 _TAG_PARTS = re.compile(r"(?<=[./\\:])")
@@ -44,7 +45,7 @@ class Plan:
         self.extras = slice(self.stream.stop, len(labels))
         self.kafka_time = schema.time_kind == "date" and not any(part.pinned for part in (*date, time))
         """Whether a row without a time field takes its message's timestamp."""
-        self.readings = Matcher([value], labels, settings.quality_from)
+        self.readings = Matcher([value], labels, settings.quality_from, alone=True)
         """Matches an object as a tag's reading."""
         self.matcher = self.readings if self.one_tag else Matcher(sensors, labels, settings.quality_from)
 
@@ -54,7 +55,7 @@ class Plan:
 
     def _split_anew(self, tag: str) -> tuple[int, str]:
         parts = _TAG_PARTS.split(tag if fold(tag) in self._tags else _NAMESPACE.sub("", tag))
-        for start in range(len(parts)):
+        for start in (0, *range(1, len(parts))[-_NAME_PARTS:]):
             if (sensor := self._tags.get(fold("".join(parts[start:])))) is not None:
                 return sensor, "".join(parts[:start]).strip("./\\: ")
         return -1, ""

@@ -23,12 +23,18 @@ class Mark(NamedTuple):
         return str(cell) in self.bad or (type(cell) is str and bool(_BAD.search(cell)))
 
 
-def find_marks(paths: Sequence[Path], readings: Sequence[Path], name: str | None) -> Iterator[Mark]:
-    """A mark is one reading's own, as `temp.quality` and `temp_quality` are, or stands for an object's readings."""
+def find_marks(
+    paths: Sequence[Path], readings: Sequence[Path], name: str | None, alone: bool = False
+) -> Iterator[Mark]:
+    """A mark is one reading's own, as `temp.quality` and `temp_quality` are, or stands for an object's readings.
+
+    With `alone`, the object is one reading, so any mark beside its value is its own.
+    """
     pattern = re.compile(_MARK % (re.escape(loosely(name)) if name else f"{_FOR_ANY}|{_FOR_ONE}"))
     owners: dict[str, list[Path]] = {}
+    homes = {reading: loosely(*reading[:-1]) for reading in readings}
     for reading in readings:
-        for outer in wrappers(reading):
+        for outer in {*wrappers(reading), reading[:-1] if alone else reading}:
             owners.setdefault(loosely(*outer), []).append(reading)
     for path in paths if name != "none" else ():
         if not (found := pattern.fullmatch(loosely(*path))):
@@ -38,5 +44,5 @@ def find_marks(paths: Sequence[Path], readings: Sequence[Path], name: str | None
         if owner in owners:
             yield Mark(path, owners[owner], codes)
         elif (name or re.fullmatch(_FOR_ANY, found["name"])) and loosely(*path[:-1]).startswith(owner):
-            inside = [reading for reading in readings if loosely(*reading[:-1]).startswith(owner)]
+            inside = [reading for reading, home in homes.items() if home.startswith(owner)]
             yield Mark(path, inside, codes if name else false)

@@ -6,7 +6,7 @@ from itertools import chain
 
 import polars as pl
 
-from stream_detector.inputs.batch import Partition
+from stream_detector.inputs.batch import NO_TIME, Partition
 from stream_detector.inputs.messages.decoded import Message, Reject
 from stream_detector.inputs.messages.decoder import Decoder
 from stream_detector.inputs.messages.documents import Path, dotted, loosely
@@ -19,7 +19,7 @@ from stream_detector.settings.messages import MessageFormat
 log = logging.getLogger(__name__)
 
 STREAM, TIMESTAMP = "\0stream", "\0timestamp"
-"""Two columns of every frame, under names that no field gets."""
+"""Two columns of every frame, under names that no field gets: each row's stream and time, as the worker reads them."""
 
 _TELEGRAF = frozenset({"name", "tags", "fields", "timestamp"})
 
@@ -45,12 +45,8 @@ class Survey:
             batch, rejects, _ = self._decoder.decode(partition, messages)
         if not self.columns:
             return pl.DataFrame(), rejects
-        sent = pl.Series([message.timestamp()[1] for message in messages]).cast(pl.Datetime("ms", "UTC"))
-        offsets = pl.Series([message.offset() for message in messages])
-        frame = batch.extras.with_columns(
-            batch.stream_column().alias(STREAM),
-            sent.gather(offsets.search_sorted(pl.Series(batch.position))).alias(TIMESTAMP),
-        )
+        times = pl.Series(TIMESTAMP, batch.time).replace(NO_TIME, None).cast(pl.Datetime("us", "UTC"))
+        frame = batch.extras.with_columns(batch.stream_column().alias(STREAM), times)
         return frame.filter(pl.any_horizontal(pl.nth(range(len(self.columns))).is_not_null())), rejects
 
     def _new_decoder(self) -> Decoder:

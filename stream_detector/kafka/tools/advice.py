@@ -29,6 +29,7 @@ _TRIED = 8  # fields, for each option
 _COMPARED = 100  # names
 _ALIKE = 0.75
 _STEADY = 0.75  # of the rows; a field that is in fewer belongs to only some machines
+_NO_VALUE = re.compile(r"quality|status|(^|\.)(q|seq)$")
 _MACHINE = re.compile(r"stream|machine|asset|equipment|device|host|publisher|station|serial|node")
 
 
@@ -101,6 +102,7 @@ def _candidates(
     times = [name for name in cells if np.median(ticks[name]) >= FIRST_EPOCH * TICKS]
     others = {name: column for name, column in cells.items() if name not in times}
     numbers = [name for name, column in others.items() if to_readings(column, "point", "").count()]
+    possible_values = [name for name in numbers if not _NO_VALUE.search(fold(name))][:_TRIED]
     values = {name: column.unique(maintain_order=True).head(500).to_list() for name, column in others.items()}
     tags = [name for name in others if any(plan.split_tag(text)[0] >= 0 for text in values[name])]
 
@@ -116,9 +118,9 @@ def _candidates(
         rivals = ((sensor, name) for name in steady for sensor in schema.sensors if _same(sensor, name))
         yield from ({"field": {sensor: name}} for sensor, name in islice(rivals, 4 * _TRIED))
     for tag in tags or [name for name in others if set(values[name]) & set(renamed.values())]:
-        for value in [{}, *({"value_from": name} for name in numbers[:_TRIED])]:
+        for value in [{}, *({"value_from": name} for name in possible_values)]:
             yield {"tag_from": tag, **value}
-    yield from ({"value_from": name} for name in numbers[:_TRIED] if tags)
+    yield from ({"value_from": name} for name in possible_values if tags)
     yield from [{"tag_from": "none"}] * plan.one_tag
     for name in numbers[:_TRIED] if schema.time_kind == "counter" else times[:_TRIED] or ["kafka"]:
         yield {"time_from": (name,)}

@@ -39,6 +39,9 @@ _LOT_BYTES = 32 << 20
 _LOT_SECONDS = 1.0
 _PROGRESS_SECONDS = 10.0
 _LISTS = "Lists of plain values, and lists beside a row's own readings, are not read."
+_MOST_TIMES = (
+    0.9  # if the time's field is in fewer rows, it lies in several, and the file gets a column of its own
+)
 _TRIED_ROWS = 20_000
 
 
@@ -71,7 +74,9 @@ def capture(
         empty = [name for name in survey.columns if not spool.filled[name]]
         if empty and not {name for name in spool.numeric if name not in survey.time_columns}:
             raise UserError(f"No field holds a reading, and {listed(empty)} would be empty. {_LISTS}")
-        times = [name for name in survey.time_columns if name in filled]
+        times = [
+            name for name in survey.time_columns if spool.filled[name] > spool.filled[TIMESTAMP] * _MOST_TIMES
+        ]
         added = {} if times else {TIMESTAMP: _free_name("time", survey)}
         if spool.filled[STREAM]:
             added[STREAM] = _free_name("stream", survey)
@@ -80,12 +85,11 @@ def capture(
         top = pl.concat(spool.frames(headings, _TRIED_ROWS))
     lines = [f"Wrote {spool.rows:,} rows to {capturing.out}. Fields: {listed(filled)}.", *unread]
     lines += [f"Left out, as they held no value: {listed(empty)}. {_LISTS}"] * bool(empty)
-    roles: Options = {"time": tuple(times) or (added[TIMESTAMP],)} | (
-        {"stream": added[STREAM]} if STREAM in added else {}
-    )
-    roles |= reading_roles(top, survey, message_format)
+    roles: Options = {"time": tuple(times) or (added[TIMESTAMP],)}
+    roles |= {"stream": added[STREAM]} if STREAM in added else {}
+    roles |= reading_roles(top.drop(times), survey, message_format)
     return "\n".join(
-        lines + _next_steps(connection, capturing, message_format, roles, top, TIMESTAMP in added)
+        lines + _next_steps(connection, capturing, message_format, roles, top, not survey.time_columns)
     )
 
 

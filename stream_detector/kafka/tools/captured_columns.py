@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 
 import polars as pl
 
+from stream_detector.inputs.cells.names import names_time
 from stream_detector.inputs.files.choices import Options
 from stream_detector.inputs.infer.roles import is_text
 from stream_detector.inputs.messages.documents import Path, loosely, names_value, wrappers
@@ -18,7 +19,7 @@ _LONG_TAG = r"^(.+)[./\\:]([^./\\:]+)$"
 
 
 def reading_roles(frame: pl.DataFrame, survey: Survey, settings: MessageFormat) -> Options:
-    """The tag and the value, if a row is one reading; otherwise what is no sensor: marks of quality, and envelopes."""
+    """The tag and the value, if a row is one reading; otherwise the marks, times and envelopes to ignore."""
     paths = {tuple(field[1:].split(".")): name for name, field in survey.columns.items() if name in frame}
 
     def named(given: str | None, usual: Callable[[str], object]) -> list[Path]:
@@ -45,8 +46,8 @@ def reading_roles(frame: pl.DataFrame, survey: Survey, settings: MessageFormat) 
         )
         return {"tag": paths[tag], "value": paths[values[0]]}
     spare = [path for path in paths if ".".join(path) in survey.around or path in marks]
+    spare += [path for path in paths if len(path) > 1 and names_time(path[-1]) and path not in spare]
     ignored = [paths[path] for path in spare if not is_text(frame[paths[path]])]
-    ignored = [name for name in ignored if name not in survey.time_columns]
     return {"ignore": tuple(ignored)} if ignored else {}
 
 

@@ -89,6 +89,12 @@ def test_a_gateways_messages_are_captured_without_their_bad_readings(shape, embe
     assert [row[1:] for row in rows_of(history.rows)] == [row[1:] for row in rows_of(live.batch)]
 
 
+def test_readings_that_each_have_a_time_field_get_one_time_column(embedded, tmp_path):
+    history, live = read_both(embedded, GATEWAYS["a list for each sensor"](ROWS), tmp_path)
+    assert history.schema.sensors == ("pressure.value", "temperature.value")
+    assert history.rows.time[::2].tolist() == live.batch.time.tolist() == [t * 10**6 for _, t, _ in ROWS]
+
+
 def test_a_column_that_stays_empty_is_never_written(embedded, tmp_path):
     text, account = captured(
         embedded, fill(embedded, [("a", {"ts": SECONDS, "p": 1.5, "wave": [1, 2]})]), tmp_path

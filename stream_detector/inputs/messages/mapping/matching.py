@@ -61,7 +61,8 @@ class Matcher:
     def __init__(
         self, sensors: Sequence[Wanted], labels: Sequence[Wanted], quality: str | None, alone: bool = False
     ) -> None:
-        self.sensors, self.labels, self._quality, self._alone = sensors, labels, quality, alone
+        self.sensors, self.labels = sensors, labels
+        self._quality, self._alone = quality, alone
         self._wanted = [*sensors, *labels]
         self._by_name: dict[str, list[tuple[int, int, str]]] = defaultdict(list)
         for column, wanted in enumerate(self._wanted):

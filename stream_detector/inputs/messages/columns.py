@@ -63,12 +63,14 @@ def to_texts(cells: Sequence[Cell]) -> pl.Series:
 
 def to_times(cells: Sequence[Cell], schema: Schema) -> Int64:
     """NO_TIME where a field is absent, null or unreadable."""
-    ticks, spelling, kinds = np.full(len(cells), NO_TIME), schema.file_format, set(map(type, cells[:9]))
-    rest = np.arange(len(cells))
-    if schema.time_kind == "date" and str in kinds and "%" not in (spelling.time_format or ""):
+    spelling = schema.file_format
+    if schema.time_kind == "date" and str in map(type, cells[:9]) and "%" not in (spelling.time_format or ""):
         ticks = iso_ticks(cells, spelling.timezone)  # only sooner than `to_ticks` would
-        rest = np.flatnonzero(ticks == NO_TIME)
+        if not len(rest := (ticks == NO_TIME).nonzero()[0]):
+            return ticks
         cells = [cells[row] for row in rest.tolist()]
+    else:
+        ticks, rest = np.full(len(cells), NO_TIME), np.arange(len(cells))
     for rows, column in _by_type(cells):
         if column.dtype != pl.Boolean:
             ticks[rest[rows]] = to_ticks(column, schema.time_kind, spelling)

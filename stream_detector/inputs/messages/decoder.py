@@ -79,13 +79,13 @@ class Decoder:
             split = {text: self.plan.split_tag(text) for text in set(texts)}
             tag = np.array([split[text][0] for text in texts], np.int32)
             machines = [split[text][1] for text in texts] if any(pair[1] for pair in split.values()) else ()
-        if any(machines):
+        if machines.count(UNSET) < len(machines):
             self._add_machines(ids, machines, tag)
         extras = zip(self._extras, map(to_texts, columns[self.plan.extras]), strict=True)
         mask_missing(rows.values, self._schema.file_format)
         batch = Batch(
             origin=partition,
-            position=np.fromiter([message.offset() for message in sources], np.int64, len(sources)),
+            position=_offsets(messages)[rows.message],
             names=ids,
             stream=_numbered(ids, bad_rows),
             time=self._times(sources, [*columns[self.plan.date], columns[TIME]], bad_rows),
@@ -185,6 +185,14 @@ class Decoder:
                 detail = f"Its time, {quoted(cell, limit=60)}, is not {expected}. Check --time-from."
                 bad_rows.setdefault(row, Refused(Reason.BAD_TIME, detail))
         return ticks
+
+
+def _offsets(messages: Sequence[Message]) -> Int64:
+    """They rise, and nearly always by one."""
+    first, last = (messages[0].offset() or 0, messages[-1].offset() or 0) if messages else (0, -1)
+    if last - first == len(messages) - 1:
+        return np.arange(first, last + 1)
+    return np.fromiter([message.offset() for message in messages], np.int64, len(messages))
 
 
 def _numbered(ids: list[str], bad_rows: dict[int, Refused]) -> Int32:

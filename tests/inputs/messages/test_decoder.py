@@ -16,7 +16,16 @@ from stream_detector.inputs.messages.decoded import (
     MAX_STREAM_LENGTH,
 )
 from stream_detector.settings.messages import MessageFormat
-from tests.support.messages import SENT_MS, SHAPES, decode, reasons, rows_of, schema_of
+from tests.support.messages import (
+    PARTITION,
+    SENT_MS,
+    SHAPES,
+    decode,
+    messages_of,
+    reasons,
+    rows_of,
+    schema_of,
+)
 
 SECONDS = 1_772_348_400
 TICKS = SECONDS * 10**6
@@ -321,3 +330,9 @@ def test_every_example_in_the_manual_gives_the_same_row_and_every_reason_is_list
     examples = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
     assert [row[2:4] for row in rows_of(decode(examples).batch)] == [(TICKS, [2.5, 64.5])] * 7
     assert all(f"| `{reason}` |" in page for reason in Reason)
+
+
+def test_rows_keep_their_offsets_across_a_hole():
+    messages = messages_of([GOOD] * 5)
+    batch = Decoder(schema_of(), MessageFormat()).decode(PARTITION, messages[1:2] + messages[3:]).batch
+    assert batch.position.tolist() == [1, 3, 4]

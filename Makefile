@@ -42,7 +42,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/development: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[train,avro,dev]'
+	$(INSTALL) --editable '.[train,avro,protobuf,msk,console,dev]'
 	touch $@ .venv/serving
 
 # Quix Streams needs an older Kafka client than ours.

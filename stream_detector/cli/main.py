@@ -30,6 +30,11 @@ _EXTRAS = {
     "matplotlib": "train",
     "jinja2": "train",
     "fastavro": "avro",
+    "google": "protobuf",
+    "google.protobuf": "protobuf",
+    "apprise": "console",
+    "starlette": "console",
+    "uvicorn": "console",
 }
 
 

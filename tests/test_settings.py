@@ -68,3 +68,9 @@ def test_a_wrong_setting_is_named_and_its_value_is_not_shown(config, text, said)
 
 def test_quoted_text_cannot_forge_a_line_or_steer_a_terminal():
     assert quoted('é"\n\x1b[2J\x9b\u202e') == '"é\\"\\n\\u001b[2J\\x9b\\u202e"'
+
+
+def test_properties_may_hold_comments(monkeypatch):
+    monkeypatch.setenv("STREAM_DETECTOR_KAFKA", "# Required, with key=value\nsasl.password=a#b\n\n  ! note")
+    [connection] = load_settings([Connection], {"brokers": "127.0.0.1:1"}, None)
+    assert connection.kafka == {"sasl.password": "a#b"}

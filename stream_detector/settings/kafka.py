@@ -1,10 +1,16 @@
 """How to reach Kafka, and what the worker does there."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from stream_detector.settings.base import MAX_STREAMS, Duration, Names, Repeated, Settings, ticks
+
+PROPERTY_NAME = re.compile(
+    r"[a-z]\w*(\.\w+)+|acks|debug|log_level|partitioner|proxy|retries|timeout|url", re.ASCII
+)
+"""What a property of the Kafka or the registry client may be called. Any other text may be part of a secret."""
 
 _LEGAL = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")
 

@@ -2,7 +2,6 @@
 
 import os
 import pkgutil
-import re
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -14,9 +13,9 @@ from pydantic import ValidationError
 from stream_detector import settings as package
 from stream_detector.errors import UserError, closest, quoted
 from stream_detector.settings.base import Settings
+from stream_detector.settings.kafka import PROPERTY_NAME
 
 _PREFIX = "STREAM_DETECTOR_"
-_PROPERTY = re.compile(r"[a-z][a-z0-9_.]*")
 
 Group = TypeVar("Group", bound=Settings)
 
@@ -95,10 +94,15 @@ def _as_mapping(key: str, value: Any, *, secret: bool) -> dict[str, Any]:
         name = padded.strip()
         if not (name or equals) or (secret and name.startswith(("#", "!"))):
             continue
-        if not equals or (secret and not _PROPERTY.fullmatch(name)):
+        if not equals or (secret and _may_be_secret(name, text)):
             raise UserError(f"{flag(key)}: expected KEY=VALUE in entry {number}.")
         mapping[name] = text
     return mapping
+
+
+def _may_be_secret(name: str, value: str) -> bool:
+    """As `password: abc==` would be, or `abc==` on a line of its own."""
+    return not PROPERTY_NAME.fullmatch(name) and not (name.isalpha() and name.islower() and value.strip("="))
 
 
 def _read_config(path: Path) -> dict[str, Any]:

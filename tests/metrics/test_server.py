@@ -76,7 +76,7 @@ def worker(combined, index, tombstones):
         process.join()
 
 
-def test_a_team_is_served_as_one_through_a_workers_start_pause_and_death(monkeypatch):
+def test_several_workers_are_served_as_one_through_a_workers_start_pause_and_death(monkeypatch):
     combined = CombinedMetrics(2)
     with serving(combined, ANY_PORT) as port, worker(combined, 0, 3):
         assert health(port) == (200, 503)
@@ -98,7 +98,7 @@ def test_a_team_is_served_as_one_through_a_workers_start_pause_and_death(monkeyp
             assert values_in(get(port, "/metrics")[1], "tombstones_total", "worker") == {"0": 3, "1": 1}
 
 
-def test_one_stalled_worker_fails_its_teams_liveness():
+def test_one_stalled_worker_fails_the_supervisors_liveness():
     combined, bench = CombinedMetrics(1), Bench(make_model())
     with serving(combined, ANY_PORT) as port, serving_to_supervisor(bench.metrics, combined.port_for(0)):
         assert health(port) == (200, 503)

@@ -50,7 +50,8 @@ class Rows:
 
     def batch(self, first=0, end=None):
         rows = slice(first * self._width, end and end * self._width)
-        return make_batch(self.values[rows], self.seconds[rows], self.streams[rows])
+        extras = {"service": [None] * len(self.streams[rows])}  # for `settling_model`
+        return make_batch(self.values[rows], self.seconds[rows], self.streams[rows], extras)
 
     def alerts(self, model):
         """Those of an uninterrupted run."""
@@ -74,6 +75,11 @@ def open_episodes(alerts):
     """The firing alerts that none has resolved."""
     ended = {alert["episode"] for alert in alerts if alert["state"] == "resolved"}
     return list({alert["episode"]: alert for alert in alerts if alert["episode"] not in ended}.values())
+
+
+def settling_model(sensors=4, **options):
+    """Each stream finds its own levels, so one that starts afresh during a fault takes the fault for normal."""
+    return make_model(sensors, reset_on="service", **options)
 
 
 def with_threshold(model, factor):

@@ -14,7 +14,7 @@ from confluent_kafka.admin._metadata import ClusterMetadata
 from stream_detector.errors import UserError, quoted
 from stream_detector.kafka.client.login import login_properties
 from stream_detector.kafka.client.throttled_log import ThrottledLog
-from stream_detector.settings.kafka import Connection
+from stream_detector.settings.kafka import PROPERTY_NAME, Connection
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,6 @@ REACH_SECONDS = 10.0
 
 _NONE: Properties = MappingProxyType({})
 _SECRET = re.compile(r"pass|secret|token|jaas|\.pem$|oauthbearer\.config|user\.info", re.IGNORECASE)
-_NAME = re.compile(r"[a-z][a-z0-9_]*(\.[a-z0-9_]+)+|acks|debug|partitioner|retries")
 _SHARED = {
     "client.id": "stream-detector",
     "log_level": 0,  # errors come through `error_cb` instead, where they are redacted and throttled
@@ -146,4 +145,6 @@ def _why_invalid(said: str) -> str:
             "Kerberos (GSSAPI, the default sasl.mechanism) is not in this build of confluent-kafka. "
             "Give another sasl.mechanism, or build confluent-kafka against a librdkafka that has it"
         )
-    return re.sub(r'"([^"]*)"', lambda found: found[0] if _NAME.fullmatch(found[1]) else '"***"', said)
+    return re.sub(
+        r'"([^"]*)"', lambda found: found[0] if PROPERTY_NAME.fullmatch(found[1]) else '"***"', said
+    )

@@ -1,4 +1,4 @@
-"""Reads topics without joining a group or committing, so that no worker warnings."""
+"""Reads topics without joining a group or committing, so that no worker notices."""
 
 import time
 from collections.abc import Sequence

@@ -3,10 +3,9 @@
 import time
 from typing import NamedTuple
 
-from confluent_kafka import Consumer, KafkaError, TopicPartition
+from confluent_kafka import KafkaError, TopicPartition
 
-from stream_detector.errors import UserError, quoted
-from stream_detector.kafka.client.clients import new_consumer
+from stream_detector.kafka.client.reader import read_refused, unjoined_consumer
 from stream_detector.settings.kafka import Connection, Membership
 
 CATALOGUE = 0
@@ -17,22 +16,6 @@ _KINDS = ("owner", "blob", "reset", "reset-done", "partitions", "moved")
 class Entry(NamedTuple):
     offset: int
     value: bytes
-
-
-def new_reader(
-    connection: Connection, group: str, wait_ms: int, isolation: str = "read_committed"
-) -> Consumer:
-    """A consumer that is assigned partitions by hand, and never joins the group."""
-    reading = {
-        "group.id": group,
-        "enable.partition.eof": True,
-        "auto.offset.reset": "earliest",
-        "isolation.level": isolation,
-    }
-    plain = {key: value for key, value in connection.kafka.items() if key not in reading}
-    return new_consumer(
-        connection.model_copy(update={"kafka": plain}), {"fetch.wait.max.ms": wait_ms}, fixed=reading
-    )
 
 
 class Catalogue:
@@ -51,7 +34,7 @@ class Catalogue:
         self.complete = False  # whether it has been read to its end once
         self._kinds: dict[str, dict[str, Entry]] = {kind: {} for kind in _KINDS}
         self.last = dict.fromkeys(self._kinds, -1)  # the offset of each kind's newest entry
-        self._reader = new_reader(connection, membership.group, wait_ms=100)
+        self._reader = unjoined_consumer(connection, membership.group, wait_ms=100)
         self._reader.assign([TopicPartition(self.topic, CATALOGUE, 0)])  # "beginning" takes a slow look-up
 
     def __getitem__(self, kind: str) -> dict[str, Entry]:
@@ -63,9 +46,7 @@ class Catalogue:
         for message in self._reader.consume(10_000, timeout):
             if error := message.error():
                 if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                    raise UserError(
-                        f"Kafka refused a read of {quoted(self.topic)}. Allow this user to read it."
-                    )
+                    raise read_refused(self.topic)
                 self.complete |= error.code() == KafkaError._PARTITION_EOF
                 continue
             offset, value = message.offset() or 0, message.value()

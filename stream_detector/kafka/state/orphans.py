@@ -13,6 +13,7 @@ from stream_detector.engine.alerts import Alert, TopicSource, stable_id
 from stream_detector.errors import UserError, counted
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.output.publisher import alert_headers
+from stream_detector.kafka.state.group import Group
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.state.store import Store
 
@@ -22,7 +23,8 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Orphans:
     store: Store
-    group: str
+    group: Group
+    group_name: str
     alert_topic: str
 
     def resolve(self, state: PartitionState) -> list[Alert]:
@@ -63,8 +65,9 @@ class Orphans:
     def _latest_alerts(self, state: PartitionState) -> dict[str, Alert]:
         """The last alert of each of the partition's episodes."""
         latest = {}
-        for number in range(self.store.count_partitions(self.alert_topic)):
-            for message in self.store.read(Partition(self.alert_topic, number)):
+        for number in range(self.store.reader.count_partitions(self.alert_topic)):
+            partition = Partition(self.alert_topic, number)
+            for message in self.store.reader.read(partition, *self.group.reader.watermarks(partition)):
                 if alert := self._own_alert(state, message):
                     latest[alert.episode] = alert
         return latest
@@ -74,7 +77,7 @@ class Orphans:
             headers, alert = message.headers(), Alert.model_validate_json(message.value() or b"")
         except (ValidationError, UnicodeDecodeError, SystemError):  # another program's message
             return None
-        own = alert_headers(self.group, state.partition)
+        own = alert_headers(self.group_name, state.partition)
         if moved := self.store.catalogue["moved"].get(alert.episode):
             return alert if moved.value == dict(own)["input"] and (not headers or own[0] in headers) else None
         if headers:

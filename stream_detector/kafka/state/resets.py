@@ -72,7 +72,7 @@ def _request(store: Store, streams: Sequence[str], retire: bool) -> None:
         raise BrokerTimeout
     ends: _Ends = {}
     for owner in store.owners():
-        ends.setdefault(owner.topic, {})[owner.partition] = store.watermarks(owner)[1]
+        ends.setdefault(owner.topic, {})[owner.partition] = store.reader.watermarks(owner)[1]
     for stream in streams:
         store.write_entry(f"reset/{stream}", msgspec.json.encode(("retire", ends) if retire else ends))
     store.outbox.flush()

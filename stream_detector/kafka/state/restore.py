@@ -40,7 +40,7 @@ class Restorer:
 
     def restore(self, commit: TopicPartition) -> Restored:
         partition = Partition(commit.topic, commit.partition)
-        low, high = self.store.watermarks(partition)
+        low, high = self.store.reader.watermarks(partition)
         first = high if partition in self.skip_backlog else low
         if commit.offset < 0 and partition not in self.store.owners():
             return Restored(self._fresh(partition, first, first), "new", [])

@@ -5,21 +5,19 @@ that it can be deleted even if its writer died before a commit named it.
 """
 
 import secrets
-import time
 import zlib
-from collections.abc import Collection, Generator
-from contextlib import closing, suppress
+from collections.abc import Collection
+from contextlib import closing
 
 import msgspec
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from stream_detector.errors import UserError, quoted
+from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
-from stream_detector.kafka.client.clients import BrokerTimeout
+from stream_detector.kafka.client.reader import Reader
 from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.kafka.client.topics import Topic, TopicSpec
 from stream_detector.kafka.output.outbox import Outbox
-from stream_detector.kafka.state.catalogue import CATALOGUE, Catalogue, new_reader
+from stream_detector.kafka.state.catalogue import CATALOGUE, Catalogue
 from stream_detector.settings.kafka import Connection, Membership
 
 STATE_TOPIC = TopicSpec(
@@ -32,7 +30,6 @@ STATE_TOPIC = TopicSpec(
         "delete.retention.ms": "600000",
     },
 )
-ANSWER_SECONDS = 5
 
 
 class BlobMissing(UserError):
@@ -61,7 +58,7 @@ class Store:
         )
         self._topic = membership.state_topic
         self._partitions, self._chunk_bytes = topic.partitions, topic.value_bytes
-        self._reader = new_reader(connection, membership.group, wait_ms=10)
+        self.reader = Reader(connection, membership.group)
 
     def write_entry(self, key: str, value: bytes | None) -> None:
         """Write an entry of the catalogue."""
@@ -78,32 +75,22 @@ class Store:
         for chunk, start in enumerate(starts[1:], 1):
             piece = data[start : start + self._chunk_bytes]
             self.outbox.send(self._topic, piece, blob.key(chunk), partition=blob.partition)
-        self.write_entry(
-            *listing
-        )  # again, in case this worker stalled midway and its successor deleted the first
+        # Again, in case this worker stalled midway and its successor deleted the first.
+        self.write_entry(*listing)
         self.outbox.flush()
         return msgspec.structs.replace(blob, offset=first)
 
     def load(self, blob: Blob) -> bytes:
-        chunks: list[bytes] = []
-        with closing(self.read(Partition(self._topic, blob.partition), blob.offset)) as messages:
-            for message in messages:
-                if message.key() == blob.key(len(chunks)) and (value := message.value()) is not None:
-                    chunks.append(value)
-                    if len(chunks) == blob.chunks:
-                        return b"".join(chunks)
+        partition, chunks = Partition(self._topic, blob.partition), list[bytes]()
+        low, high = self.reader.watermarks(partition)
+        if blob.offset >= low:
+            with closing(self.reader.read(partition, blob.offset, high)) as messages:
+                for message in messages:
+                    if message.key() == blob.key(len(chunks)) and (value := message.value()) is not None:
+                        chunks.append(value)
+                        if len(chunks) == blob.chunks:
+                            return b"".join(chunks)
         raise BlobMissing(f"{self._topic} no longer holds its checkpoint.")
-
-    def read(self, partition: Partition, start: int | None = None) -> Generator[Message, None, None]:
-        """Any partition's messages from `start`, or from the oldest, to its end."""
-        low, high = self.watermarks(partition)
-        if low <= (start := low if start is None else start) < high:
-            self._reader.assign([TopicPartition(*partition, start)])
-            try:
-                while (message := self._next(partition.topic)) is not None:
-                    yield message
-            finally:
-                self._reader.unassign()
 
     def delete_others(self, owner: Partition, keep: Collection[Blob]) -> None:
         """Delete the owner's other blobs.
@@ -126,30 +113,8 @@ class Store:
         places = (name.partition("/") for name in self.catalogue["owner"])
         return {Partition(topic, int(number)) for topic, _, number in places if number.isdecimal()}
 
-    def watermarks(self, partition: Partition) -> tuple[int, int]:
-        """Any partition's oldest offset and its end. This reader's connection is not held up by a fetch."""
-        deadline = time.monotonic() + ANSWER_SECONDS
-        while (left := deadline - time.monotonic()) > 0:
-            with suppress(KafkaException):  # as while a leader is elected
-                marks = self._reader.get_watermark_offsets(TopicPartition(*partition), timeout=left)
-                if marks and min(marks) >= 0:
-                    return marks
-            with suppress(
-                KafkaException
-            ):  # the partition may be newer than what this client knows of its topic
-                self._reader.list_topics(partition.topic, timeout=1)
-            time.sleep(0.05)
-        raise BrokerTimeout
-
-    def count_partitions(self, topic: str) -> int:
-        """Of any topic, as the broker has it now."""
-        with suppress(KafkaException):
-            if count := len(self._reader.list_topics(topic, timeout=ANSWER_SECONDS).topics[topic].partitions):
-                return count
-        raise BrokerTimeout
-
     def close(self) -> None:
-        self._reader.close()
+        self.reader.close()
         self.catalogue.close()
         self.outbox.close()
 
@@ -157,19 +122,6 @@ class Store:
         """Chunks stay out of the catalogue's partition if there is another."""
         others = self._partitions - 1
         return 1 + (zlib.crc32(owner.topic.encode()) + owner.partition) % others if others else CATALOGUE
-
-    def _next(self, topic: str) -> Message | None:
-        """None at the end of the partition."""
-        deadline = time.monotonic() + 3 * ANSWER_SECONDS
-        while time.monotonic() < deadline:
-            if (message := self._reader.poll(1)) is not None:
-                if not (error := message.error()):
-                    return message
-                if error.code() == KafkaError._PARTITION_EOF:
-                    return None
-                if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                    raise UserError(f"Kafka refused a read of {quoted(topic)}. Allow this user to read it.")
-        raise BrokerTimeout
 
 
 def _listed_blob(entry: bytes) -> Blob | None:

@@ -25,6 +25,7 @@ _STYLES = {
     "anomaly": "bold red",
     "sensor_fault": "bold magenta",
     "silent": "bold cyan",
+    "unwatched": "bold cyan",
 }
 
 
@@ -55,11 +56,13 @@ def describe(alert: Alert) -> Text:
     parts = []
     if not firing:
         parts.append((alert.reason or "").replace("_", " "))
+    elif alert.detail:
+        parts.append(alert.detail if alert.detail.isprintable() else quoted(alert.detail, limit=1000))
     elif alert.score is not None:
         parts.append(f"score {alert.score:.3g} > {alert.threshold:.3g}")
     if alert.expected_by is not None:
         parts.append(f"expected by {_plain(alert.expected_by)}")
-    if firing:
+    if firing and not alert.detail:
         parts.append(", ".join(_sensor(sensor) for sensor in alert.sensors[:_SENSORS_SHOWN]))
     parts.append(", ".join(f"{_plain(name)}={_plain(value)}" for name, value in (alert.keep or {}).items()))
     style = _STYLES[alert.kind] if firing else "green"

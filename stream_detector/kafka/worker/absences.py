@@ -10,7 +10,6 @@ from stream_detector.kafka.client.clients import BrokerTimeout
 from stream_detector.kafka.state.group import Group
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.state.silence import Timeouts, timeouts
-from stream_detector.kafka.state.store import Store
 from stream_detector.kafka.worker.changes import Changes
 from stream_detector.kafka.worker.diagnosis import Diagnosis
 from stream_detector.kafka.worker.partitions import Partitions
@@ -42,7 +41,6 @@ class Absences:
     partitions: Partitions
     changes: Changes
     group: Group
-    store: Store
     diagnosis: Diagnosis
     running: Running
 
@@ -66,13 +64,10 @@ class Absences:
 
     def _look_up_ends(self, partition: Partition) -> dict[Partition, int]:
         try:
-            self.group.count_partitions(partition.topic)
-            asked = (
-                self.group.partitions(partition.topic)
-                if self.group.has_grown(partition.topic)
-                else [partition]
-            )
-            ends = {each: self.store.watermarks(each)[1] for each in asked}
+            count, asked = self.group.count_partitions(partition.topic), [partition]
+            if self.group.has_grown(partition.topic):
+                asked = [Partition(partition.topic, number) for number in range(count)]
+            ends = {each: self.group.end_of(each) for each in {partition, *asked}}
         except BrokerTimeout:
             self._outage = True
             raise

@@ -12,10 +12,11 @@ from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.client.clients import BrokerTimeout, new_consumer
 from stream_detector.kafka.client.fetch import read_from
+from stream_detector.kafka.client.reader import ANSWER_SECONDS
 from stream_detector.kafka.output.outbox import Outbox, Undelivered
 from stream_detector.kafka.state.group import Group
 from stream_detector.kafka.state.restore import Restorer
-from stream_detector.kafka.state.store import ANSWER_SECONDS, Store
+from stream_detector.kafka.state.store import Store
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.settings.kafka import Connection
@@ -32,7 +33,7 @@ def group_consumer(connection: Connection, group: str) -> Consumer:
         "enable.auto.commit": False,
         "enable.auto.offset.store": False,
         "enable.partition.eof": True,
-        "auto.offset.reset": "earliest",  # the worker warnings the jump; --from is for a new group
+        "auto.offset.reset": "earliest",  # the worker notices the jump; --from is for a new group
     }
     if connection.kafka.get("group.protocol", "classic") == "classic":  # else the broker sets these
         defaults |= {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1000}

@@ -59,7 +59,9 @@ class _First(NamedTuple):
 
 
 class Reply(msgspec.Struct):
-    names: list[str]
+    """What one partition has for a request."""
+
+    names: list[str]  # of the streams that it gives
     streams: MovedStreams | None
     kept_back: list[str]
 
@@ -71,7 +73,7 @@ class _Memory:
     state: PartitionState
     new: set[str] = field(default_factory=set)  # streams of the last request that no other partition held
     ends: dict[str, int] = field(default_factory=dict)  # by request: this partition's end on first seeing it
-    given: Counter[str] = field(default_factory=Counter)
+    given: Counter[str] = field(default_factory=Counter)  # how often it has lately given each stream away
     given_since: float = field(default_factory=time.monotonic)
     asked_at: float = field(default_factory=time.monotonic)
 
@@ -152,12 +154,13 @@ class Moves:
         requests = {request.id: (key, request) for _, key, request in asking[:_MOST_ANSWERS]}
         answered = {id_: has for id_, has in checkpoint.answered.items() if id_ in requests}
         if unseen := requests.keys() - answered.keys() - memory.ends.keys():
-            memory.ends |= dict.fromkeys(unseen, self.store.watermarks(state.partition)[1])
+            memory.ends |= dict.fromkeys(unseen, self.group.end_of(state.partition))
         memory.ends = {
             id_: end for id_, end in memory.ends.items() if id_ in requests and id_ not in answered
         }
-        full = state.waiting and state.paused
-        read = np.inf if full else state.fetched if state.waiting else state.position
+        read: float = state.position
+        if state.waiting:  # it can score no further, but its queue shows which streams still have rows here
+            read = np.inf if state.paused else state.fetched
         due = {id_: requests[id_] for id_, end in memory.ends.items() if end <= read}
         if not due and answered == checkpoint.answered:
             return
@@ -165,11 +168,7 @@ class Moves:
         asked = {id_: self._names_in(request) for id_, (_, request) in due.items()}
         before, open_ids = self._replies(checkpoint), {request.id for _, _, request in asking}
         replies = {id_: reply for id_, reply in before.items() if id_ in open_ids}
-        queued = (
-            {name: first.timestamp for name, first in self._queued(state).items()}
-            if due and state.queue
-            else {}
-        )
+        queued = self._queued(state) if due and state.queue else {}
         if not self.partitions.commit():
             return
         alerts: list[Alert] = []
@@ -192,7 +191,7 @@ class Moves:
         self,
         state: PartitionState,
         asked: Timestamps,
-        queued: Timestamps,
+        queued: dict[str, _First],
         asker: Partition,
         theirs: Checkpoint,
     ) -> Reply | None:
@@ -201,17 +200,15 @@ class Moves:
         if time.monotonic() > memory.given_since + _MOVES_SECONDS:
             memory.given, memory.given_since = Counter(), time.monotonic()
         # With a full queue, any stream may have rows that are not fetched yet.
-        unfetched = (
-            max(message.timestamp()[1] for message in state.queue) + 1
-            if state.waiting and state.paused
-            else np.inf
-        )
+        full = state.waiting and state.paused
+        unfetched = max(message.timestamp()[1] for message in state.queue) + 1 if full else np.inf
         names, kept_back = [], []
         for name, timestamp in asked.items():
+            own_first = queued[name].timestamp if name in queued else unfetched
             if memory.given[name] >= _MOST_MOVES:
                 if name in state.engine:
                     self.diagnosis.split_streams({name}, state.partition, asker)
-            elif (queued.get(name, unfetched), state.partition) < (timestamp, asker):
+            elif (own_first, state.partition) < (timestamp, asker):
                 kept_back.append(name)
             elif name in state.engine:
                 names.append(name)
@@ -281,13 +278,8 @@ class Moves:
 def _first_messages(batch: Batch, messages: list[Message]) -> dict[str, _First]:
     """For each stream that has a row in the batch, which was decoded from these messages."""
     named = np.flatnonzero(batch.stream != NO_STREAM)[::-1]  # in reverse, so that the first row wins
-    offsets = dict(
-        zip(
-            map(batch.names.__getitem__, batch.stream[named].tolist()),
-            batch.position[named].tolist(),
-            strict=True,
-        )
-    )
+    names = map(batch.names.__getitem__, batch.stream[named].tolist())
+    offsets = dict(zip(names, batch.position[named].tolist(), strict=True))
     index_of = {offset: index for index, offset in enumerate(map(offset_of, messages))}
     timestamps = list(accumulate((message.timestamp()[1] for message in messages), max))
     return {

@@ -106,9 +106,9 @@ def work(job: Job, metrics: Metrics, shutdown: Shutdown) -> None:
         moves = Moves(partitions, group, store, decoder, diagnosis, metrics)
         pipeline = Pipeline(partitions, decoder, moves, publisher, diagnosis, metrics)
         changes = Changes(
-            partitions, store, model_file, Orphans(store, running.group, running.alert_topic), metrics
+            partitions, store, model_file, Orphans(store, group, running.group, running.alert_topic), metrics
         )
-        absences = Absences(partitions, changes, group, store, diagnosis, running)
+        absences = Absences(partitions, changes, group, diagnosis, running)
         periodic = PeriodicTasks(
             partitions, changes, absences, model_file, fetcher, outbox, group, diagnosis, metrics
         )

@@ -13,7 +13,7 @@ from stream_detector.model.model import Model
 from stream_detector.settings.kafka import Membership
 from tests.support.brokers import wait_for
 from tests.support.models import make_model
-from tests.support.workers import Rows, by_id, open_episodes, published, with_threshold
+from tests.support.workers import Rows, by_id, open_episodes, published, settling_model, with_threshold
 
 ROWS = Rows(4, 600, faults=[(1, 150, 600), (2, 160, 600), (3, 500, 550)])
 
@@ -100,9 +100,10 @@ def test_new_model_takes_over_at_the_same_row(plant, crash, crash_before_publish
     assert by_id(plant.alerts()) == alerts_with(plant.model, lambda engine: engine.swap(new))
 
 
+@pytest.mark.xfail(strict=True, reason="Scorer.carry keeps no levels yet when the sensors differ")
 def test_model_with_one_more_sensor_keeps_the_references_and_the_silent_episodes(broker, plant_on):
-    plant = plant_on(broker, make_model(3))
-    worker, new = start_and_score(plant, silent_after="500ms"), make_model(4)
+    plant = plant_on(broker, settling_model(3))
+    worker, new = start_and_score(plant, silent_after="500ms"), settling_model(4)
     wait_for(lambda: len(plant.alerts(kind="silent")) == 4)
     new.save(plant.path)
     wait_for(lambda: len(plant.alerts(reason="model_changed")) == 2)

@@ -1,20 +1,22 @@
 """Kafka loses rows, offsets or the state topic. The fault goes on alerting where it can, and every episode ends."""
 
+import time
+
 import pytest
 from confluent_kafka import TopicPartition
 
 from stream_detector.engine.engine import Engine
-from stream_detector.kafka.client.clients import new_consumer
+from stream_detector.kafka.client.clients import new_consumer, new_producer
 from stream_detector.kafka.state.partition import PartitionState
 from tests.support.brokers import wait_for
-from tests.support.workers import Rows, by_id, open_episodes, published
+from tests.support.workers import Rows, by_id, open_episodes, published, settling_model
 
 ROWS = Rows(3, 400, faults=[(0, 150, 300), (1, 170, 350)])
 
 
 @pytest.fixture
 def plant(apache, plant_on):
-    return plant_on(apache, partitions=1)
+    return plant_on(apache, settling_model(), partitions=1)
 
 
 def score_until(plant, first, end, **options):
@@ -110,3 +112,35 @@ def test_input_topic_that_is_made_again_keeps_the_streams(plant):
     plant.broker.create_topic(plant.topic, 1)
     score_until(plant, 250, None)
     assert by_id(plant.alerts()) == ROWS.alerts(plant.model)
+
+
+def test_cold_start_finds_its_alerts_behind_another_producers_open_transaction(plant):
+    first = plant.thread().wait_until_ready()
+    other = new_producer(plant.connection, {"transactional.id": plant.group})
+    other.init_transactions(60)
+    other.begin_transaction()
+    other.produce(plant.alert_topic, b"no alert", b"m0")
+    other.flush(60)
+    plant.send(ROWS.messages(0, 200))
+    plant.catch_up()
+    first.stop()
+    delete_state_topic(plant)
+    plant.thread().wait_until_ready()
+    time.sleep(1)
+    other.abort_transaction(60)
+    plant.send(ROWS.messages(200))
+    plant.catch_up()
+    assert [alert["id"] for alert in plant.alerts()] == list(ROWS.alerts(plant.model))
+
+
+def test_cold_start_of_the_partition_that_a_stream_moved_to_ends_its_episode(plant):
+    worker = score_until(plant, 0, 200, kafka={"topic.metadata.refresh.interval.ms": 300})
+    plant.add_partitions(1)
+    plant.send(ROWS.messages(200, 220), partition=1)
+    plant.catch_up()
+    worker.stop()
+    with new_consumer(plant.connection, {"group.id": plant.group}) as consumer:
+        consumer.commit(offsets=[TopicPartition(plant.topic, 1, 0)], asynchronous=False)
+    plant.thread()
+    wait_for(lambda: len(plant.alerts(reason="state_lost")) == 2)
+    assert not open_episodes(plant.alerts())

@@ -46,6 +46,7 @@ def test_each_stream_is_reported_as_split_and_has_no_sensor_fault(plant, caplog)
     )
     worker.stop()
     assert {(alert["kind"], alert["state"]) for alert in plant.alerts()} == {("unwatched", "firing")}
+    assert len({alert["id"] for alert in plant.alerts()}) == 3
     assert "stream-detector merge" in caplog.text
 
 

@@ -1,10 +1,14 @@
 import signal
 import subprocess
 import sys
+from typing import get_args
 
-from stream_detector.engine.alerts import Alert, SensorShare
+import pytest
+
+from stream_detector.engine.alerts import Alert, Kind, SensorShare
 from stream_detector.kafka.tools.watch import describe
 from tests.support.brokers import send, wait_for
+from tests.support.metrics import silent
 
 
 def alert(number, **fields):
@@ -72,3 +76,9 @@ def test_a_missing_topic_is_one_sentence(cli, embedded):
     done = cli("watch", "--brokers", embedded.brokers, "--alert-topic", "alert", ok=False)
     assert 'no topic "alert"' in done.stderr
     assert 'Closest: "alerts"' in done.stderr
+
+
+@pytest.mark.parametrize("kind", get_args(Kind))
+def test_every_kind_of_alert_is_shown_with_its_detail(kind):
+    alert = silent("pump").model_copy(update={"kind": kind, "detail": "Merge the topics."})
+    assert describe(alert).plain.endswith("pump  Merge the topics.")

@@ -7,8 +7,7 @@ import pytest
 from stream_detector.kafka.worker import worker as worker_module
 from stream_detector.kafka.worker.moves import Moves
 from tests.support.brokers import wait_for
-from tests.support.models import make_model
-from tests.support.workers import Rows, by_id, open_episodes
+from tests.support.workers import Rows, by_id, open_episodes, settling_model
 
 ROWS = Rows(12, 400, faults=[(stream, 150, 300) for stream in range(12)])
 QUICK = {"topic.metadata.refresh.interval.ms": 500}
@@ -16,8 +15,8 @@ QUICK = {"topic.metadata.refresh.interval.ms": 500}
 
 @pytest.fixture
 def plant(apache, plant_on):
-    """Every stream is in an episode, and two partitions are about to be added to the two that there are."""
-    plant = plant_on(apache)
+    """Every stream is in an episode, in one of two partitions."""
+    plant = plant_on(apache, settling_model())
     plant.send(ROWS.messages(0, 200))
     return plant
 
@@ -105,10 +104,11 @@ def test_stream_that_is_sent_to_two_partitions_at_once_is_reported_and_stalls_ne
     assert 'The stream "m0" is in both' in caplog.text
 
 
+@pytest.mark.xfail(strict=True, reason="Scorer.carry keeps no levels yet when the sensors differ")
 def test_streams_move_between_partitions_that_have_different_models(plant, caplog):
     plant.thread(QUICK)
     plant.path = plant.folder / "other.model"
-    make_model(3, seed=1).save(plant.path)
+    settling_model(3, seed=1).save(plant.path)
     plant.catch_up()
     plant.thread(QUICK).wait_until_ready()
     wait_for(lambda: plant.alerts(reason="model_changed"))

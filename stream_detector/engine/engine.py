@@ -12,13 +12,14 @@ from stream_detector.engine.alerts import Alert, Reason
 from stream_detector.engine.episodes import SCORE, UNWATCHED, Episodes, Moment, OpenEpisode
 from stream_detector.engine.intake.carry import carry_intake
 from stream_detector.engine.intake.coverage import Coverage, forget_problems
+from stream_detector.engine.intake.filling import fill_in
 from stream_detector.engine.intake.intake import Admitted, Intake
 from stream_detector.engine.intake.waiting import Waiting
 from stream_detector.engine.policy import EPISODE, apply_policy
 from stream_detector.engine.reporting import Raised, report
 from stream_detector.engine.results import Results
 from stream_detector.engine.retirement import ACTIVITY_LAYOUT, SETTLED, note_arrivals, unheard_of
-from stream_detector.engine.rows import WAITED
+from stream_detector.engine.rows import FILLED_IN, WAITED
 from stream_detector.engine.scoring.scorer import Scorer
 from stream_detector.engine.snapshot import State, pack, unpack
 from stream_detector.engine.streams import NO_SLOT, Streams
@@ -59,7 +60,7 @@ class Engine:
             note_arrivals(part, slots, streams, self.model.manifest.timing.gap)
             admitted = self._intake.take(part, slots, streams, self._waiting)
             self._coverage.check(admitted.rows, admitted.values, streams, self.several_topics)
-            self._score(admitted, results, done, threads)
+            self._score(fill_in(self.model, admitted, streams), results, done, threads)
             done += len(slots)
             if done < len(batch):
                 stalest = streams.stalest()
@@ -73,7 +74,7 @@ class Engine:
         """Score the rows and add them to the results, whose first `done` lines are filled."""
         model, streams, (rows, values, sources) = self.model, self.streams, admitted
         lines, at = results, rows["index"] + done
-        if len(rows) > len(sources.batch):  # some were released, and have no line in the results yet
+        if len(rows) > len(sources.batch):  # some were released or filled in, and have no line here
             at = np.arange(len(rows))
             lines = Results.empty(model, sources.batch, at, results.expected is not None)
         lines.sequence[at] = np.arange(self._sequence, self._sequence + len(rows))
@@ -90,9 +91,10 @@ class Engine:
         results.alerts += [one.alert for one in raised]
         results.causes += [one.number for one in raised]
         if lines is not results:
-            waited = rows["notes"] & WAITED > 0
-            results.copy_lines(rows["index"][~waited] + done, lines, at[~waited])
-            results.add_released(admitted, lines, at[waited])
+            own, waited = rows["notes"] & (WAITED | FILLED_IN) == 0, rows["notes"] & WAITED > 0
+            results.copy_lines(rows["index"][own] + done, lines, at[own])
+            if waited.any():
+                results.add_released(admitted, lines, at[waited])
             results.missing += lines.missing
 
     def _close(self, slots: Iterable[int], reason: Reason) -> list[Alert]:

@@ -5,7 +5,7 @@ from typing import Final
 import numpy as np
 
 from stream_detector.arrays import Bool, Float32, UInt8
-from stream_detector.engine.rows import DOUBTED, RESET, Table
+from stream_detector.engine.rows import DOUBTED, FILLED_IN, RESET, Table
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT
 from stream_detector.model.jit import compiled
@@ -43,6 +43,9 @@ def _apply(
             change[i] = FIRES if alerting[i] else 0
             continue
         episode = episodes[row.slot]
+        if row.notes & FILLED_IN:
+            alerting[i] = episode.alerting
+            continue
         if row.flags & RESET or row.status == Status.SKIPPED.value:
             episode.alerting, episode.streak, episode.cooldown = False, 0, 0
         elif row.flags & GAP:

@@ -32,7 +32,7 @@ ROW = np.dtype(
         ("tag", "i2"),  # the sensor of a single reading, or WHOLE_ROW
         ("status", "u1"),
         ("flags", "u1"),  # the decision's FLAGS, and RESET
-        ("notes", "u1"),  # WAITED, DOUBTED, UPLOADED and WATCHED_AGAIN, which the score ignores
+        ("notes", "u1"),  # WAITED and the other notes below, which the score ignores
         ("problem", "u1"),  # the Problem that begins at this row, if any
         (
             "match",
@@ -54,6 +54,10 @@ UPLOADED: Final = 4
 """Note: the row is late because it was sent again, or comes from a buffer."""
 WATCHED_AGAIN: Final = 8
 """Note: the stream's Problem ends at this row."""
+SLOW: Final = 16
+"""Note: this row and the one before each came much later than rows did in the history."""
+FILLED_IN: Final = 32
+"""Note: no such row came. It stands between two SLOW ones, for the score's state alone."""
 
 WHOLE_ROW: Final = -2
 

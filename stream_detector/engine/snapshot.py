@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_detector.engine.episodes import UNWATCHED
 from stream_detector.engine.intake.assembly import assembly_layout
+from stream_detector.engine.intake.filling import filling_layout
 from stream_detector.engine.intake.waiting import SOURCE, Waiting
 from stream_detector.engine.retirement import SETTLED
 from stream_detector.engine.rows import ROW, WHOLE_ROW
@@ -86,6 +87,8 @@ def unpack(model: Model, streams: Streams, data: bytes, place: str) -> State:
             raise ValueError("its counts are out of range")
         if "tags/total" in arrays:
             streams.hold(assembly_layout(sensors))
+        if "slow_values" in arrays:
+            streams.hold(filling_layout(sensors))
         streams.fill(arrays)
         if "elapsed" not in header:
             _from_format_1(streams)

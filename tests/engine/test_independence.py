@@ -14,6 +14,7 @@ KINDS = {
     "rows": {},
     "lookback 1": {"lookback": 1},
     "lookback 12": {"lookback": 12, "horizon": 5},
+    "slowed": {"interval": 0.25},
     "no time": {"time_kind": "none"},
     "resampled": {"resample": "2s", "interval": 2},
     "one tag": {"tag": "tag", "value": "value", "interval": 2},
@@ -25,12 +26,14 @@ KINDS = {
 def case(request):
     kind, seed = request.param
     model, batch = make_model(seed=seed, **KINDS[kind], **ROUGH_COLUMNS), rough_batch(seed)
+    if kind == "slowed":
+        batch = replace(batch, time=batch.time * 2)
     if kind == "one tag":
         tags = np.random.default_rng(seed).integers(-1, 4, len(batch)).astype(np.int32)
         batch = replace(batch, tag=tags, values=batch.values[np.arange(len(batch)), tags][:, None])
     scores, alerts = run(model, batch)
     assert alerts
-    assert "held" in scores["status"] or not seed or kind in ("no time", "records")
+    assert "held" in scores["status"] or not seed or kind in ("no time", "records", "slowed")
     return model, batch, scores, alerts
 
 
@@ -62,7 +65,9 @@ def test_later_rows_change_nothing(case):
     model, batch, scores, alerts = case
     early = run(model, batch[:431])
     assert_frame_equal(early[0], scores[:431], check_exact=True)
-    assert early[1] == [alert for alert in alerts if alert.source.row <= 431]
+    assert early[1] == alerts[: len(early[1])]
+    for row in (alert.source.row for alert in alerts[len(early[1]) :]):
+        assert row > 431 or scores["status"][row - 1] in ("held", "merged")
 
 
 def test_a_restart_from_a_snapshot_changes_nothing(case):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stream_detector.arrays import Float64
-from stream_detector.engine.rows import FAILS, MATCHES, RESET, Table
+from stream_detector.engine.rows import FAILS, MATCHES, RESET, SLOW, Table
 from stream_detector.engine.status import Status
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.score.decision import GAP, RESUMED, START
@@ -23,6 +23,7 @@ CLOCK = np.dtype(
         ("paused", "i8"),  # the time at which it ended
         ("off_rate", "u4"),  # a bit for each recent spacing: it was far from the model's
         ("spacings", "u1"),  # how many of those are known, up to RATE_ROWS
+        ("slow", "?"),  # the last spacing was much longer than the history's
         ("started", "?"),
         ("running", "?"),  # false until the first row after the start or a reset is scored
         ("broken", "?"),  # a skipped row has cleared the window
@@ -108,7 +109,14 @@ def admit_records(rows: Table, values: Float64) -> None:
 
 @compiled
 def admit(
-    rows: Table, values: Float64, clocks: Table, timed: bool, shortest: int, gap: int, other_rate: float
+    rows: Table,
+    values: Float64,
+    clocks: Table,
+    timed: bool,
+    shortest: int,
+    slow: int,
+    gap: int,
+    other_rate: float,
 ) -> None:
     """Set each row's status and flags. Without `timed`, a row's time is its number in its stream.
 
@@ -144,6 +152,9 @@ def admit(
             clock.broken = True
         elif row.status == Status.SCORED.value:
             after_gap = _is_gap(clock, row.time, spacing, shortest, gap, other_rate)
+            if spacing > slow and clock.slow:
+                row.notes |= SLOW
+            clock.slow = spacing > slow
             if not clock.running:
                 row.flags |= START | GAP
             elif clock.broken:

@@ -122,7 +122,8 @@ class _Sequences:
                 rows, values, streams["interval"], streams["tags"], timing.interval, timing.max_age
             )
         _compare_sensors(schema, rows, values)
-        admit(rows, values, streams["clock"], self._timed, timing.shortest, timing.gap, timing.other_rate)
+        spacings = timing.shortest, timing.slow or timing.gap, timing.gap
+        admit(rows, values, streams["clock"], self._timed, *spacings, timing.other_rate)
         return Admitted(rows, values, sources)
 
 

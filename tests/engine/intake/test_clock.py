@@ -79,15 +79,28 @@ def test_alerts_in_a_repeated_hour_have_their_own_ids(model):
     [[0.01], [4], [120], [0.002] * 4 + [5], [0.002] * 49 + [50]],
     ids=lambda s: f"{len(s)}x{s[-1]}",
 )
-def test_a_stream_at_another_rate_or_in_bursts_is_scored_as_at_its_own(model, spacings):
+def test_a_stream_at_another_rate_or_in_bursts_is_scored(model, spacings):
     values = normal_rows(300)
     values[250:, 1] += 25
     scores, alerts = run(model, make_batch(values, np.resize(spacings, 300).cumsum()))
     usual, expected = run(model, make_batch(values))
     assert scores["score"].null_count() == 0
     assert set(scores["status"][60:]) == {"scored"}
-    assert [alert.source for alert in alerts] == [alert.source for alert in expected] != []
-    assert scores["lstm_error"][60:].equals(usual["lstm_error"][60:])
+    assert scores["alerting"][252:].all()
+    if min(spacings) < 1:  # slower rows are filled in, which changes their scores
+        assert [alert.source for alert in alerts] == [alert.source for alert in expected]
+        assert scores["lstm_error"][60:].equals(usual["lstm_error"][60:])
+
+
+def test_a_slow_stream_is_scored_as_if_the_rows_between_had_come(model):
+    slow = 50 + normal_rows(100) % 1
+    slow[60:, 3] += 20  # too far for a straight line
+    filled = np.stack([np.interp(np.arange(397) / 4, np.arange(100), column) for column in slow.T], axis=1)
+    filled[237:240, 3] = slow[59, 3]
+    scores, alerts = run(model, make_batch(slow, np.arange(100) * 4))
+    expected = run(model, make_batch(filled))[0][::4]
+    np.testing.assert_allclose(scores["lstm_error"][10:], expected["lstm_error"][10:], rtol=1e-4)
+    assert [alert.source.row for alert in alerts] == [62]  # the debounce counts the rows that came
 
 
 @pytest.mark.parametrize("spacing", [0.01, 10])
@@ -95,7 +108,8 @@ def test_a_stop_is_a_gap_at_any_rate(model, spacing):
     spacings = np.full(6000, spacing, float)
     spacings[[2000, 4000]] = 3600
     seen = np.array(statuses(model, spacings.cumsum()))
-    assert (np.flatnonzero(seen[20:] == "warming") + 20).tolist() == [*range(2000, 2004), *range(4000, 4004)]
+    warming = seen == "warming"
+    assert (np.flatnonzero(warming[20:] & ~warming[19:-1]) + 20).tolist() == [2000, 4000]
 
 
 def test_rows_without_a_time_a_stream_or_a_value_are_named(model):

@@ -26,7 +26,9 @@ def timing_of(history: History) -> Timing:
         gap = 3 * slow
     if columns.tag or columns.resample:
         gap, shortest = max(3 * interval, gap, max_age), 0
-    return Timing(interval=interval, gap=gap, shortest=shortest, max_age=max_age, other_rate=_OTHER_RATE)
+    return Timing(
+        interval=interval, gap=gap, shortest=shortest, max_age=max_age, other_rate=_OTHER_RATE, slow=gap // 2
+    )
 
 
 def _sample(spacings: Int64, usual: int) -> Int64:

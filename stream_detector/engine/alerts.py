@@ -57,6 +57,7 @@ class Alert(_Published):
     reason: Reason | None = _optional("Why it resolved.")
     problem: ProblemName | None = _optional("In a firing unwatched alert, why the stream is not watched.")
     detail: str | None = _optional("The same in a sentence, with the fix.")
+    record: Literal[True] | None = _optional("Present in the alert of a record, which nothing resolves.")
     stream: str | None = Field(description="Null for a record without a key.")
     time: Time | None
     expected_by: Time | None = _optional("In a firing early_warning, the end of the horizon.")

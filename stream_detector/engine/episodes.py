@@ -114,7 +114,9 @@ class Episodes:
 
     def _start(self, slot: int, about: int, moment: Moment, **details: Any) -> Alert:
         episode = stable_id(self._model.id, about, *moment.identity)
-        if slot != NO_SLOT:  # nothing resolves a record
+        if slot == NO_SLOT:
+            details["record"] = True
+        else:
             self.open.setdefault(slot, {})[about] = episode
         return self._alert(about, moment, episode, "firing", **details)
 

@@ -51,6 +51,7 @@ def test_a_warning_says_when_what_and_which_sensor():
     assert published["time"] == f"2026-03-01T00:03:{row - 180}Z"
     assert published["expected_by"] == f"2026-03-01T00:07:{row - 180}Z"
     assert published["keep"] == {"job": f"j{row}"}
+    assert "record" not in published
     assert published["model"] == model.id
     assert np.float32(alert.score) == scores["score"][row] > alert.threshold
     assert scores["alerting"].to_list() == [False] * row + [True] * (400 - row)
@@ -165,3 +166,4 @@ def test_identical_records_are_both_scored_and_their_alerts_differ():
     assert scores["status"].to_list() == ["scored", "scored"]
     assert summary(alerts) == [FIRING, FIRING]
     assert alerts[0].id != alerts[1].id
+    assert alerts[0].record

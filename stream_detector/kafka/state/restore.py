@@ -13,6 +13,7 @@ from stream_detector.engine.engine import Engine
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.state.checkpoint import FORMAT, Checkpoint, read_checkpoint
+from stream_detector.kafka.state.group import Group
 from stream_detector.kafka.state.journal import Change
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.state.silence import Quiet, Silence
@@ -34,6 +35,7 @@ class Restored(NamedTuple):
 @dataclass(frozen=True)
 class Restorer:
     store: Store
+    group: Group
     model_file: ModelFile
     diagnosis: Diagnosis
     skip_backlog: frozenset[Partition]  # where a new group starts at the end
@@ -41,7 +43,9 @@ class Restorer:
     def restore(self, commit: TopicPartition) -> Restored:
         partition = Partition(commit.topic, commit.partition)
         low, high = self.store.reader.watermarks(partition)
-        first = high if partition in self.skip_backlog else low
+        self.group.count_partitions(partition.topic)
+        # The rows of an added partition were sent after the group began, so they are no backlog.
+        first = high if partition in self.skip_backlog and not self.group.has_grown(partition.topic) else low
         if commit.offset < 0 and partition not in self.store.owners():
             return Restored(self._fresh(partition, first, first), "new", [])
         try:
@@ -68,7 +72,7 @@ class Restorer:
         state.committed = (offset, saved) if own else None
         # Without a commit of ours, nothing says how far the last owner went.
         state.unchanged_until = min(saved.reach, high) if own else high
-        if commit.offset > high:
+        if max(commit.offset, offset) > high:
             log.warning("%s[%d] ends before its committed offset, so it is read from its start.", *partition)
             _skip_to(state, low)
         elif commit.offset > offset:

@@ -14,7 +14,6 @@ from stream_detector.kafka.client.clients import BrokerTimeout, new_consumer
 from stream_detector.kafka.client.fetch import read_from
 from stream_detector.kafka.client.reader import ANSWER_SECONDS
 from stream_detector.kafka.output.outbox import Outbox, Undelivered
-from stream_detector.kafka.state.group import Group
 from stream_detector.kafka.state.restore import Restorer
 from stream_detector.kafka.state.store import Store
 from stream_detector.kafka.worker.partitions import Partitions
@@ -50,7 +49,6 @@ class Member:
     restorer: Restorer
     outbox: Outbox
     store: Store
-    group: Group
     metrics: Metrics
 
     def __post_init__(self) -> None:
@@ -81,7 +79,6 @@ class Member:
 
     def _restore(self, partition: Partition) -> bool:
         began = time.monotonic()
-        self.group.count_partitions(partition.topic)
         state, outcome, unsent = self.restorer.restore(self._committed(partition))
         read_from(self.consumer, partition, state.position)
         self.partitions.add(state)

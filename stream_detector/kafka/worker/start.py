@@ -95,8 +95,8 @@ def work(job: Job, metrics: Metrics, shutdown: Shutdown) -> None:
         diagnosis = Diagnosis(running, counts, metrics)
         publisher = Publisher(outbox, running, outputs, diagnosis, metrics)
         partitions = Partitions(Committer(consumer, outbox, store, metrics), publisher, metrics)
-        restorer = Restorer(store, model_file, diagnosis, skip_backlog)
-        member = Member(consumer, partitions, restorer, outbox, store, group, metrics)
+        restorer = Restorer(store, group, model_file, diagnosis, skip_backlog)
+        member = Member(consumer, partitions, restorer, outbox, store, metrics)
         stack.callback(member.leave)
         member.join(running.topic)
         while not store.catalogue.load(timeout=2):

@@ -80,12 +80,17 @@ def _load(restore):
 
 def _serve():
     """Returns a command line in each new worker, and None in the server at its end."""
+    living = set()
     for line in sys.stdin:
         request = json.loads(line)
         if isinstance(request, int):
             ended, status = os.waitpid(request, os.WNOHANG)
             answer = os.waitstatus_to_exitcode(status) if ended else None
-        elif not (answer := os.fork()):
+            living.discard(ended)
+        elif answer := os.fork():
+            living.add(answer)
+        else:
+            os.setsid()  # else a frozen worker dies of SIGHUP, without a word, if the test's shell exits
             arguments, log = request
             output = os.open(log, os.O_WRONLY | os.O_APPEND)
             os.dup2(output, 1), os.dup2(output, 2)
@@ -93,6 +98,8 @@ def _serve():
             faulthandler.register(signal.SIGUSR1)
             return arguments
         print(json.dumps(answer), flush=True)
+    for worker in living:  # the test was killed
+        os.kill(worker, signal.SIGKILL)
     return None
 
 

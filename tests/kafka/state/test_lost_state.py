@@ -104,9 +104,12 @@ def test_offset_moved_ahead_by_hand_is_a_gap(plant):
     assert by_id(plant.alerts()) == alerts_without(plant, 200, 220)
 
 
-def test_input_topic_that_is_made_again_keeps_the_streams(plant):
+@pytest.mark.parametrize("offsets", ["kept", "deleted"])
+def test_input_topic_that_is_made_again_keeps_the_streams(plant, offsets):
     score_until(plant, 0, 250).stop()
     admin = plant.broker.admin()
+    if offsets == "deleted":
+        admin.delete_consumer_groups([plant.group])[plant.group].result()
     admin.delete_topics([plant.topic])[plant.topic].result()
     wait_for(lambda: plant.topic not in admin.list_topics(timeout=60).topics)
     plant.broker.create_topic(plant.topic, 1)

@@ -83,6 +83,16 @@ def test_move_survives_a_crash_at_each_step(plant, crash, monkeypatch, step):
     assert_uninterrupted(plant)
 
 
+def test_from_latest_skips_nothing_of_a_partition_that_was_added_while_no_worker_ran(plant):
+    first = plant.thread()
+    plant.catch_up()
+    first.stop()
+    plant.add_partitions(1)
+    plant.send(ROWS.messages(200))
+    plant.thread(**{"from": "latest"})
+    assert_uninterrupted(plant)
+
+
 def test_silent_stream_that_speaks_in_its_new_partition_has_recovered(plant):
     plant.thread(QUICK, silent_after="1s")
     wait_for(lambda: len(plant.alerts(kind="silent")) == 12)

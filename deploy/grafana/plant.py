@@ -37,6 +37,7 @@ KINDS = {
     "sensor_fault": ("Sensor fault", "orange"),
     "silent": ("Silent", "orange"),
     "unwatched": ("Not watched", "orange"),
+    "unfamiliar": ("Unlike the fleet", "orange"),
 }
 NO_SHARE = model.DashboardSpecialValueMapOptions(
     model.SpecialValueMatch.NULL_AND_NAN, model.ValueMappingResult("-")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-Kind = Literal["early_warning", "anomaly", "sensor_fault", "silent", "unwatched"]
+Kind = Literal["early_warning", "anomaly", "sensor_fault", "silent", "unwatched", "unfamiliar"]
 State = Literal["firing", "resolved"]
 Reason = Literal["recovered", "skipped", "reset", "evicted", "model_changed", "retired", "state_lost"]
 ProblemName = Literal[
@@ -27,7 +27,9 @@ class SensorShare(_Published):
 
     name: str
     value: float | None = Field(description="Null when the sensor is missing.")
-    expected: float | None = Field(description="What the model expected. Null in a sensor_fault.")
+    expected: float | None = Field(
+        description="What the model expected. Null where no score caused the alert."
+    )
     share: float = Field(description="Its part of the blame, from 0 to 1.")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_detector.arrays import Bool, Float64, Int32, Int64
 from stream_detector.engine.alerts import Alert, Reason
-from stream_detector.engine.episodes import SCORE, UNWATCHED, Episodes, Moment, OpenEpisode
+from stream_detector.engine.episodes import SCORE, UNFAMILIAR, UNWATCHED, Episodes, Moment, OpenEpisode
 from stream_detector.engine.intake.carry import carry_intake
 from stream_detector.engine.intake.coverage import Coverage, forget_problems
 from stream_detector.engine.intake.filling import fill_in
@@ -80,12 +80,13 @@ class Engine:
         lines.sequence[at] = np.arange(self._sequence, self._sequence + len(rows))
         self._sequence += len(rows)
         raised, start = list[Raised](), 0
-        for chunk, found, decided in self._scorer.score(rows, values, streams, threads):
+        for found in self._scorer.score(rows, values, streams, streams.names, threads):
+            chunk = found.rows
             score = np.full(len(chunk), np.nan, np.float32)
-            score[found.windows.scored] = decided.score
+            score[found.windows.scored] = found.decided.score
             alerting, change = apply_policy(model.manifest.policy, chunk, score, streams["episode"])
-            lines.fill(at[start : start + len(chunk)], chunk, found, decided, alerting)
-            raised += report(self.episodes, admitted, chunk, found.windows, decided, score, change)
+            lines.fill(at[start : start + len(chunk)], found, alerting)
+            raised += report(self.episodes, admitted, found, score, change)
             start += len(chunk)
         raised.sort(key=attrgetter("turn"))
         results.alerts += [one.alert for one in raised]
@@ -141,7 +142,7 @@ class Engine:
                     self.streams["episode"][slot] = 0
                 elif about == UNWATCHED:
                     forget_problems(self.streams, [slot])
-                else:
+                elif about != UNFAMILIAR:
                     self.streams["still"][slot, about] = self.streams["absent"][slot, about] = 0
 
     def swap(self, model: Model) -> list[Alert]:
@@ -251,7 +252,7 @@ class Engine:
 
     def last_values(self, slots: Int32 | Int64) -> Float64:
         """(slots, sensors) each stream's last scored row, in the user's units."""
-        return self.model.sensors.unscale(self.streams["buffer"][slots, -1])
+        return self._scorer.last_values(self.streams, slots)
 
     def settled(self, slots: Int32 | Int64) -> Bool:
         """Whether each stream has had a few messages, as a key that is not a stream's id never has."""

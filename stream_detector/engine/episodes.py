@@ -17,7 +17,10 @@ SCORE: Final = -1
 """In place of a sensor's index: the episode is about the score."""
 UNWATCHED: Final = -2
 """The same: it is about the stream's not being watched."""
+UNFAMILIAR: Final = -3
+"""The same: it is about a new stream's being unlike every machine of the history."""
 
+_KINDS: Final[dict[int, Kind]] = {UNWATCHED: "unwatched", UNFAMILIAR: "unfamiliar"}
 _DETAILS: Final = {
     Problem.NO_VALUES: "Its rows hold none of the model's sensors. Check the names of their fields or tags.",
     Problem.NO_TIME: "Its rows have no time that can be read. Check --time-from, or the time column.",
@@ -52,26 +55,25 @@ class OpenEpisode(NamedTuple):
 
 
 class Episodes:
-    """A stream has at most one open episode for its score, one for each sensor, and one for not being watched."""
+    """A stream has at most one open episode for its score, one for each sensor, and one of each other kind."""
 
     def __init__(self, model: Model) -> None:
-        self.open: dict[
-            int, dict[int, str]
-        ] = {}  # slot, then sensor, SCORE or UNWATCHED, to the episode's id
+        # By slot, and then by sensor or one of the constants above: the episode's id.
+        self.open: dict[int, dict[int, str]] = {}
         self._model = model
         self._kind: Kind = "early_warning" if model.manifest.horizon else "anomaly"
 
     def kind(self, about: int) -> Kind:
-        return self._kind if about == SCORE else "unwatched" if about == UNWATCHED else "sensor_fault"
+        return self._kind if about == SCORE else _KINDS.get(about, "sensor_fault")
 
-    def fire(self, slot: int, moment: Moment, expected: Float32, blame: Float32) -> Alert:
+    def fire(self, slot: int, moment: Moment, expected: Float64, blame: Float32) -> Alert:
         horizon, ends = self._model.manifest.horizon, None
         if horizon and moment.time != NO_TIME:
             ends = shown_time(moment.time + horizon, self._model.schema.time_kind)
-        total, in_units = float(blame.sum(dtype=np.float64)) or 1.0, self._model.sensors.unscale(expected)
+        total = float(blame.sum(dtype=np.float64)) or 1.0
         worst = np.argsort(-blame, kind="stable")[:_NAMED].tolist()
         sensors = [
-            self._share(sensor, moment, in_units[sensor], float(blame[sensor]) / total)
+            self._share(sensor, moment, expected[sensor], float(blame[sensor]) / total)
             for sensor in worst
             if sensor == worst[0] or blame[sensor] >= _SMALLEST_SHARE * total
         ]
@@ -79,6 +81,15 @@ class Episodes:
 
     def fire_fault(self, slot: int, sensor: int, moment: Moment) -> Alert:
         return self._start(slot, sensor, moment, sensors=[self._share(sensor, moment, np.nan, 1.0)])
+
+    def fire_unfamiliar(self, slot: int, sensor: int, moment: Moment) -> Alert:
+        detail = (
+            f"Its first rows put {listed([self._model.schema.sensors[sensor]])} far outside all that the history "
+            "shows, and that is now its normal. Check the machine and the sensor's unit, then reset the stream."
+        )
+        return self._start(
+            slot, UNFAMILIAR, moment, detail=detail, sensors=[self._share(sensor, moment, np.nan, 1.0)]
+        )
 
     def fire_unwatched(self, slot: int, problem: Problem, moment: Moment) -> Alert:
         detail, sensors = _DETAILS[problem], []

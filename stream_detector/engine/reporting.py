@@ -12,12 +12,11 @@ from stream_detector.engine.episodes import SCORE, UNWATCHED, Episodes, Moment
 from stream_detector.engine.intake.intake import Admitted
 from stream_detector.engine.policy import FIRES, RECOVERS
 from stream_detector.engine.rows import RESET, WATCHED_AGAIN, Table
-from stream_detector.engine.scoring.windows import Windows
+from stream_detector.engine.scoring.scored import Scored
 from stream_detector.engine.status import Problem, Status
 from stream_detector.engine.streams import NO_SLOT
 from stream_detector.inputs.batch import NO_STREAM, File
 from stream_detector.model.jit import compiled
-from stream_detector.model.score.decision import Decided
 
 
 class Raised(NamedTuple):
@@ -27,20 +26,20 @@ class Raised(NamedTuple):
 
 
 def report(
-    episodes: Episodes, admitted: Admitted, rows: Table, windows: Windows, decided: Decided, score: Float32,
-    change: UInt8,
-) -> Iterator[Raised]:  # fmt: skip
-    """The alerts of `rows`, which are a chunk of the admitted ones."""
-    faults = defaultdict(list)
+    episodes: Episodes, admitted: Admitted, found: Scored, score: Float32, change: UInt8
+) -> Iterator[Raised]:
+    """The alerts of a chunk of the admitted rows."""
+    rows, windows, faults = found.rows, found.windows, defaultdict(list)
     for i, sensor, faulty in windows.faults.tolist():
         faults[i].append((sensor, faulty))
-    eventful = sorted({*_eventful(rows, change).tolist(), *faults})
+    strangers = found.strangers()
+    eventful = sorted({*_eventful(rows, change).tolist(), *faults, *strangers})
     if not eventful:
         return
     for i, source in zip(eventful, admitted.sources[rows["source"][eventful]], strict=True):
         row = rows[i]
         slot, problem = int(row["slot"]), int(row["problem"])
-        if not (change[i] or problem or i in faults or slot in episodes.open):
+        if not (change[i] or problem or i in faults or i in strangers or slot in episodes.open):
             continue
         moment, alerts = _moment(admitted, row, source, score[i]), []
         reset, skipped = row["flags"] & RESET, row["status"] == Status.SKIPPED
@@ -50,10 +49,12 @@ def report(
             alerts += episodes.resolve_all(slot, moment, "reset" if reset else "skipped", but=UNWATCHED)
         if problem and not (problem == Problem.NO_VALUES and _all_faulty(episodes, slot, moment)):
             alerts.append(episodes.fire_unwatched(slot, Problem(problem), moment))
+        if i in strangers:
+            alerts.append(episodes.fire_unfamiliar(slot, strangers[i], moment))
         if change[i] == FIRES:
-            line = windows.scored.searchsorted(i)
-            expected = decided.expected(slice(line, line + 1))[0]
-            alerts.append(episodes.fire(slot, moment, expected, decided.blame[line]))
+            line = int(windows.scored.searchsorted(i))
+            expected = found.expected(slice(line, line + 1))[0]
+            alerts.append(episodes.fire(slot, moment, expected, found.blame(line)))
         elif change[i] == RECOVERS:
             alerts += episodes.resolve(slot, SCORE, moment, "recovered")
         for sensor, faulty in faults.get(i, ()):

@@ -6,16 +6,14 @@ from typing import Final, Self
 import numpy as np
 import polars as pl
 
-from stream_detector.arrays import Bool, Float32, Int32, Int64, UInt8
+from stream_detector.arrays import Bool, Float32, Float64, Int32, Int64, UInt8
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.intake.intake import Admitted
-from stream_detector.engine.rows import Table
-from stream_detector.engine.scoring.scorer import Reconstructed
+from stream_detector.engine.scoring.scored import Scored
 from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.inputs.batch import NO_TIME, Batch
 from stream_detector.model.file.schema import TimeKind
 from stream_detector.model.model import Model
-from stream_detector.model.score.decision import Decided
 from stream_detector.settings.base import TICKS
 
 ISO_8601 = "%Y-%m-%dT%H:%M:%S%.fZ"
@@ -48,8 +46,8 @@ class Results:
     alerting: Bool
     sequence: Int64  # rises within a stream in the order in which its rows were scored
     missing: Int64  # (sensors,) how many values were missing
-    expected: Float32 | None = None  # (n, sensors), scaled; only on request
-    actual: Float32 | None = None  # the same, of the row as it was scored
+    expected: Float64 | None = None  # (n, sensors) in the user's units; only on request
+    actual: Float64 | None = None  # the same, of the row as it was scored
     alerts: list[Alert] = field(default_factory=list)  # in the order of the rows that caused them
     causes: list[int] = field(default_factory=list)  # the `number` of each alert's row; -1 for an eviction
     released: list[Self] = field(default_factory=list)  # each of one origin; they have no alerts of their own
@@ -74,20 +72,21 @@ class Results:
             alerting=np.empty(n, np.bool_),
             sequence=np.empty(n, np.int64),
             missing=np.zeros(sensors, np.int64),
-            expected=np.full((n, sensors), np.nan, np.float32) if explain else None,
-            actual=np.full((n, sensors), np.nan, np.float32) if explain else None,
+            expected=np.full((n, sensors), np.nan) if explain else None,
+            actual=np.full((n, sensors), np.nan) if explain else None,
         )
 
-    def fill(self, at: Int64, rows: Table, found: Reconstructed, decided: Decided, alerting: Bool) -> None:
+    def fill(self, at: Int64, found: Scored, alerting: Bool) -> None:
         """Put a chunk's findings in these lines."""
+        rows, decided = found.rows, found.decided
         self.slot[at], self.time[at], self.label[at] = rows["slot"], rows["time"], rows["label"]
         self.status[at], self.flags[at], self.alerting[at] = rows["status"], rows["flags"], alerting
         at = at[found.windows.scored]
         self.score[at], self.pca_error[at] = decided.score, decided.pca_error
-        self.lstm_error[at] = found.lstm_error
-        self.missing += found.windows.missing
+        self.lstm_error[at] = found.scaled.lstm_error
+        self.missing += found.missing
         if self.expected is not None and self.actual is not None:
-            self.expected[at], self.actual[at] = decided.expected(slice(None)), found.rows
+            self.expected[at], self.actual[at] = found.expected(slice(None)), found.actual(slice(None))
 
     def copy_lines(self, at: Int64, other: Self, lines: Int64) -> None:
         for name in _FOUND:

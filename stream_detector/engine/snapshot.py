@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_detector.engine.episodes import UNWATCHED
+from stream_detector.engine.episodes import UNFAMILIAR
 from stream_detector.engine.intake.assembly import assembly_layout
 from stream_detector.engine.intake.filling import filling_layout
 from stream_detector.engine.intake.waiting import SOURCE, Waiting
@@ -17,6 +17,7 @@ from stream_detector.engine.retirement import SETTLED
 from stream_detector.engine.rows import ROW, WHOLE_ROW
 from stream_detector.engine.streams import Streams
 from stream_detector.inputs.batch import File, Partition
+from stream_detector.model.file import format_1
 from stream_detector.model.file.container import Arrays, Format, stored
 from stream_detector.model.model import Model
 
@@ -82,15 +83,18 @@ def unpack(model: Model, streams: Streams, data: bytes, place: str) -> State:
         waiting = _waiting(model, content, arrays) if content.waiting else Waiting.empty()
         abouts = {about for episodes in content.episodes.values() for about in episodes}
         if not {*content.episodes, *waiting.rows["slot"].tolist()} <= set(streams.slots.values()) or not all(
-            UNWATCHED <= about < sensors for about in abouts
+            UNFAMILIAR <= about < sensors for about in abouts
         ):
             raise ValueError("its counts are out of range")
         if "tags/total" in arrays:
             streams.hold(assembly_layout(sensors))
         if "slow_values" in arrays:
             streams.hold(filling_layout(sensors))
-        streams.fill(arrays)
-        if "elapsed" not in header:
+        if SNAPSHOT.version_of(data) > 1:
+            streams.fill(arrays)
+        else:
+            levels = stored(arrays, "levels", streams.to_arrays()["signals"].shape)
+            streams.fill({**arrays, "signals": format_1.state(levels)})
             _from_format_1(streams)
     return State(streams, content.episodes, waiting, content.several_topics)
 

@@ -48,5 +48,6 @@ def _warn_of_no_cache() -> None:
 @cache
 def _fingerprint(path: Path) -> str:
     source = path.read_text(encoding="utf-8")
-    imported = [_fingerprint(_PACKAGE / f"{name.replace('.', '/')}.py") for name in _IMPORTED.findall(source)]
+    modules = [_PACKAGE / name.replace(".", "/") for name in _IMPORTED.findall(source)]
+    imported = [_fingerprint(m / "__init__.py" if m.is_dir() else m.with_suffix(".py")) for m in modules]
     return hashlib.blake2b("".join([source, *imported]).encode(), digest_size=4).hexdigest()

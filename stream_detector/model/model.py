@@ -3,41 +3,64 @@
 import hashlib
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, JsonValue
 
 from stream_detector.atomic import atomic_write
 from stream_detector.errors import UserError
+from stream_detector.model.file import format_1
 from stream_detector.model.file.container import Arrays, Format
 from stream_detector.model.file.schema import Part, Schema
 from stream_detector.model.file.sensors import Sensors
 from stream_detector.model.file.timing import Timing
 from stream_detector.model.network.network import MAX_LOOKBACK, Layer, Network
+from stream_detector.model.score.channels import Channels, ChannelsSpec
 from stream_detector.model.score.decision import Decision, DecisionSpec
 
-FORMAT = Format("model", b"SDMODEL\n", version=1)
+FORMAT = Format("model", b"SDMODEL\n", version=2)
 MAX_MODEL_BYTES = 128 * 2**20
+
+
+class Level(Part):
+    """A level of alarm."""
+
+    severity: Literal["warning", "critical"] = "warning"
+    threshold: float  # a row is above when its score exceeds this
+    release: float  # at most the threshold; an episode ends only at or below it
 
 
 class Policy(Part):
     """When scores become alerts. Counts are in rows."""
 
-    threshold: float  # a row is above when its score exceeds this
-    release: float  # at most the threshold; an episode ends only at or below it
+    levels: tuple[Level, ...] = Field(min_length=1, max_length=1)  # the lowest first
     debounce: int = Field(ge=1, lt=2**31)  # rows above in a row, to fire
     clear: int = Field(ge=1, lt=2**31)  # rows at or below the release in a row, to resolve
     cooldown: int = Field(ge=0, lt=2**31)  # rows after resolving in which the stream does not fire
     budget: float = Field(0.0, ge=0)  # false alerts for each scored row, as measured on held-out history
 
+    @property
+    def threshold(self) -> float:
+        """Of the level at which an episode begins, as is `release`."""
+        return self.levels[0].threshold
+
+    @property
+    def release(self) -> float:
+        return self.levels[0].release
+
+    def at(self, threshold: float, release: float) -> Self:
+        return self.model_copy(update={"levels": (Level(threshold=threshold, release=release),)})
+
 
 class Manifest(Part):
-    """Everything in the model file but its arrays."""
+    """Everything about one member of a model file but its arrays."""
 
+    name: str = ""  # the machines that it is for; empty for all
     inputs: Schema
     timing: Timing
     lookback: int = Field(ge=1, le=MAX_LOOKBACK)  # 1 for records
     horizon: int | None = Field(None, gt=0, lt=2**60)  # ticks
+    channels: ChannelsSpec
     layers: tuple[Layer, ...] = Field(max_length=32)  # none for records
     decision: DecisionSpec
     policy: Policy
@@ -46,15 +69,22 @@ class Manifest(Part):
     )  # what training found out; serving does not read it
 
 
+class Contents(Part):
+    """The header of a model file. The names of member i's arrays begin with "i/"."""
+
+    members: tuple[Manifest, ...] = Field(min_length=1, max_length=1)
+
+
 class Model:
     """A manifest and its arrays, checked and ready to score with. It never changes."""
 
     def __init__(self, manifest: Manifest, arrays: Arrays) -> None:
-        count = len(manifest.inputs.sensors)
         self.manifest, self.arrays, self.schema = manifest, arrays, manifest.inputs
-        self.sensors = Sensors.from_arrays(arrays, count)
+        self.sensors = Sensors.from_arrays(arrays, len(manifest.inputs.sensors))
+        self.channels = Channels(manifest.channels, manifest.inputs, arrays)
+        count, contexts = len(self.channels.watched), len(self.channels.contexts)
         self.network = Network(manifest.layers, arrays, count, manifest.lookback) if manifest.layers else None
-        self.decision = Decision(manifest.decision, arrays, count)
+        self.decision = Decision(manifest.decision, arrays, count, contexts)
 
     @cached_property
     def id(self) -> str:
@@ -73,13 +103,19 @@ class Model:
     def from_bytes(cls, data: bytes, place: str) -> Self:
         _check_size(data, place)
         with FORMAT.opened(data, place) as (content, arrays):
+            if FORMAT.version_of(data) == 1:
+                content, arrays = format_1.model(content, arrays)
+            else:
+                (content,) = Contents.model_validate(content).members
+                arrays = {name.removeprefix("0/"): array for name, array in arrays.items()}
             model = cls(Manifest.model_validate(content), arrays)
         model._data = data  # so that its id is the same in every release
         return model
 
     @cached_property
     def _data(self) -> bytes:
-        return FORMAT.pack(self.manifest.model_dump(mode="json", by_alias=True), self.arrays)
+        contents = {"members": [self.manifest.model_dump(mode="json", by_alias=True)]}
+        return FORMAT.pack(contents, {f"0/{name}": array for name, array in self.arrays.items()})
 
     def to_bytes(self) -> bytes:
         _check_size(self._data, "The model")

@@ -2,18 +2,19 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from stream_detector.errors import UserError
-from stream_detector.settings.base import TICKS, Settings, ticks
+from stream_detector.settings.base import TICKS, Repeated, Settings, ticks
 
 DEFAULT_BUDGET = "0.1%"
 DEFAULT_WARNING_BUDGET = "0.5%"
 """With a horizon, rows that warn earlier than it count as normal, and use up part of the budget."""
 
 _BUDGET = re.compile(r"(\d{1,9}(?:\.\d*)?|\.\d+) ?(%|/ ?(?:hour|day|week|month|year))")
+_KIND = re.compile(r"\s*(.+?)\s*=\s*(level|total|angle|state)\s*(?:,|$)", re.IGNORECASE)
 _DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30, "year": 365}
 
 
@@ -58,6 +59,12 @@ def _checked_horizon(text: str) -> str:
 def _checked_budget(text: str) -> str:
     parse_budget(text)
     return text
+
+
+def _checked_kinds(texts: tuple[str, ...]) -> tuple[str, ...]:
+    if any(_KIND.sub("", text) or not text for text in texts):
+        raise ValueError("expected COLUMN=level, COLUMN=total, COLUMN=angle or COLUMN=state")
+    return texts
 
 
 def _split_numbers(value: object) -> object:
@@ -125,11 +132,20 @@ class Training(Settings):
         description="The normal level: each stream's first rows (stream) or the history's mean (history); "
         "auto is stream with --stream or --reset-on.",
     )
+    kind: Annotated[Repeated, AfterValidator(_checked_kinds)] = Field(
+        (),
+        description="What a column is, where train took it for something else: COLUMN=level, total, angle or state. "
+        "Repeatable.",
+    )
     components: int | None = Field(
         None,
         ge=0,
         description="Components that PCA keeps. Default: the best with labels, else 90% of the variance.",
     )
+
+    @property
+    def kinds(self) -> dict[str, Any]:
+        return {name: kind.lower() for text in self.kind for name, kind in _KIND.findall(text)}
 
 
 class Autoencoder(Settings):

@@ -35,7 +35,7 @@ def test_demo_needs_no_extra_and_ends_with_the_figures_of_evaluate(backtest):
     assert ticker.count("FAILED") == len(backtest.outcome.warned)
     assert findings.verdict(backtest).headline.replace("event", "failure") in table
     assert f"on for {percent(backtest.outcome.alerting_share)} of" in table
-    events = sorted(backtest.events(), key=lambda event: (event.time, event.stream))
+    events = sorted(backtest.each_event(), key=lambda event: (event.time, event.stream))
     assert re.findall(r"(pump-\d) .*? (missed|[\d.]+ (?:min|h|s))\b", table) == [
         (event.stream, "missed" if event.lead is None else duration(event.lead, "date")) for event in events
     ]

@@ -23,7 +23,7 @@ def stepped(n=400, start=200, end=None, sensor=2, seed=0):
 def changes(scores, slots=None):
     rows = np.zeros(len(scores), ROW)
     rows["slot"] = slots or 1
-    policy = Policy(threshold=5, release=3, debounce=2, clear=2, cooldown=4)
+    policy = Policy(levels=[{"threshold": 5, "release": 3}], debounce=2, clear=2, cooldown=4)
     change = apply_policy(policy, rows, np.array(scores, np.float32), np.zeros(3, EPISODE))[1]
     return {int(i): int(change[i]) for i in np.flatnonzero(change)}
 

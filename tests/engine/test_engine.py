@@ -52,7 +52,7 @@ def test_a_model_of_other_sensors_keeps_the_streams_and_the_fault_fires_again():
 
 def with_threshold(model, factor):
     old = model.manifest.policy
-    policy = old.model_copy(update={"threshold": old.threshold * factor, "release": old.release * factor})
+    policy = old.at(old.threshold * factor, old.release * factor)
     return Model(model.manifest.model_copy(update={"policy": policy}), model.arrays)
 
 

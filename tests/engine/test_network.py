@@ -33,10 +33,11 @@ def test_rows_that_all_arrive_give_their_warnings_however_they_do(plant, disturb
     assert found.sensor_faults == 0
 
 
-def test_a_slowed_feed_keeps_its_share_of_warnings(plant):
+@pytest.mark.parametrize("disturb", [network.dropouts, network.backfilled, network.slowed])
+def test_a_feed_that_loses_rows_keeps_its_share_of_warnings(plant, disturb):
     model, rows, intact = plant
-    found = network.figures(model, network.disturbed(rows, network.slowed, seed=1))
-    assert found.warnings >= network.SHARES[network.slowed] * intact.warnings
+    found = network.figures(model, network.disturbed(rows, disturb, seed=1))
+    assert found.warnings >= network.SHARES[disturb] * intact.warnings
     assert found.sensor_faults == 0
 
 

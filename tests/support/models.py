@@ -84,9 +84,9 @@ def make_model(
     names = tuple(f"s{i}" for i in range(sensors)) if isinstance(sensors, int) else tuple(sensors)
     count, rng, records = len(names), np.random.default_rng(seed), columns.get("records", False)
     layers = () if records else layers or lstm_layers(count)
-    spec, arrays = plain_decision(count, records, settles="reset_on" in columns)
     centre, ones = np.full(count, CENTRE), np.ones(count, np.uint16)
-    arrays |= Sensors(centre, np.ones(count), centre - 4, centre + 4, 20 * ones, 10 * ones).to_arrays()
+    scaler = Sensors(centre, np.ones(count), centre - 4, centre + 4, 20 * ones, 10 * ones).to_arrays()
+    score, arrays = plain_decision(count, records, "reset_on" in columns, scaler)
     arrays |= random_weights(layers, count, rng)
     step = round(interval * TICKS)
     manifest = Manifest(
@@ -95,8 +95,8 @@ def make_model(
         lookback=1 if records else lookback,
         horizon=horizon and round(horizon * TICKS),
         layers=layers,
-        decision=spec,
-        policy=Policy(threshold=1e30, release=1e30, debounce=2, clear=3, cooldown=5),
+        **score,
+        policy=Policy(levels=[{"threshold": 1e30, "release": 1e30}], debounce=2, clear=3, cooldown=5),
     )
     untimed = make_batch(normal_rows(3000, count, 99))
     probe = manifest.model_copy(update={"timing": Timing(interval=TICKS, gap=TICKS, shortest=0)})
@@ -104,5 +104,10 @@ def make_model(
     chosen = {"threshold": threshold, "release": 0.75 * threshold, **(policy or {})}
     columns.setdefault("time", () if time_kind == "none" else "time")
     inputs = Schema(sensors=names, columns=Columns(**columns), time_kind=time_kind)
-    update = {"inputs": inputs, "policy": manifest.policy.model_copy(update=chosen)}
+    update = {
+        "inputs": inputs,
+        "policy": manifest.policy.at(chosen.pop("threshold"), chosen.pop("release")).model_copy(
+            update=chosen
+        ),
+    }
     return Model(manifest.model_copy(update=update), arrays)

@@ -84,9 +84,7 @@ def settling_model(sensors=4, **options):
 
 def with_threshold(model, factor):
     policy = model.manifest.policy
-    policy = policy.model_copy(
-        update={"threshold": policy.threshold * factor, "release": policy.release * factor}
-    )
+    policy = policy.at(policy.threshold * factor, policy.release * factor)
     return Model(model.manifest.model_copy(update={"policy": policy}), model.arrays)
 
 

@@ -53,9 +53,10 @@ def test_a_step_resolves_soon_after_it_ends(model):
     assert 350 <= resolved[1] < 410
 
 
-def test_no_level_absorbs_a_ramp_over_thousands_of_rows(model):
-    frame = plus(machine(6000, 12), "pressure", np.linspace(0, 25, 5800), start=200)
-    assert alerts_of(model, frame)[-1][::2] == ("firing", "pressure")
+@pytest.mark.parametrize("seed", [12, 13, 14])
+def test_a_ramp_over_thousands_of_rows_is_one_episode_that_no_level_absorbs(model, seed):
+    frame = plus(machine(6000, seed), "pressure", np.linspace(0, 12, 5800), start=200)
+    assert [alert[::2] for alert in alerts_of(model, frame)] == [("firing", "pressure")]
     assert scores_of(model, frame)["alerting"][-1000:].all()
 
 
@@ -223,5 +224,6 @@ def test_the_lstm_has_no_say_on_a_stream_that_settled_at_an_offset(rhythmic):
     assert not detector.process(moved[100:]).scores["alerting"][100:].any()
 
 
-def test_the_lstm_has_no_say_where_it_reconstructs_poorly(single):
-    assert single.manifest.decision.lstm_edge is None
+def test_the_size_of_the_lstm_error_counts_only_where_it_reconstructs_closely(single, rhythmic):
+    for model, counts in ((single, False), (rhythmic, True)):
+        assert ("network size" in [view.signal for view in model.manifest.decision.distance.views]) == counts

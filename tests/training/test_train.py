@@ -12,6 +12,7 @@ import pytest
 from stream_detector import Detector, Model, UserError, train
 from stream_detector.model.network.network import Layer
 from stream_detector_training.data import sample
+from stream_detector_training.measures.timeline import timeline_of
 from stream_detector_training.validate.held_out import HeldOut
 from tests.support.histories import SENSORS, alerts_of, failing, machine, plus, quick, records, said
 
@@ -32,7 +33,7 @@ def test_train_says_what_it_read_and_then_its_verdict(trained):
     assert done.stdout.startswith("Read 2,000 rows from history.csv.")
     for words in (
         "15 rows = 15 minutes",
-        "warned of 10 of 10 events",
+        "warned of 6 of 6 events",
         "a day",
         "LSTM error alone",
         "PCA error alone",
@@ -194,10 +195,10 @@ def test_a_short_history_trains_and_says_what_it_can_vouch_for():
 
 
 @pytest.mark.parametrize(("rows", "horizon"), [(60, 2), (300, 30)])
-def test_a_history_too_short_to_halve_trains_without_the_lstm_comparison(rows, horizon):
+def test_a_history_with_one_event_and_few_rows_still_gets_a_verdict(rows, horizon):
     words = said(quick(failing(rows, every=rows), label="failed", horizon=horizon))
     assert "PCA error alone" in words
-    assert "LSTM error alone" not in words
+    assert "only 1 event" in words
 
 
 def test_a_stray_date_is_not_the_end_of_the_history():
@@ -224,8 +225,9 @@ def test_a_long_history_is_sampled_and_keeps_its_events(monkeypatch, streams):
     model = quick(history, stream="machine", label="failed", horizon=15)
     held = HeldOut.of(model)
     assert 3000 < len(held.rows) <= 4000
-    assert len(held.timeline.events) >= (10 if streams == 1 else 4)  # by luck alone, 2
-    assert held.timeline.positive.sum() == 15 * len(held.timeline.events) > 0
+    timeline = timeline_of(held.rows, model.manifest.horizon, records=False)
+    assert len(timeline.events) >= (10 if streams == 1 else 4)  # by luck alone, 2
+    assert timeline.positive.sum() == 15 * len(timeline.events) > 0
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,12 @@ def findings(model: Model, kind: str) -> list[str]:
 
 def as_json(model: Model) -> dict[str, Any]:
     manifest = model.manifest.model_dump(mode="json", by_alias=True)
-    head = {"id": model.id, "format": FORMAT.version, "threshold": model.manifest.policy.threshold}
+    manifest["policy"] |= manifest["policy"]["levels"][0]
+    head = {
+        "id": model.id,
+        "format": FORMAT.version_of(model.to_bytes()),
+        "threshold": model.manifest.policy.threshold,
+    }
     return (
         head
         | {"parameters": _parameters(model), "sensors": _sensors(model), "verdict": _verdict(model)}
@@ -63,16 +68,16 @@ def as_lines(model: Model) -> list[str]:
         for name, value in schema.columns
         if value
     ]
-    score = manifest.decision.score + " and LSTM error" * bool(manifest.decision.lstm_edge)
+    score = manifest.decision.score
     facts = {
-        "Model": f"{model.id}, format {FORMAT.version}",
+        "Model": f"{model.id}, format {FORMAT.version_of(model.to_bytes())}",
         "Columns": " ".join(columns) or "all are sensors",
         "Purpose": f"warns {duration(manifest.horizon, schema.time_kind)} ahead"
         if manifest.horizon
         else "finds anomalies",
         "Score": f"{score}, against {_REFERENCES[manifest.decision.reference]}",
         "Threshold": number(policy.threshold),
-        "PCA": f"keeps {manifest.decision.components} of {counted(len(schema.sensors), 'component')}",
+        "PCA": f"keeps {manifest.decision.features.components} of {counted(len(schema.sensors), 'component')}",
     }
     if not schema.columns.records:
         interval, gap = (

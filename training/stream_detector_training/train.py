@@ -6,30 +6,39 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from stream_detector.errors import UserError, closest, quoted
+from stream_detector.errors import UserError, closest, counted, listed, quoted
 from stream_detector.inputs.batch import NO_TIME
+from stream_detector.inputs.cells.times import shown_time
 from stream_detector.inputs.files.tables.sources import Source
 from stream_detector.inputs.infer.history import History, read_history
-from stream_detector.model.model import Manifest, Model, Policy
-from stream_detector.model.score.levels import SETTLING
+from stream_detector.model.model import Model
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import EventLog, FileFormat, Period
 from stream_detector.settings.sources import keys, validated
 from stream_detector.settings.training import Alerting, Autoencoder, Training
+from stream_detector_training.data.kinds import describe
 from stream_detector_training.data.label_leaks import forgotten_labels, label_leaks
 from stream_detector_training.data.preparing import Prepared, prepare
-from stream_detector_training.data.sample import Sample, Scaled
 from stream_detector_training.evaluation.seen import remember
-from stream_detector_training.fit.fitting import Plan, fit
-from stream_detector_training.fit.normal import calm
-from stream_detector_training.fit.scaler import fit_scaler, with_fault_limits
+from stream_detector_training.fit.fitting import Fit, Plan, fit
+from stream_detector_training.fit.recipe import SETTLING
+from stream_detector_training.fit.risk import experts_for
+from stream_detector_training.known_machines import known_machines
+from stream_detector_training.measures.timeline import timeline_of
 from stream_detector_training.progress import Progress, quietly
 from stream_detector_training.validate.calibration import calibrate, check_aim
-from stream_detector_training.validate.held_out import RIVALS, HeldOut
-from stream_detector_training.validate.selection import Selected, select
+from stream_detector_training.validate.held_out import HeldOut
+from stream_detector_training.validate.selection import check_choice, select
+from stream_detector_training.validate.split import split
+from stream_detector_training.validate.validation import cross_fit
 
-_UNSET = Policy(threshold=0, release=0, debounce=1, clear=1, cooldown=0)
+_WAYS = {
+    "forward": "The threshold and the verdict come from later rows, each scored by a model that saw only its past.",
+    "machines": "The threshold and the verdict come from machines that were held out whole, as the history has no "
+    "calendar to go forward in. They cannot show how the fleet changes over time.",
+    "random": "The threshold and the verdict come from records that were held out at random.",
+}
 
 
 def train(data: Source | Sequence[Source], **options: Any) -> Model:
@@ -56,53 +65,93 @@ def train_on(
     progress: Progress = quietly, say: Callable[[str], None] = lambda _: None,
 ) -> Model:  # fmt: skip
     """`say` gets each note for the user as soon as it is known."""
-    schema = history.schema
-    check_aim(alerting, history.rows.label is not None, schema.time_kind == "date")
+    schema, labelled, notes = history.schema, history.rows.label is not None, list[str]()
+
+    def note(*lines: str) -> None:
+        for line in lines:
+            notes.append(line)
+            say(line)
+
+    # 1. Admit and label the rows, and decide which to hold out.
+    check_aim(alerting, labelled, schema.time_kind == "date")
     prepared = prepare(history, training)
-    sample, check = prepared.sample, forgotten_labels if history.rows.label is None else label_leaks
-    notes = prepared.notes + check(sample, schema.sensors)
-    for note in notes:
-        say(note)
-    plan, sensors = _plan(schema.columns, training, prepared), fit_scaler(sample)
-    scaled, trainer, trained = sample.scaled(sensors, plan.lookback), None, None
-    if not sample.records:
-        progress("Starting TensorFlow", 0, 1)
-        from stream_detector_training.fit.autoencoder import Trainer
-
-        trainer = Trainer(autoencoder, plan.lookback, len(schema.sensors), plan.seed)
-        trained = trainer.fit(scaled, progress)
+    sample = prepared.sample
+    note(*prepared.notes, *(label_leaks if labelled else forgotten_labels)(sample, schema.sensors))
+    timeline = timeline_of(sample.rows, prepared.horizon, sample.records)
+    folds = split(sample, timeline, schema.time_kind, prepared.horizon, training.seed)
+    learns = folds.learns and training.score in ("auto", "risk")
+    check_choice(training.score, learns, sample.records)
+    plan = _plan(history, training, autoencoder, prepared, len(timeline.events) * learns, progress)
     with threadpool_limits(1):  # sums in another order would give another model on another machine
-        selected = select(prepared, plan, training.score, trainer, trained.edge if trained else 1, progress)
-        say(selected.reason)
-        fitted = fit(sample, plan, [selected.name])
-    spec, arrays = fitted.part(selected.name, selected.lstm_edge)
-    found = _facts(history, training) | {"notes": [*notes, selected.reason], "pca_sweep": fitted.pca.sweep}
-    if trained:
-        arrays |= trained.arrays
-        found |= {"loss": trained.loss, "autoencoder": autoencoder.model_dump(mode="json")}
-    manifest = Manifest(
-        inputs=schema,
-        timing=prepared.timing,
-        lookback=plan.lookback,
-        horizon=prepared.horizon,
-        layers=trainer.layers if trainer else (),
-        decision=spec,
-        policy=_UNSET,
-        training=found,
+        # 2. Fit the model that will serve, on all rows.
+        fitted = fit(sample, plan, progress)
+        note(*describe(fitted.model.channels.spec, schema), *_step_notes(fitted, prepared))
+        # 3. Score the held-out rows with models that never saw them, and choose the score there.
+        found = cross_fit(sample, folds, plan, [row for row, _ in fitted.scaled.steps], progress)
+    wild = np.flatnonzero(sample.usable)[fitted.scaled.normal & ~fitted.scaled.tame & ~fitted.scaled.calm]
+    found["distance"][wild] = found["lstm"][wild] = found["pca"][wild] = (
+        np.nan
+    )  # they must not set the threshold
+    model, scores, reason = select(fitted, found, timeline.within(found["held"]), training.score, labelled)
+    note(reason, _WAYS[folds.way])
+    # 4. Store what was found, and set the threshold.
+    model = known_machines(model, sample, fitted.state, prepared.names)
+    facts = _facts(history, training) | {
+        "notes": notes,
+        "pca_sweep": fitted.pca.sweep,
+        "held_out": folds.way,
+        "independent_rows": round(fitted.independent),
+    }
+    if fitted.trained:
+        facts |= {"loss": fitted.trained.loss, "autoencoder": autoencoder.model_dump(mode="json")}
+    manifest = model.manifest.model_copy(update={"training": facts})
+    held = HeldOut(manifest, sample.rows, scores.pop("score"), scores, found["held"].copy())
+    return calibrate(
+        Model(manifest, {**model.arrays, **held.to_arrays(), **remember(schema, history.rows)}), alerting
     )
-    arrays |= _held_out(manifest, sample, scaled, selected).to_arrays()
-    arrays |= with_fault_limits(sensors, sample).to_arrays() | dict(remember(schema, history.rows))
-    return calibrate(Model(manifest, arrays), alerting)
 
 
-def _plan(columns: Columns, training: Training, prepared: Prepared) -> Plan:
-    """Streams that end soon after they settle would never be judged, so they share the history's reference."""
-    reference = "none" if columns.records else training.reference
-    if reference == "auto":
-        lengths = np.unique(prepared.sample.rows["slot"], return_counts=True)[1]
-        lasting = 2 * lengths[lengths > 2 * SETTLING].sum() > lengths.sum()
-        reference = "stream" if (columns.stream or columns.reset_on) and lasting else "history"
-    return Plan(reference, prepared.lookback, training.components, training.seed)
+def _plan(
+    history: History,
+    training: Training,
+    autoencoder: Autoencoder,
+    prepared: Prepared,
+    events: int,
+    progress: Progress,
+) -> Plan:
+    """Streams that end soon after they settle would never be judged, so they share the history's reference.
+
+    `events` are those to learn from, if any.
+    """
+    columns, trainer, settles = history.schema.columns, None, training.reference == "stream"
+    lengths = np.unique(prepared.sample.rows["slot"], return_counts=True)[1]
+    if training.reference == "auto" and (columns.stream or columns.reset_on):
+        settles = bool(2 * lengths[lengths > 2 * SETTLING].sum() > lengths.sum())
+    if not columns.records:
+        progress("Starting TensorFlow", 0, 1)
+        from stream_detector_training.fit.network.autoencoder import Trainer
+
+        trainer = Trainer(autoencoder, prepared.lookback, training.seed)
+    experts = experts_for(columns.records, events, len(lengths) * settles) if events else ()
+    return Plan(
+        history.schema, prepared.timing, prepared.stops, prepared.horizon, prepared.lookback,
+        training.kinds, settles, training.components, training.seed, experts, trainer,
+    )  # fmt: skip
+
+
+def _step_notes(fitted: Fit, prepared: Prepared) -> list[str]:
+    schema, steps = fitted.model.schema, fitted.scaled.steps
+    if not steps:
+        return []
+    row, sensors = steps[0]
+    when, slot = (int(prepared.sample.rows[name][row]) for name in ("time", "slot"))
+    where = f" of {quoted(str(prepared.names[slot]))}" if schema.columns.stream else ""
+    others = f" So it is after {counted(len(steps) - 1, 'other such step')}." if len(steps) > 1 else ""
+    return [
+        f"{listed([schema.sensors[at] for at in sensors])}{where} stepped to a new level at "
+        f"{shown_time(when, schema.time_kind)} and stayed there, so normal is the level after that step.{others} "
+        "If it is a fault, train on the rows before it with --until."
+    ]
 
 
 def _facts(history: History, training: Training) -> dict[str, Any]:
@@ -112,12 +161,3 @@ def _facts(history: History, training: Training) -> dict[str, Any]:
         return facts
     first, last = np.quantile(times, [0.01, 0.99])  # a stray date far ahead is not the end
     return facts | {"history_end": int(times[times <= 2 * last - first].max()) / TICKS}
-
-
-def _held_out(manifest: Manifest, sample: Sample, scaled: Scaled, selected: Selected) -> HeldOut:
-    """Without the rows around wild values, which must not set the threshold."""
-    score = selected.scores[selected.name].copy()
-    score[scaled.windows.scored[scaled.normal & ~calm(scaled)]] = np.nan
-    rivals = [name for name in RIVALS if name in selected.scores and sample.positive.any()]
-    held = np.ones(len(score), np.bool_)
-    return HeldOut(manifest, sample.rows, score, {name: selected.scores[name] for name in rivals}, held)

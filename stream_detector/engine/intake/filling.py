@@ -17,7 +17,7 @@ from stream_detector.engine.streams import Streams
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.model import Model
 
-_MOST_STEPS: Final = 4  # with more, a few equal or missing readings would pass for a sensor's fault
+_MOST_STEPS: Final = 4  # a straight line says little of a longer stretch
 
 
 def filling_layout(sensors: int) -> dict[str, np.dtype[Any]]:
@@ -34,6 +34,7 @@ def fill_in(model: Model, admitted: Admitted, streams: Streams) -> Admitted:
         return admitted
     streams.hold(filling_layout(len(model.schema.sensors)))
     usual, spans = max(model.manifest.timing.gap // 3, 1), model.sensors.high - model.sensors.low
+    spans[model.channels.totals] = np.inf
     state = streams["slow"], streams["slow_values"].view(np.float64)
     before, times, between = _between(rows, values, *state, usual, spans)
     if not len(before):
@@ -46,10 +47,15 @@ def fill_in(model: Model, admitted: Admitted, streams: Streams) -> Admitted:
 
 @inlined
 def _part_way(old: float, new: float, step: int, steps: int, span: float) -> float:
-    """A value that jumps stays as it was: an angle that wraps, a total that starts again, a switch, a spike."""
+    """A value that jumps stays as it was: an angle that wraps, a switch, a spike.
+
+    A total has no span, and no value where it starts again.
+    """
     change = abs(new - old)
     if change != change:
         return new
+    if span == np.inf and new < old:
+        return np.nan
     jumps = change > span / 2 or (change < steps and old == np.floor(old) and new == np.floor(new))
     return old if jumps else old + (new - old) * step / steps
 

@@ -1,4 +1,4 @@
-"""The engine's second stage: scales rows, bridges missing values, and lays out each row's lookback window."""
+"""Scales rows, bridges missing values, and lays out each row's lookback window."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Bool, Float32, Float64, Int64
-from stream_detector.engine.rows import Table
+from stream_detector.engine.rows import FILLED_IN, Table
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT
 from stream_detector.model.file.sensors import CLIP, NEVER, Sensors
@@ -19,30 +19,38 @@ Counts = NDArray[np.uint16]
 class Windows(NamedTuple):
     """The rows that get a score. The window of row i is `table[ends[i] - lookback + 1 : ends[i] + 1]`."""
 
-    table: Float32  # (m, sensors), scaled: each stream's buffered rows, then its new ones
+    table: Float32  # (m, channels), scaled: each stream's buffered rows, then its new ones
     scored: Int64  # (k,) which of the given rows these are
     ends: Int64  # (k,)
     full: Bool  # (k,) the window is full, and spans no gap
-    faulty: Bool  # (k, sensors) the sensor is stuck or missing
-    missing: Int64  # (sensors,) how many values were missing
+    faulty: Bool  # (k, channels) the sensor is stuck or missing
+    missing: Int64  # (channels,) how many values were missing
     faults: Int64  # (f, 3) a row, a sensor, and 1 if it became stuck or missing there or 0 if it recovered
 
 
-def window_layout(sensors: int, lookback: int) -> dict[str, np.dtype[Any]]:
-    """The state of a stream."""
-    return {
-        "buffer": np.dtype((np.float32, (max(lookback - 1, 1), sensors))),  # the last rows, oldest first
-        "filled": np.dtype(np.uint16),  # how many of those belong to the next window
-        "still": np.dtype((np.uint16, (sensors,))),  # rows since each sensor changed
-        "absent": np.dtype((np.uint16, (sensors,))),  # rows since it had a value
-    }
+class WindowMaker:
+    """scaled = (channel - centre) / scale. Only the first channels, which are sensors, can be stuck or missing."""
 
+    def __init__(self, centre: Float64, scale: Float64, sensors: Sensors | None, lookback: int) -> None:
+        channels, self._scaler, self._lookback = len(centre), (centre, 1 / scale), lookback
+        self._limits = np.full((2, channels), NEVER, np.uint16)
+        if sensors:
+            self._limits[:, : len(sensors.centre)] = sensors.still_limit, sensors.absent_limit
+        self.state: dict[str, np.dtype[Any]] = {
+            "buffer": np.dtype((np.float32, (max(lookback - 1, 1), channels))),  # the last rows, oldest first
+            "filled": np.dtype(np.uint16),  # how many of those belong to the next window
+            "still": np.dtype((np.uint16, (channels,))),  # rows since each channel changed
+            "absent": np.dtype((np.uint16, (channels,))),  # rows since it had a value
+        }
 
-def build_windows(rows: Table, values: Float64, sensors: Sensors, lookback: int, state: Any) -> Windows:
-    """Take rows from `Intake`, and mark those that are WARMING or BRIDGED. `state` has `window_layout`'s arrays."""
-    scaler, limits = (sensors.centre, 1 / sensors.scale), (sensors.still_limit, sensors.absent_limit)
-    arrays = state["buffer"], state["filled"], state["still"], state["absent"]
-    return Windows(*_build(rows, values, *scaler, *limits, lookback, *arrays))
+    def make(self, rows: Table, values: Float64, lines: Int64, state: Any) -> Windows:
+        """Take rows from `Intake` with their `lines` in `values`, and mark those that are WARMING or BRIDGED.
+
+        `state` has the arrays that `self.state` names.
+        """
+        limits = self._limits[0], self._limits[1]
+        arrays = state["buffer"], state["filled"], state["still"], state["absent"]
+        return Windows(*_build(rows, values, lines, *self._scaler, *limits, self._lookback, *arrays))
 
 
 @inlined
@@ -93,8 +101,9 @@ def _watch(
 
 @compiled
 def _build(
-    rows: Table, values: Float64, centre: Float64, factor: Float64, still_limit: Counts, absent_limit: Counts,
-    lookback: int, buffer: Float32, filled: Counts, still: Counts, absent: Counts,
+    rows: Table, values: Float64, lines: Int64, centre: Float64, factor: Float64,
+    still_limit: Counts, absent_limit: Counts, lookback: int,
+    buffer: Float32, filled: Counts, still: Counts, absent: Counts,
 ) -> tuple[Float32, Int64, Int64, Bool, Bool, Int64, Int64]:  # fmt: skip
     n, kept, sensors = len(rows), buffer.shape[1], len(centre)
     runs = 0
@@ -119,10 +128,15 @@ def _build(
                 still[slot], absent[slot] = 0, 0
         if due or row.status == Status.NO_VALUES.value:
             before = centred if row.flags & START else table[top - 1]
-            bridged = _scale(values[row.line], centre, factor, before, table[top], missing)
-            if slot != NO_SLOT and (due or filled[slot]):
+            bridged = _scale(values[lines[i]], centre, factor, before, table[top], missing)
+            if row.notes & FILLED_IN:  # no sensor sent it, so it says nothing of them
+                for s in range(sensors):
+                    faulty[count, s] = _is_faulty(
+                        still[slot, s], absent[slot, s], still_limit[s], absent_limit[s]
+                    )
+            elif slot != NO_SLOT and (due or filled[slot]):
                 counts = still[slot], absent[slot], still_limit, absent_limit
-                if _watch(values[row.line], before, table[top], *counts, faulty[count], changes):
+                if _watch(values[lines[i]], before, table[top], *counts, faulty[count], changes):
                     for s in range(sensors):
                         if changes[s]:
                             faults.extend([i, s, int(faulty[count, s])])

@@ -58,6 +58,10 @@ class Format:
             checksum.update(part)
         return b"".join([self.signature, checksum.digest(), *parts])
 
+    def version_of(self, data: bytes) -> int:
+        """Of data that has been opened."""
+        return int(_SIZES.unpack_from(data, _SIGNED)[0])
+
     @contextmanager
     def opened(self, data: bytes, place: str) -> Iterator[tuple[Any, Arrays]]:
         """Yields the content and read-only arrays. A ValueError in the block also means a damaged file."""

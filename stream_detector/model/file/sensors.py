@@ -1,4 +1,4 @@
-"""What the model knows of each sensor: how to scale it, and what it did in training."""
+"""What the model knows of each sensor: what it read in training, and when it is faulty."""
 
 from dataclasses import dataclass, fields
 from typing import Any, Final, Self
@@ -6,11 +6,11 @@ from typing import Any, Final, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Float32, Float64
+from stream_detector.arrays import Float64
 from stream_detector.model.file.container import Arrays, stored
 
 CLIP: Final = 1e4
-"""Scaled values stay within this, so that no reading can overflow a score."""
+"""Scaled values stay within this, so that no reading can overflow a score. It is a part of the file's format."""
 
 NEVER: Final = 2**16 - 1
 """As a limit: this is never a fault."""
@@ -18,10 +18,10 @@ NEVER: Final = 2**16 - 1
 
 @dataclass(frozen=True)
 class Sensors:
-    """Every array has the shape (sensors,). scaled = (value - centre) / scale."""
+    """Every array has the shape (sensors,)."""
 
-    centre: Float64
-    scale: Float64
+    centre: Float64  # the mean, in the user's units
+    scale: Float64  # the standard deviation, or a constant's size
     low: Float64  # the training range, in the user's units
     high: Float64
     still_limit: NDArray[np.uint16]  # it is stuck after this many rows without a change
@@ -41,6 +41,3 @@ class Sensors:
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         return {f"sensors/{f.name}": getattr(self, f.name) for f in fields(self)}
-
-    def unscale(self, scaled: Float32) -> Float64:
-        return scaled * self.scale + self.centre

@@ -1,111 +1,112 @@
 """The decision score: one number a row, higher when the row is worse. docs/score.md explains it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import model_validator
 
-from stream_detector.arrays import Bool, Float32, Int32, UInt8
-from stream_detector.model.file.container import Arrays, stored
+from stream_detector.arrays import Float32, Float64, Int64
+from stream_detector.model.file.container import Arrays
 from stream_detector.model.file.schema import Part
-from stream_detector.model.file.sensors import Sensors
-from stream_detector.model.score.distance import VIEWS, Distance, add_network, remember
-from stream_detector.model.score.expectation import Expectation, StandIn
-from stream_detector.model.score.levels import (
-    GAP,
-    LEVEL,
-    RESUMED,
-    SIGNALS,
-    START,
-    WEAR,
-    Habits,
-    Levels,
-    block,
-)
-from stream_detector.model.score.pca import Pca
-from stream_detector.model.score.risk import Risk
+from stream_detector.model.score.distance import Distance, DistanceSpec, lstm_excess, remember
+from stream_detector.model.score.features import Features, FeaturesSpec, ScaledRows
+from stream_detector.model.score.reference import FLAGS, GAP, RESUMED, START, Departures
+from stream_detector.model.score.risk import Risk, RiskSpec, chance, held
 
 __all__ = ["FLAGS", "GAP", "RESUMED", "START", "Decided", "Decision", "DecisionSpec"]
 
-FLAGS = START | GAP | RESUMED
-"""The row flags that the score heeds."""
-
 
 class DecisionSpec(Part):
-    """The manifest's part."""
+    """The manifest's declaration of the score, with every constant that it uses."""
 
     score: Literal["distance", "risk", "lstm", "pca"]
-    reference: Literal["history", "stream", "none"]  # whose normal level counts; none for records
-    components: int = Field(ge=0)  # that PCA keeps
-    trees: int = Field(0, ge=0, le=10_000)
-    lstm_edge: float | None = Field(None, ge=1e-9, le=1e9)  # an LSTM error beyond this adds to the distance
+    features: FeaturesSpec
+    distance: DistanceSpec
+    risk: RiskSpec | None = None
+
+    @model_validator(mode="after")
+    def _has_its_parts(self) -> Self:
+        if (self.score == "risk") != bool(self.risk):
+            raise ValueError("a risk goes with the score of that name")
+        if not self.features.reference and (self.distance.memory or self.distance.lstm_excess):
+            raise ValueError("records have neither a memory nor a network")
+        return self
+
+    @property
+    def reference(self) -> Literal["history", "stream", "none"]:
+        """Whose normal level counts; none for records."""
+        spec = self.features.reference
+        return "none" if not spec else "stream" if spec.settles else "history"
 
 
-@dataclass
-class Decided:
+class Decided(NamedTuple):
+    """Each array has a line a row."""
+
     score: Float32  # (n,)
     pca_error: Float32  # (n,)
-    blame: Float32  # (n, sensors), at least 0
-    _expectation: Expectation
-    _rows: Float32
-    _now: Float32
-
-    def expected(self, lines: slice) -> Float32:
-        """(lines, sensors), scaled. Only alerts and reports ask for it."""
-        return self._expectation(self._rows[lines], self._now[lines])
+    signals: Float32  # (n, Features.width)
+    distance: Float32  # (n,)
+    excess: Float32 | None  # (n,) what `LstmExcess` added to it
+    departures: Departures | None  # of streams
 
 
 class Decision:
     """Rows become signals, signals a distance, and with labels both become a risk."""
 
-    def __init__(self, spec: DecisionSpec, arrays: Arrays, sensors: int) -> None:
-        ordered = spec.reference != "none"
-        self._spec = spec
-        self._levels = (
-            Levels(Habits.from_arrays(arrays, sensors), spec.reference == "stream") if ordered else None
-        )
-        self._pca = Pca(stored(arrays, "pca/dropped", (sensors, sensors - spec.components)))
-        self._distance = Distance(arrays, sensors, len(VIEWS) if ordered else 1)
-        self._expectation = Expectation(arrays, sensors)
-        signals = SIGNALS * sensors + 1 if ordered else sensors
-        self._risk = Risk(arrays, signals, spec.trees) if spec.score == "risk" else None
-        self.state_width = 1 + (self._levels.state_width if self._levels else 0)
+    def __init__(self, spec: DecisionSpec, arrays: Arrays, channels: int, contexts: int) -> None:
+        self.spec = spec
+        self.features = Features(spec.features, arrays, channels, contexts, len(spec.distance.views))
+        self._distance = Distance(spec.distance, arrays, self.features.blocks, channels)
+        as_wide = [
+            v.signal for v in spec.distance.views if len(self.features.blocks[v.signal].channels) == channels
+        ]
+        if not set(spec.features.whitened) <= set(as_wide):
+            raise ValueError("the risk reads a view that does not exist")
+        self._risk = Risk(spec.risk, arrays, self.features.width) if spec.risk else None
+        # After the signals' state come the distance that the backstop holds, if it does, and the distance's memory.
+        self._holds = bool(spec.features.reference and spec.risk and spec.risk.backstop.hold > 1)
+        self.state_width = self.features.state_width + self._holds + 1
 
-    def decide(
-        self,
-        rows: Float32,  # (n, sensors), scaled; each stream's rows together and in order
-        faulty: Bool,  # (n, sensors) stuck or missing
-        lstm_error: Float32,  # (n,) NaN without a full window
-        residuals: Float32,  # (n, sensors) the row less its reconstruction; 0 without a full window
-        slots: Int32,  # (n,) each row's line of `state`
-        flags: UInt8,  # (n,) FLAGS
-        state: Float32,  # (streams, state_width), updated in place. Records leave it alone.
-    ) -> Decided:
-        stand_in = StandIn(faulty, self._expectation.from_others, self._expectation.range)
-        signals = self._levels.follow(rows, slots, flags, state, stand_in) if self._levels else rows
-        views = [block(signals, view) for view in VIEWS] if self._levels else [rows]
-        score, blame = self._distance.measure(views)
-        pca_error = self._pca.error(rows)
-        if self._levels and self._spec.lstm_edge:
-            levels = block(signals, LEVEL), block(signals, WEAR)
-            error = lstm_error / np.float32(self._spec.lstm_edge)
-            add_network(error, residuals, faulty, *levels, score, blame)
-        if self._levels:
-            score = remember(score, slots, flags, state)
-        if self._risk:
-            score = self._risk(signals, score)
-        elif self._spec.score == "lstm":  # until the window is full, PCA's error stands in, as a mean too
-            warming = np.isnan(lstm_error)
-            score = np.where(warming, pca_error / np.float32(rows.shape[1]), lstm_error)
-            blame = np.where(warming[:, None], blame, residuals**2)
-        elif self._spec.score == "pca":
+    def decide(self, rows: ScaledRows, state: Float32) -> Decided:
+        """`state` is (streams, state_width), and is updated in place. Records leave it alone."""
+        spec, (signals, departures) = self.spec, self.features.compute(rows, state)
+        distance, by_view = self._distance.measure(signals, self.features.whitened(signals))
+        pca_error, excess = self.features.pca.error(rows.values), None
+        self.features.add_errors(signals, by_view, pca_error, rows.contexts)
+        if departures and spec.distance.lstm_excess:
+            excess = lstm_excess(
+                spec.distance.lstm_excess, rows.lstm_error, rows.faulty, departures.reference
+            )
+            distance += excess
+        if spec.distance.memory:
+            distance = remember(spec.distance.memory, distance, rows.slots, rows.flags, state)
+        score = distance
+        if self._risk and spec.risk:
+            if self._holds:
+                score = held(spec.risk.backstop, distance, rows.slots, rows.flags, state[:, -2])
+            score = chance(spec.risk, self._risk.odds(signals), score)
+        elif spec.score == "lstm":  # until the window is full, PCA's error stands in, as a mean too
+            warming = np.isnan(rows.lstm_error)
+            score = np.where(warming, pca_error / np.float32(rows.values.shape[1]), rows.lstm_error)
+        elif spec.score == "pca":
             score = pca_error
-        return Decided(score, pca_error, blame, self._expectation, rows, views[0])
+        return Decided(score, pca_error, signals, distance, excess, departures)
 
-    def carry(self, state: Float32, old: "Decision", before: Sensors, after: Sensors) -> Float32:
-        """The state that this decision starts from, given an older model's over the same sensors."""
+    def blame(self, rows: ScaledRows, decided: Decided, line: int) -> Float64:
+        """(channels,) each one's part in one row's distance, or in its LSTM error if that decides."""
+        squares: Float64 = np.square(rows.residuals[line], dtype=np.float64)
+        if self.spec.score == "lstm" and squares.any():
+            return squares
+        blame = self._distance.blame(decided.signals[line : line + 1])
+        if decided.excess is not None and squares.any():
+            blame += decided.excess[line] * squares / squares.sum()
+        return blame
+
+    def carry(
+        self, old: "Decision", state: Float32, shared: Int64, factor: Float32, offset: Float32
+    ) -> Float32:
+        """The state to start from, given another model's. The other arguments are as for `Reference.carry`."""
         carried = np.zeros((len(state), self.state_width), np.float32)
-        if self._levels and self._spec.reference == old._spec.reference and len(state):
-            carried[:, :-1] = self._levels.carry(state[:, :-1], before, after)
+        self.features.carry(old.features, state, carried, shared, factor, offset)
+        carried[:, -1] = state[:, -1]
         return carried

@@ -1,45 +1,146 @@
-"""How far a row's signals lie from those of normal rows. It needs no labels."""
+"""How far a row's signals lie from those of normal rows. It needs no labels.
 
-from collections.abc import Sequence
-from typing import Final
+Each view takes one block of signals, x, and gives every column a term:
+
+    z    = x @ whiten + bias - the nearest of the view's healthy states, if it has any
+    term = weight * knee * z^2 / (knee + |z|)
+
+The distance is the sum of all terms. The weights make it about 1 at the edge of normal.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from pydantic import Field
 
-from stream_detector.arrays import Bool, Float32, Int32, UInt8
+from stream_detector.arrays import Bool, Float32, Float64, Int32, Int64, UInt8
 from stream_detector.model.file.container import Arrays, stored
+from stream_detector.model.file.schema import Part
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.network.network import Affine
-from stream_detector.model.score.levels import NOW, RESUMED, ROUGHNESS, SHIFT, START, WEAR
+from stream_detector.model.score.reference import RESUMED, START
 
-VIEWS: Final = (NOW, WEAR, SHIFT, ROUGHNESS)
-"""The signals that a stream's distance is measured in. A record has only the first."""
+_SINGLED_OUT = 5  # channels; an alert names no more
 
-KNEE: Final = np.float32(16)
-"""Beyond this many standard deviations a sensor counts by its distance, not its square."""
 
-_NETWORK_WEIGHT, _SMALL_OFFSET = map(np.float32, (0.25, 0.05))
-_MEMORY_ROWS, _MEMORY_SHARE, _MEMORY_CAP = map(np.float32, (16, 0.8, 4))
+class View(Part):
+    signal: str = Field(max_length=80)  # the name of a block of signals
+    weight: float = Field(ge=0)
+    states: int = Field(0, ge=0, le=4096)
+
+
+class Memory(Part):
+    """memory += (min(distance, cap) - memory) / rows;  score = (1 - share) * distance + share * memory.
+
+    A slight fault that lasts adds up, and a spike is soon forgotten.
+    """
+
+    rows: float = Field(ge=1)
+    share: float = Field(ge=0, le=1)
+    cap: float = Field(gt=0)
+
+
+class LstmExcess(Part):
+    """Adds weight * (LSTM error / edge - 1) where that is positive: how a model of format 1 hears its network.
+
+    It has no say on a stream whose reference is over `offset`, as a root mean square, nor beside a faulty sensor.
+    """
+
+    edge: float = Field(ge=1e-9, le=1e9)
+    weight: float = Field(ge=0)
+    offset: float = Field(ge=0)
+
+
+class DistanceSpec(Part):
+    views: tuple[View, ...] = Field(min_length=1, max_length=64)
+    knee: float = Field(
+        gt=0
+    )  # beyond this many standard deviations a column counts by its size, not its square
+    memory: Memory | None = None
+    lstm_excess: LstmExcess | None = None
+
+
+class Block(NamedTuple):
+    """Some columns of the matrix of signals."""
+
+    columns: slice
+    channels: Int64  # the channel that each is about
+
+
+class Whitening:
+    """One view's z."""
+
+    def __init__(self, whiten: Float32, bias: Float32, states: Float32) -> None:
+        self._matrix, self._whiten, self._states = whiten, Affine(whiten, bias), states
+        # |z - state|^2 = |z|^2 - 2 z . state + |state|^2, of which the first term does not matter.
+        self._closeness = Affine(2 * states.T, -np.square(states).sum(axis=1)) if len(states) else None
+
+    @cached_property
+    def axes(self) -> Float64:
+        """(columns, columns) the direction in which each signal moves z."""
+        matrix = self._matrix.astype(np.float64)
+        axes: Float64 = matrix / np.sqrt(np.square(matrix).sum(axis=1, keepdims=True) + 1e-300)
+        return axes
+
+    def __call__(self, signals: Float32) -> Float32:
+        """(n, columns) to (n, columns and then zeros). A row of NaN stays so."""
+        z = self._whiten(signals)
+        if self._closeness:
+            _less_nearest(z, self._closeness(z[:, : signals.shape[1]]), self._states)
+        return z
 
 
 class Distance:
-    """Whitens each view, so that a broken relation between sensors counts as a sensor out of range does.
+    def __init__(
+        self, spec: DistanceSpec, arrays: Arrays, blocks: Mapping[str, Block], channels: int
+    ) -> None:
+        self._spec, self._channels, self._views = spec, channels, []
+        for view in spec.views:
+            if view.signal not in blocks:
+                raise ValueError("a view reads a signal that does not exist")
+            block, name = blocks[view.signal], f"view/{view.signal}"
+            width = len(block.channels)
+            shapes = {"whiten": (width, width), "bias": (width,), "states": (view.states, width)}
+            whitening = Whitening(
+                *(stored(arrays, f"{name}/{part}", shape) for part, shape in shapes.items())
+            )
+            self._views.append((view, block, whitening))
 
-    The whitening is symmetric: each whitened column stays with its sensor, and its square is that sensor's blame.
-    The weights make the distance about 1 at the edge of normal.
-    """
+    def measure(self, signals: Float32, whitened: Mapping[str, Float32]) -> tuple[Float32, Float32]:
+        """The distance (n,), and each view's part of it (views, n). A view that `whitened` names leaves its z there."""
+        distance, knee = np.zeros(len(signals), np.float32), np.float32(self._spec.knee)
+        by_view = np.empty((len(self._views), len(signals)), np.float32)
+        for part, (view, block, whitening) in zip(by_view, self._views, strict=True):
+            z = whitening(signals[:, block.columns])
+            _sum_terms(z, len(block.channels), np.float32(view.weight), knee, part)
+            distance += part
+            if view.signal in whitened:
+                whitened[view.signal][:] = z[:, : len(block.channels)]
+        return distance, by_view
 
-    def __init__(self, arrays: Arrays, sensors: int, views: int) -> None:
-        whiten = stored(arrays, "distance/whiten", (views, sensors, sensors))
-        bias = stored(arrays, "distance/bias", (views, sensors))
-        self._whiten = [Affine(*view) for view in zip(whiten, bias, strict=True)]
-        self._weights = stored(arrays, "distance/weights", (views,))
+    def blame(self, signals: Float32) -> Float64:
+        """(channels,) each one's part in the distance of one row (1, width), taken as a plain sum of squares.
 
-    def measure(self, views: Sequence[Float32]) -> tuple[Float32, Float32]:
-        """For views of shape (n, sensors): the distance (n,), and each sensor's part of it (n, sensors)."""
-        blame = np.zeros(views[0].shape, np.float32)
-        for view, whiten, weight in zip(views, self._whiten, self._weights, strict=True):
-            _add_blame(whiten(view), weight, blame)
-        return _totals(blame), blame
+        The channel whose correction would lower it most comes first, and gets all that this takes away:
+        for its column c, (z . whiten[c])^2 / |whiten[c]|^2. Then the next does, with what is left.
+        """
+        zs, axes, blame = [], [], np.zeros(self._channels)
+        for view, block, whitening in self._views:
+            z = np.nan_to_num(
+                whitening(signals[:, block.columns])[0, : len(block.channels)].astype(np.float64)
+            )
+            zs.append(np.sqrt(view.weight) * z)
+            axes.append(whitening.axes)
+        channels = [block.channels for _, block, _ in self._views]
+        for _ in range(min(self._channels, _SINGLED_OUT)):
+            along = [(unit * z).sum(axis=1) for unit, z in zip(axes, zs, strict=True)]
+            gains = np.bincount(np.concatenate(channels), np.concatenate(along) ** 2, self._channels)
+            blame[worst := int(gains.argmax())] += gains.max()
+            for z, unit, amounts, about in zip(zs, axes, along, channels, strict=True):
+                z -= (unit[about == worst] * amounts[about == worst, None]).sum(axis=0)
+        return blame + np.bincount(np.concatenate(channels), np.concatenate(zs) ** 2, self._channels)
 
 
 @inlined
@@ -54,54 +155,61 @@ def total(values: Float32) -> np.float32:
 
 
 @compiled
-def _add_blame(whitened: Float32, weight: np.float32, blame: Float32) -> None:
-    for i in range(len(blame)):
-        for s in range(blame.shape[1]):
-            size = abs(whitened[i, s])
-            blame[i, s] += weight * KNEE * size * (size / (KNEE + size))
+def _less_nearest(z: Float32, closeness: Float32, states: Float32) -> None:
+    for i in range(len(z)):
+        nearest, best = 0, closeness[i, 0]
+        for state in range(1, len(states)):
+            if closeness[i, state] > best:
+                nearest, best = state, closeness[i, state]
+        for s in range(states.shape[1]):
+            z[i, s] -= states[nearest, s]
+
+
+@inlined
+def _terms(z: Float32, weight: np.float32, knee: np.float32, terms: Float32) -> None:
+    for s in range(len(terms)):
+        size = abs(z[s])
+        terms[s] = weight * knee * size * (size / (knee + size)) if size == size else np.float32(0)
 
 
 @compiled
-def _totals(parts: Float32) -> Float32:
-    out = np.empty(len(parts), np.float32)
-    for i in range(len(parts)):
-        out[i] = total(parts[i])
+def _sum_terms(z: Float32, width: int, weight: np.float32, knee: np.float32, out: Float32) -> None:
+    terms = np.empty(width, np.float32)
+    for i in range(len(out)):
+        _terms(z[i], weight, knee, terms)
+        out[i] = total(terms)
+
+
+def lstm_excess(spec: LstmExcess, error: Float32, faulty: Bool, reference: Float32) -> Float32:
+    return _excess(
+        error / np.float32(spec.edge), faulty, reference, np.float32(spec.weight), np.float32(spec.offset)
+    )
+
+
+@compiled
+def _excess(
+    error: Float32, faulty: Bool, reference: Float32, weight: np.float32, offset: np.float32
+) -> Float32:
+    out = np.zeros_like(error)
+    for i in range(len(error)):
+        if error[i] > 1 and not faulty[i].any() and total(reference[i] ** 2) < reference.shape[1] * offset**2:
+            out[i] = weight * (error[i] - np.float32(1))
     return out
 
 
-@compiled
-def add_network(
-    error: Float32, residuals: Float32, faulty: Bool, level: Float32, wear: Float32,
-    distance: Float32, blame: Float32,
-) -> None:  # fmt: skip
-    """Add the part of each LSTM error that is over 1. It sees curved relations and rhythms, which the views miss.
-
-    The network knows nothing of references, so it has no say on a stream that settled at an offset, nor while
-    it is fed the stale value of a faulty sensor.
-    """
-    for i in range(len(distance)):
-        if not error[i] > 1 or faulty[i].any():
-            continue
-        offset = squares = np.float32(0)
-        for s in range(blame.shape[1]):
-            offset, squares = offset + (level[i, s] - wear[i, s]) ** 2, squares + residuals[i, s] ** 2
-        if offset < blame.shape[1] * _SMALL_OFFSET**2:
-            excess = _NETWORK_WEIGHT * (error[i] - np.float32(1))
-            distance[i] += excess
-            for s in range(blame.shape[1]):
-                blame[i, s] += excess * (residuals[i, s] ** 2 / (squares + np.float32(1e-12)))
+def remember(spec: Memory, distance: Float32, slots: Int32, flags: UInt8, state: Float32) -> Float32:
+    """Mix each distance with its stream's memory, which is the last column of `state`."""
+    return _remember(distance, slots, flags, state, *map(np.float32, (spec.rows, spec.share, spec.cap)))
 
 
 @compiled
-def remember(distance: Float32, slots: Int32, flags: UInt8, state: Float32) -> Float32:
-    """Mix each distance with its stream's earlier ones, kept in the last column of `state`.
-
-    A slight fault that lasts adds up. What is remembered is capped, so that a spike is soon forgotten.
-    """
+def _remember(
+    distance: Float32, slots: Int32, flags: UInt8, state: Float32, rows: np.float32, share: np.float32, cap: np.float32
+) -> Float32:  # fmt: skip
     out = np.empty_like(distance)
     for i in range(len(distance)):
         memory = np.float32(0) if flags[i] & (START | RESUMED) else state[slots[i], -1]
-        memory += (min(distance[i], _MEMORY_CAP) - memory) / _MEMORY_ROWS
+        memory += (min(distance[i], cap) - memory) / rows
         state[slots[i], -1] = memory
-        out[i] = distance[i] + _MEMORY_SHARE * (memory - distance[i])
+        out[i] = distance[i] + share * (memory - distance[i])
     return out

@@ -1,6 +1,4 @@
-"""What each sensor should read, given the others."""
-
-from typing import NamedTuple
+"""What each channel should read, given the others."""
 
 import numpy as np
 
@@ -9,54 +7,46 @@ from stream_detector.model.file.container import Arrays, stored
 from stream_detector.model.jit import inlined
 from stream_detector.model.network.network import Affine
 
-_ROUNDS = 8  # when several sensors are faulty, each one's expectation depends on the others'
-
 
 class Expectation:
-    """It counts from the stream's reference level, and stays in the normal range."""
+    """expected = reference + clip(clip(now) @ from_others), where both are clipped to the normal range."""
 
-    def __init__(self, arrays: Arrays, sensors: int) -> None:
-        self.from_others = stored(arrays, "expected/from_others", (sensors, sensors))
-        self.range = stored(arrays, "expected/range", (2, sensors))
+    def __init__(self, arrays: Arrays, channels: int, rounds: int) -> None:
+        self.rounds = (
+            rounds  # when several channels are faulty, each one's expectation depends on the others'
+        )
+        self.from_others = stored(arrays, "expected/from_others", (channels, channels))
+        self.range = stored(arrays, "expected/range", (2, channels))
         self._predict = Affine(self.from_others)
 
     def __call__(self, rows: Float32, now: Float32) -> Float32:
-        """`now` is `rows` less their references. All are (n, sensors), scaled."""
+        """`now` is `rows` less their references. All are (n, channels), scaled."""
         usual = self._predict(now.clip(*self.range))[:, : rows.shape[1]]
         expected: Float32 = rows - now + usual.clip(*self.range)
         return expected
 
 
-class StandIn(NamedTuple):
-    """What it takes to put a faulty sensor's expectation in the place of its stale value."""
-
-    faulty: Bool  # (n, sensors); no rows if no sensor is ever faulty
-    from_others: Float32
-    range: Float32
-
-
-NO_STAND_IN = StandIn(np.zeros((0, 0), np.bool_), *np.zeros((2, 0, 0), np.float32))
-
-
 @inlined
-def stand_in(given: StandIn, i: int, spread: Float32, now: Float32, replaced: Bool) -> bool:
-    """Replace row i's faulty sensors in `now`, and mark them. Returns whether there are any.
+def stand_in(
+    faulty: Bool, from_others: Float32, usual_range: Float32, rounds: int, spread: Float32,
+    now: Float32, replaced: Bool,
+) -> None:  # fmt: skip
+    """Put each faulty channel's expectation in the place of its stale value in `now`, and mark it in `replaced`.
 
-    A sensor that stopped outside its normal range keeps its value: it may be telling the truth.
+    A channel that stopped outside its normal range keeps its value: it may be telling the truth.
     """
     k, count = len(spread), 0
-    for s in range(k if i < len(given.faulty) else 0):
-        count += given.faulty[i, s]
-    if not count:
-        return False
-    low, high = given.range[0], given.range[1]
     for s in range(k):
-        replaced[s] = given.faulty[i, s] and low[s] - spread[s] <= now[s] <= high[s] + spread[s]
-    for _ in range(_ROUNDS if count > 1 else 1):
+        count += faulty[s]
+    if not count:
+        return
+    low, high = usual_range[0], usual_range[1]
+    for s in range(k):
+        replaced[s] = faulty[s] and low[s] - spread[s] <= now[s] <= high[s] + spread[s]
+    for _ in range(rounds if count > 1 else 1):
         for s in range(k):
             if replaced[s]:
                 usual = np.float32(0)
                 for other in range(k):
-                    usual += min(max(now[other], low[other]), high[other]) * given.from_others[other, s]
+                    usual += min(max(now[other], low[other]), high[other]) * from_others[other, s]
                 now[s] = min(max(usual, low[s]), high[s])
-    return True

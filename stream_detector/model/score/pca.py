@@ -17,6 +17,11 @@ class Pca:
     def __init__(self, dropped: Float32) -> None:
         self._count = dropped.shape[1]
         self._project = Affine(dropped)
+        self._project_back = Affine(dropped.T)
+
+    def residuals(self, rows: Float32) -> Float32:
+        """Each row less its reconstruction."""
+        return self._project_back(self._project(rows)[:, : self._count])[:, : rows.shape[1]]
 
     def error(self, rows: Float32) -> Float32:
         return _squared_lengths(self._project(rows), self._count)

@@ -1,57 +1,129 @@
-"""The label-trained score: a linear model and boosted trees over a row's signals, as plain arrays."""
+"""The label-trained score: a linear model and boosted trees over a row's signals, as plain arrays.
+
+    odds  = bias + weights . clip(signals, low, high) + the leaves that the signals reach
+    odds  = max(odds, backstop(log(distance)))
+    score = 1 / (1 + exp(-odds)), with odds over `soft` squeezed so that near-certain rows keep their order in 32 bits
+
+These are log odds. Labels teach only the faults that they hold, so the backstop makes a far distance a high risk.
+"""
+
+from typing import Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
-from stream_detector.arrays import Float32, Float64
+from stream_detector.arrays import Float32, Float64, Int32, UInt8
 from stream_detector.model.file.container import Arrays, stored
-from stream_detector.model.jit import compiled
+from stream_detector.model.file.schema import Part
+from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.score.distance import total
+from stream_detector.model.score.reference import RESUMED, START
 from stream_detector.model.score.trees import LEAVES, Trees
 
-_SOFT = 4.0
-_STEEPNESS = 16.0
+
+class Backstop(Part):
+    """A line through the points (log distance, log odds), which goes on at `slope` beyond both ends.
+
+    It reads the distance as held = max(distance, min(held before, hold * distance)): that rises at once and falls
+    only when the distance has fallen far, so a fault that hovers at the threshold stays one episode.
+    """
+
+    log_distance: tuple[float, ...] = Field(min_length=1, max_length=256)
+    odds: tuple[float, ...]
+    slope: float = Field(gt=0)
+    hold: float = Field(1, ge=1, le=100)
+
+    @model_validator(mode="after")
+    def _is_a_line(self) -> Self:
+        if len(self.odds) != len(self.log_distance) or (np.diff(self.log_distance) <= 0).any():
+            raise ValueError("its points are not in order")
+        return self
+
+
+class RiskSpec(Part):
+    trees: int = Field(ge=0, le=10_000)
+    backstop: Backstop
+    soft: float = Field(gt=0)
 
 
 class Risk:
-    """The chance that a row is a positive, from 0 to 1.
+    """The chance that a row is a positive, from 0 to 1."""
 
-    Labels teach only the faults that they hold, so a distance of `far` is a risk of a half, and more is more.
-    """
-
-    def __init__(self, arrays: Arrays, signals: int, trees: int) -> None:
-        self._weights, self._low, self._high = stored(arrays, "risk/linear", (3, signals))
-        self._bias, self._far = stored(arrays, "risk/bias_and_far", (2,))
-        column = stored(arrays, "risk/column", (trees, LEAVES), np.uint16)
-        cut, leaf = (stored(arrays, f"risk/{name}", (trees, LEAVES)) for name in ("cut", "leaf"))
+    def __init__(self, spec: RiskSpec, arrays: Arrays, signals: int) -> None:
+        weights, low, high = stored(arrays, "risk/linear", (3, signals))
+        used = np.flatnonzero(weights)
+        span = slice(int(used[0]), int(used[-1]) + 1) if len(used) else slice(0, 0)
+        self._linear = int(span.start), weights[span], low[span], high[span]
+        (self._bias,) = stored(arrays, "risk/bias", (1,))
+        column = stored(arrays, "risk/column", (spec.trees, LEAVES), np.uint16)
+        cut, leaf = (stored(arrays, f"risk/{name}", (spec.trees, LEAVES)) for name in ("cut", "leaf"))
         if (column >= signals).any():
             raise ValueError("a tree reads a signal that does not exist")
-        self._trees = Trees(column, cut, leaf) if trees else None
+        self._trees = Trees(column, cut, leaf) if spec.trees else None
 
-    def __call__(self, signals: Float32, distance: Float32) -> Float32:
+    def odds(self, signals: Float32) -> Float64:
+        """What the learners alone make of each row."""
         odds = np.full(len(signals), self._bias, np.float64)
-        if self._weights.any():
-            _add_linear(signals, self._weights, self._low, self._high, odds)
+        _add_linear(signals, *self._linear, odds)
         if self._trees:
             odds += self._trees(signals)
-        return _chance(odds, distance, self._far)
+        return odds
+
+
+def held(backstop: Backstop, distance: Float32, slots: Int32, flags: UInt8, before: Float32) -> Float32:
+    """The distance as the backstop reads it. `before` has each stream's last, and is updated."""
+    return _held(distance, slots, flags, np.float32(backstop.hold), before)
 
 
 @compiled
-def _add_linear(signals: Float32, weights: Float32, low: Float32, high: Float32, odds: Float64) -> None:
+def _held(distance: Float32, slots: Int32, flags: UInt8, hold: np.float32, before: Float32) -> Float32:
+    out = distance.copy()
+    for i in range(len(out)):
+        if not flags[i] & (START | RESUMED):
+            out[i] = max(out[i], min(before[slots[i]], hold * out[i]))
+        before[slots[i]] = out[i]
+    return out
+
+
+def chance(spec: RiskSpec, odds: Float64, distance: Float32) -> Float32:
+    line = spec.backstop
+    return _chance(odds, distance, np.array(line.log_distance), np.array(line.odds), line.slope, spec.soft)
+
+
+@inlined
+def _linear_terms(signals: Float32, weights: Float32, low: Float32, high: Float32, terms: Float32) -> None:
+    for at in range(len(weights)):
+        value = min(max(signals[at], low[at]), high[at])
+        terms[at] = weights[at] * value if value == value else np.float32(0)
+
+
+@compiled
+def _add_linear(
+    signals: Float32, first: int, weights: Float32, low: Float32, high: Float32, odds: Float64
+) -> None:
     terms = np.empty(len(weights), np.float32)
     for i in range(len(signals)):
-        for at in range(len(weights)):
-            terms[at] = weights[at] * min(max(signals[i, at], low[at]), high[at])
+        _linear_terms(signals[i, first:], weights, low, high, terms)
         odds[i] += total(terms)
 
 
+@inlined
+def _on_line(x: float, xs: Float64, ys: Float64, slope: float) -> float:
+    at = 0
+    while at < len(xs) and xs[at] < x:
+        at += 1
+    if 0 < at < len(xs):
+        slope = (ys[at] - ys[at - 1]) / (xs[at] - xs[at - 1])
+    at = max(at - 1, 0)
+    return float(ys[at] + slope * (x - xs[at]))
+
+
 @compiled
-def _chance(odds: Float64, distance: Float32, far: np.float32) -> Float32:
-    """From log odds. They are squeezed above _SOFT, so that near-certain rows keep their order in 32 bits."""
+def _chance(odds: Float64, distance: Float32, xs: Float64, ys: Float64, slope: float, soft: float) -> Float32:
     out = np.empty(len(odds), np.float32)
     for i in range(len(odds)):
-        value = max(odds[i], _STEEPNESS * np.log(distance[i] / far))
-        if value > _SOFT:
-            value = _SOFT + np.log1p(value - _SOFT)
+        value = max(odds[i], _on_line(np.log(np.float64(distance[i])), xs, ys, slope))
+        if value > soft:
+            value = soft + np.log1p(value - soft)
         out[i] = 1 / (1 + np.exp(-value))
     return out

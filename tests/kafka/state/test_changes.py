@@ -100,7 +100,6 @@ def test_new_model_takes_over_at_the_same_row(plant, crash, crash_before_publish
     assert by_id(plant.alerts()) == alerts_with(plant.model, lambda engine: engine.swap(new))
 
 
-@pytest.mark.xfail(strict=True, reason="Scorer.carry keeps no levels yet when the sensors differ")
 def test_model_with_one_more_sensor_keeps_the_references_and_the_silent_episodes(broker, plant_on):
     plant = plant_on(broker, settling_model(3))
     worker, new = start_and_score(plant, silent_after="500ms"), settling_model(4)

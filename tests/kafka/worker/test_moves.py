@@ -114,7 +114,6 @@ def test_stream_that_is_sent_to_two_partitions_at_once_is_reported_and_stalls_ne
     assert 'The stream "m0" is in both' in caplog.text
 
 
-@pytest.mark.xfail(strict=True, reason="Scorer.carry keeps no levels yet when the sensors differ")
 def test_streams_move_between_partitions_that_have_different_models(plant, caplog):
     plant.thread(QUICK)
     plant.path = plant.folder / "other.model"

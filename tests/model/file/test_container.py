@@ -72,11 +72,9 @@ def test_wrong_content_under_a_right_checksum_is_refused_or_safe_to_run(stored):
         wrong, parts = copy.deepcopy(content), dict(arrays)
         name = sorted(parts)[rng.integers(len(parts))]
         if rng.random() < 0.5:
-            branch = [key for key in wrong if key != "inputs"][rng.integers(len(wrong) - ("inputs" in wrong))]
-            places = [
-                (wrong, branch),
-                *(leaves(wrong[branch]) if isinstance(wrong[branch], dict | list) else []),
-            ]
+            own = wrong["members"][0] if "members" in wrong else wrong
+            branch = [key for key in own if key != "inputs"][rng.integers(len(own) - ("inputs" in own))]
+            places = [(own, branch), *(leaves(own[branch]) if isinstance(own[branch], dict | list) else [])]
             tree, key = places[rng.integers(len(places))]
             tree[key] = [None, -1, 0, 7, 2**62, 1e300, "x", [], {}][rng.integers(9)]
         else:

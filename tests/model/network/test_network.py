@@ -31,7 +31,7 @@ def random_layers(rng, sensors):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_the_kernel_matches_keras(seed):
-    from stream_detector_training.fit.networks import build, export
+    from stream_detector_training.fit.network.networks import build, export
 
     rng = np.random.default_rng(seed)
     sensors, lookback = int(rng.integers(1, 80)), int(rng.integers(1, 12))

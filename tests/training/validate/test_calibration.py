@@ -7,7 +7,7 @@ import pytest
 from stream_detector import Detector, UserError, train
 from stream_detector.settings.training import Alerting
 from stream_detector_training.validate.calibration import calibrate
-from tests.support.histories import alerts_of, failing, machine, quick, records, said
+from tests.support.histories import alerts_of, failing, machine, plus, quick, records, said
 from tests.support.models import make_model
 
 
@@ -82,3 +82,26 @@ def test_the_default_budget_is_not_spent_on_rows_safer_than_the_average():
     trained = train(history, records=True, label="odd", score="risk")
     assert trained.manifest.policy.threshold >= 0.99 * history["odd"].mean()
     assert calibrate(trained, Alerting(false_alarms="1%")).manifest.policy.threshold < history["odd"].mean()
+
+
+def test_a_rate_that_would_keep_a_stream_alerting_stops_short_and_says_so(model):
+    loose = calibrate(model, Alerting(false_alarms="20/hour"))
+    assert "cannot be spent sensibly" in said(loose)
+    assert Detector(loose).process(machine(20_000, 1)).scores["alerting"].mean() < 0.08
+
+
+def test_a_shorter_or_smoother_history_earns_a_higher_threshold(model):
+    smooth = machine(300).with_columns(pl.col(pl.Float64).ewm_mean(alpha=0.05))
+    thresholds = [each.manifest.policy.threshold for each in (model, quick(machine(300)), quick(smooth))]
+    assert thresholds == sorted(set(thresholds))
+
+
+def test_normal_rows_that_often_stray_do_not_use_up_the_budget_of_a_risk():
+    def straying(rows, seed):
+        strays = np.random.default_rng(seed).lognormal(2, 1, rows // 20) * (np.arange(rows // 20) % 10 == 3)
+        return plus(failing(rows, seed), "flow", np.repeat(strays, 20))
+
+    trained, later = quick(straying(6000, 0), label="failed", horizon=15), straying(4000, 1)
+    alerting = Detector(trained).process(later).scores["alerting"].to_numpy().reshape(-1, 200)
+    assert alerting[:, 184:199].any(axis=1).mean() > 0.8
+    assert alerting[:, 130:165].mean() < 0.05

@@ -1,4 +1,4 @@
-"""Figures are out of sample."""
+"""Figures are out of sample, and where there is a calendar they come from models that saw only the past."""
 
 from dataclasses import replace
 
@@ -7,39 +7,57 @@ import polars as pl
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 
+from stream_detector import Detector
 from stream_detector.inputs.infer.history import read_history
 from stream_detector.model.score.trees import DEPTH, Trees
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.training import Autoencoder, Training
 from stream_detector_training.data.preparing import prepare
-from stream_detector_training.fit.autoencoder import Trainer
+from stream_detector_training.fit.channels import fit_channels
 from stream_detector_training.fit.fitting import Plan
-from stream_detector_training.fit.risk import LEARNERS, export_trees
-from stream_detector_training.fit.scaler import fit_scaler
+from stream_detector_training.fit.network.autoencoder import TracedNetwork, Trainer
+from stream_detector_training.fit.risk import experts_for, export_trees
 from stream_detector_training.measures.timeline import timeline_of
 from stream_detector_training.progress import quietly
 from stream_detector_training.validate import validation
-from stream_detector_training.validate.split import FOLDS, Split
-from tests.support.histories import failing, records
+from stream_detector_training.validate.held_out import HeldOut
+from stream_detector_training.validate.split import FOLDS, split
+from tests.support.histories import failing, quick, records, said
 
 LOOKBACK, HORIZON = 5, 10
-KINDS = {
-    "history": (failing(1000, every=100).drop("machine"), Columns(time="time", label="failed")),
-    "stream": (
-        pl.concat(failing(100, seed, every=100).with_columns(machine=seed) for seed in range(10)),
-        Columns(time="time", label="failed", stream="machine"),
+
+
+def fleet(count, rows, every):
+    return pl.concat(
+        failing(rows + 7 * seed, seed, every)[7 * seed :].with_columns(machine=seed) for seed in range(count)
+    )
+
+
+HISTORIES = {
+    "one machine": (failing(1000, every=100).drop("machine"), Columns(time="time", label="failed")),
+    "calendar": (fleet(6, 500, 100), Columns(time="time", label="failed", stream="machine")),
+    "no clock": (fleet(12, 200, 100).drop("time"), Columns(label="failed", stream="machine")),
+    "records": (records(600, share=0.05), Columns(records=True, label="odd")),
+    "timed records": (
+        records(600, share=0.05).with_row_index("n"),
+        Columns(records=True, label="odd", time="n"),
     ),
-    "none": (records(600, share=0.05), Columns(records=True, label="odd")),
 }
 
 
-def split_of(kind):
-    frame, columns = KINDS[kind]
-    prepared = prepare(read_history([frame], columns), Training(horizon=None if columns.records else HORIZON))
-    sample = prepared.sample
-    return sample, Split.of(
-        sample, timeline_of(sample.rows, prepared.horizon, sample.records), LOOKBACK + HORIZON, 0
+def prepared_for(name):
+    frame, columns = HISTORIES[name]
+    history = read_history([frame], columns)
+    found = prepare(history, Training(horizon=None if columns.records else HORIZON))
+    timeline = timeline_of(found.sample.rows, found.horizon, columns.records)
+    trainer = (
+        None if columns.records else Trainer(Autoencoder(network="dense", units=4, epochs=1), LOOKBACK, 0)
     )
+    plan = Plan(
+        history.schema, found.timing, found.stops, found.horizon, found.lookback, {}, bool(columns.stream), None, 0,
+        experts_for(columns.records, events=100, machines=100), trainer,
+    )  # fmt: skip
+    return found.sample, split(found.sample, timeline, history.schema.time_kind, found.horizon, 0), plan
 
 
 def spoilt(sample, rows):
@@ -49,76 +67,104 @@ def spoilt(sample, rows):
     return replace(sample, values=values)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_no_row_influences_the_scaler_or_models_behind_its_own_score(monkeypatch, kind):
-    sample, split = split_of(kind)
-    plan, fit, fitted = Plan(kind, 1 if sample.records else LOOKBACK, None, 0), validation.fit, []
+def fold_models(monkeypatch, sample, folds, plan):
+    """What the held-out rows got, and the bytes of each fold's model and risks."""
+    models, fit = [], validation.fit
 
-    def watched(*arguments):
-        result = fit(*arguments)
-        parts = [result.sensors.to_arrays(), result.shared, *result.risks.values()]
-        fitted.append(b"".join(array.tobytes() for part in parts for array in part.values()))
-        return result
+    def watched(*arguments, **options):
+        fitted = fit(*arguments, **options)
+        risks = [array.tobytes() for expert in fitted.experts for array in expert.stored()[1].values()]
+        models.append(b"".join([fitted.model.to_bytes(), *risks]))
+        return fitted
 
-    monkeypatch.setattr(validation, "fit", watched)
-    held, candidates = split.fold == 2, ["distance", "pca", *LEARNERS]
-    before = validation.cross_fit(sample, split, plan, candidates, quietly)
-    last = np.flatnonzero(held)[-1]
-    after = validation.cross_fit(spoilt(sample, [last]), split, plan, candidates, quietly)
-    validation.cross_fit(spoilt(sample, held), split, plan, candidates, quietly)
+    with monkeypatch.context() as patch:
+        patch.setattr(validation, "fit", watched)
+        return validation.cross_fit(sample, folds, plan, [], quietly), models
 
-    assert [a == b for a, b in zip(fitted[:FOLDS], fitted[-FOLDS:], strict=True)] == [
-        False,
-        False,
-        True,
-        False,
-        False,
+
+@pytest.mark.parametrize("name", ["one machine", "calendar", "timed records"])
+def test_no_later_row_of_any_stream_influences_the_model_behind_a_score(monkeypatch, name):
+    sample, folds, plan = prepared_for(name)
+    time = sample.rows["time"]
+    later = time >= time[folds.folds[1].held].min()
+    before, models = fold_models(monkeypatch, sample, folds, plan)
+    after, others = fold_models(monkeypatch, spoilt(sample, later), folds, plan)
+    assert folds.way == "forward"
+    assert [a == b for a, b in zip(models, others, strict=True)] == [True, True, False, False]
+    assert before[~later].tobytes() == after[~later].tobytes()
+    assert not np.isnan(before["odds"][folds.folds[0].held, 0]).any()
+    assert all(time[fold.fit].max() < time[fold.held].min() for fold in folds.folds)
+
+
+def test_no_later_label_decides_which_rows_a_fold_learns_from():
+    sample, folds, _ = prepared_for("calendar")
+    timeline, time = timeline_of(sample.rows, HORIZON * 60_000_000, False), sample.rows["time"]
+    for fold in folds.folds:
+        cut = time[fold.held].min()
+        unknown = (time >= cut - HORIZON * 60_000_000) & ~sample.rows["label"]
+        assert (time[timeline.events[timeline.target[fold.fit & timeline.positive]]] < cut).all()
+        assert not (fold.fit & unknown & timeline.normal).any()
+
+
+@pytest.mark.parametrize("name", ["no clock", "records"])
+def test_without_a_calendar_no_row_influences_the_model_behind_its_own_score(monkeypatch, name):
+    sample, folds, plan = prepared_for(name)
+    _, models = fold_models(monkeypatch, sample, folds, plan)
+    _, others = fold_models(monkeypatch, spoilt(sample, folds.folds[2].held), folds, plan)
+    assert [a == b for a, b in zip(models, others, strict=True)] == [False, False, True, False]
+
+
+def test_machines_that_share_no_clock_are_held_out_whole():
+    sample, folds, _ = prepared_for("no clock")
+    assert (folds.way, len(folds.folds)) == ("machines", FOLDS)
+    for fold in folds.folds:
+        training, held = (set(sample.rows["slot"][rows]) for rows in fold)
+        assert (len(training), len(held), training & held) == (9, 3, set())
+
+
+def test_machines_that_all_fail_together_at_the_end_are_held_out_whole():
+    history = pl.concat(failing(200, seed).with_columns(machine=seed) for seed in range(8))
+    assert "held out whole" in said(quick(history, stream="machine", label="failed", horizon=15))
+
+
+def test_the_verdict_does_not_promise_what_only_hindsight_could_do():
+    """Each period's failures show in another sensor, so the past never knows the next one's."""
+    parts = [failing(600, seed, every=100) for seed in range(5)]
+    sensors = ["vibration", "pressure", "temp", "flow", "power"]
+    parts = [
+        part.with_columns(**{name: pl.col(name) + rise for name, rise in rises.items()})
+        for part, sensor in zip(parts, sensors, strict=True)
+        for ramp in [(np.arange(600) % 100 - 69).clip(0) / 6]
+        for rises in [{"vibration": -ramp} | {sensor: ramp * 0.5 - ramp * (sensor == "vibration")}]
     ]
-    for name in candidates:  # and it is that fit which scores the fold
-        np.testing.assert_array_equal(before[name][held][:-1], after[name][held][:-1])
+    history = pl.concat(parts).with_columns(time=failing(3000)["time"])
+    model = quick(history, label="failed", horizon=10, score="risk")
+    held = HeldOut.of(model)
+    in_hindsight = Detector(model).process(history).scores["above"].to_numpy()[held.timeline.positive]
+    assert (
+        held.score[held.timeline.positive] > model.manifest.policy.threshold
+    ).mean() < in_hindsight.mean() - 0.2
 
 
-def test_no_row_influences_the_network_behind_its_own_error():
-    sample, split = split_of("history")
-    trainer = Trainer(Autoencoder(network="dense", units=4, epochs=2), LOOKBACK, sample.values.shape[1], 0)
-    before, after = (
-        validation.cross_fit_errors(rows, split, trainer, LOOKBACK, quietly)[0]
-        for rows in (sample, spoilt(sample, np.flatnonzero(split.fold == 2)[100:120]))
-    )
-    np.testing.assert_array_equal(before[split.fold == 2][:100], after[split.fold == 2][:100])
-    assert (before[split.fold == 3] != after[split.fold == 3]).all()
-
-
-def test_one_machine_is_held_out_in_blocks_a_lookback_and_a_horizon_apart():
-    _, split = split_of("history")
-    training, held = map(np.flatnonzero, split.hold_out([2]))
-    assert (np.diff(held) == 1).all()
-    assert abs(training[:, None] - held).min() == LOOKBACK + HORIZON + 1
-
-
-def test_many_machines_are_held_out_whole():
-    sample, split = split_of("stream")
-    for fold in range(FOLDS):
-        training, held = (set(sample.rows["slot"][rows]) for rows in split.hold_out([fold]))
-        assert (len(training), len(held), training & held) == (8, 2, set())
+def scaled(sample, plan):
+    return fit_channels(sample, plan.schema, plan.timing, plan.stops, LOOKBACK, {})
 
 
 def test_no_window_spans_rows_that_were_taken_out():
-    sample, _ = split_of("history")
-    part = sample.only(np.arange(len(sample.rows)) != 500)
-    full = part.scaled(fit_scaler(part), LOOKBACK).windows.full
+    sample, _, plan = prepared_for("one machine")
+    full = scaled(sample.only(np.arange(len(sample.rows)) != 500), plan).windowed.windows.full
     assert np.flatnonzero(~full).tolist() == [0, 1, 2, 3, 500, 501, 502, 503]
 
 
 def test_the_network_trains_only_on_windows_of_normal_rows(monkeypatch):
-    sample, _ = split_of("history")
-    scaled = sample.scaled(fit_scaler(sample), LOOKBACK)
+    sample, _, plan = prepared_for("one machine")
+    rows = scaled(sample, plan)
     monkeypatch.setattr(
-        Trainer, "fit_windows", lambda _, table, training, checking, progress: (training, checking)
+        TracedNetwork, "fit", lambda _, table, training, checking, *rest: (training, checking)
     )
-    trainer = Trainer(Autoencoder(network="dense"), LOOKBACK, sample.values.shape[1], 0)
     training, checking = (
-        scaled.windows.ends.searchsorted(ends)[:, None] - np.arange(LOOKBACK) for ends in trainer.fit(scaled)
+        rows.windowed.windows.ends.searchsorted(ends)[:, None] - np.arange(LOOKBACK)
+        for ends in plan.trainer.fit(rows)
     )
     assert sample.normal[training].all()
     assert sample.normal[checking].all()
@@ -130,7 +176,10 @@ def test_exported_trees_match_scikit_learn():
     rows = rng.normal(size=(2000, 7)).astype(np.float32)
     target, columns = rows[:, 1] * rows[:, 4] + rng.normal(0, 0.5, 2000) > 0.5, np.array([1, 4, 6])
     boosted = HistGradientBoostingClassifier(max_iter=20, max_depth=DEPTH).fit(rows[:, columns], target)
-    learnt, fresh = export_trees(boosted, columns, 7), rng.normal(size=(500, 7)).astype(np.float32)
+    learnt, fresh = (
+        export_trees(boosted, columns, np.zeros((2, 7))),
+        rng.normal(size=(500, 7)).astype(np.float32),
+    )
     trees = Trees(
         learnt.column.astype(np.uint16), learnt.cut.astype(np.float32), learnt.leaf.astype(np.float32)
     )

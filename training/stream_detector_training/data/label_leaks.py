@@ -8,18 +8,15 @@ from stream_detector.arrays import Bool, Float64
 from stream_detector.errors import listed
 from stream_detector_training.data.sample import Sample
 
-_ROWS = 20_000
 _FEWEST = 3
 _RARE = 0.1
 
 
 def label_leaks(sample: Sample, sensors: Sequence[str]) -> list[str]:
     """Against the events, and against the rows before them, which a column of the time left gives away."""
-    others, telling = sample.readings(sample.normal, _ROWS), set()
+    others, telling = sample.readings(sample.normal), set()
     for marked in (sample.rows["label"], sample.positive):
-        for name, at_events, elsewhere in zip(
-            sensors, sample.readings(marked, _ROWS).T, others.T, strict=True
-        ):
+        for name, at_events, elsewhere in zip(sensors, sample.readings(marked).T, others.T, strict=True):
             if _tells_apart(at_events[~np.isnan(at_events)], elsewhere[~np.isnan(elsewhere)]):
                 telling.add(name)
     if not telling:

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detector.engine.intake import Intake
+from stream_detector.engine.rows import Table
 from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.errors import UserError, counted
 from stream_detector.inputs.infer.history import History
 from stream_detector.model.file.timing import Timing
 from stream_detector.settings.training import Training, horizon_ticks
 from stream_detector_training.data.sample import Sample, bounded
+from stream_detector_training.data.stops import Stops, stops_of
 from stream_detector_training.data.timing import timing_of
 from stream_detector_training.measures.timeline import on_timeline, timeline_of
 from stream_detector_training.measures.wording import duration
@@ -23,8 +25,10 @@ FEW_ROWS, FEW_RECORDS = 300, 100
 class Prepared(NamedTuple):
     sample: Sample
     timing: Timing
+    stops: Stops
     lookback: int
     horizon: int | None  # ticks
+    names: list[str | None]  # of the streams, by slot
     notes: list[str]
 
 
@@ -50,7 +54,23 @@ def prepare(history: History, training: Training) -> Prepared:
     sample = bounded(whole, timeline)
     if sample is not whole:
         notes.append(f"Training on {len(sample.rows):,} rows, drawn from all over the history.")
-    return Prepared(sample, timing, lookback, horizon, notes)
+    return Prepared(
+        sample,
+        timing,
+        Stops() if records else stops_of(rows),
+        lookback,
+        horizon,
+        _names(history, rows),
+        notes,
+    )
+
+
+def _names(history: History, rows: Table) -> list[str | None]:
+    names: list[str | None] = [None] * (int(rows["slot"].max()) + 1)
+    slots, first = np.unique(rows["slot"], return_index=True)
+    for slot, stream in zip(slots.tolist(), history.rows.stream[rows["index"][first]].tolist(), strict=True):
+        names[slot] = history.rows.names[stream] if slot else None
+    return names
 
 
 def _horizon(history: History, training: Training, timing: Timing) -> int | None:

@@ -1,43 +1,28 @@
 """The rows that training works on: admitted as serving admits them, labelled, and bounded in number."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from stream_detector.arrays import Bool, Float32, Float64, Int32, Int64, UInt8
+from stream_detector.arrays import Bool, Float64, Int32, Int64
 from stream_detector.engine.rows import Table
-from stream_detector.engine.scoring.windows import Windows, build_windows, window_layout
 from stream_detector.engine.status import Status
 from stream_detector.errors import UserError
-from stream_detector.model.file.sensors import Sensors
-from stream_detector.model.score.decision import FLAGS, GAP, START
+from stream_detector.model.score.decision import GAP, START
 from stream_detector_training.measures.timeline import Timeline
 
 MAX_ROWS = 200_000
 MAX_VALUES = 12_000_000
+_ENOUGH_ROWS = 20_000  # to estimate a covariance or a quantile from
 _FEWEST_BLOCKS = 32
 _SHORTEST_BLOCK = 1000  # rows; blocks shrink towards this so that more events fit
 
 
 class TooFewRows(UserError):
     """A part of the history is too small to fit on."""
-
-
-class Scaled(NamedTuple):
-    """A line for each row of a sample that gets a score."""
-
-    windows: Windows
-    rows: Float32  # (k, sensors)
-    slots: Int32
-    flags: UInt8
-    normal: Bool
-    positive: Bool
-
-    def state(self, width: int) -> Float32:
-        """The empty state of these streams."""
-        return np.zeros((self.slots.max(initial=0) + 1, width), np.float32)
 
 
 @dataclass(frozen=True)
@@ -65,31 +50,32 @@ class Sample:
         rows["flags"][due] |= np.where(restarts, START | GAP, after_cut * GAP).astype(np.uint8)
         return replace(self, rows=rows, positive=self.positive[at], normal=self.normal[at])
 
-    def readings(self, which: Bool, most: int = MAX_ROWS) -> Float64:
-        """The values of these usable rows, in the user's units; NaN where missing."""
-        return self.values[thinned(self.rows["line"][which & self.usable], most)]
+    def readings(self, which: Bool) -> Float64:
+        """The values of these usable rows, in the user's units, thinned; NaN where missing."""
+        return self.values[thinned(self.rows["line"][which & self.usable])]
 
-    def scaled(self, sensors: Sensors, lookback: int) -> Scaled:
-        rows, layout = self.rows.copy(), window_layout(self.values.shape[1], lookback)
+    def numbered(self) -> Table:
+        """A copy of the rows for the engine's stages, with the streams numbered from 1."""
+        rows = self.rows.copy()
         rows["slot"] = 0 if self.records else (np.diff(rows["slot"], prepend=-1) != 0).cumsum()
-        state = {name: np.zeros(rows["slot"].max(initial=0) + 1, kind) for name, kind in layout.items()}
         # An empty row must not count as a missing value of every sensor.
         rows["status"][rows["status"] == Status.NO_VALUES] = Status.MERGED
-        windows = build_windows(rows, self.values, sensors, lookback, state)
-        at = windows.scored
-        flags = rows["flags"][at] & FLAGS
-        table = windows.table[windows.ends]
-        return Scaled(windows, table, rows["slot"][at], flags, self.normal[at], self.positive[at])
+        return rows
 
 
-def thinned(indexes: Int64, most: int) -> Int64:
+def empty_state(layout: Mapping[str, np.dtype[Any]], rows: Table) -> dict[str, Table]:
+    """The state of these rows' streams before any row."""
+    return {name: np.zeros(rows["slot"].max(initial=0) + 1, kind) for name, kind in layout.items()}
+
+
+def thinned(indexes: Int64, most: int = _ENOUGH_ROWS) -> Int64:
     """At most so many, in order. They are drawn at random, since a stride could beat with a machine's cycle."""
     if len(indexes) <= most:
         return indexes
     return indexes[np.sort(np.random.default_rng(0).choice(len(indexes), most, replace=False))]
 
 
-def stream_blocks(slots: Int32, counts: Int64 | int) -> tuple[Int64, Int64]:
+def stream_blocks(slots: Int32 | Int64, counts: Int64 | int) -> tuple[Int64, Int64]:
     """Cut each stream into equal blocks. For each row: its stream's number, and its block's within the stream."""
     stream = (np.diff(slots, prepend=slots[:1]) != 0).cumsum()
     lengths = np.bincount(stream)

@@ -80,7 +80,7 @@ def backtest(
         for number, alert in zip(results.causes, results.alerts, strict=True):
             if alert.state == "firing" and alert.kind == "sensor_fault":
                 faults.append(number)
-            elif alert.state == "firing" and alert.kind != "unwatched":
+            elif alert.state == "firing" and alert.kind in ("anomaly", "early_warning"):
                 firing[number] = alert
         labelled, done = labelled or results.batch.label is not None, done + len(results.batch)
     rows = np.concatenate(parts or [np.empty(0, SCORED_ROW)])

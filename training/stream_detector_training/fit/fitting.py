@@ -1,93 +1,122 @@
-"""Fitting everything but the network on one set of rows."""
+"""Fitting one model, but for its threshold, on one set of rows."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from stream_detector.arrays import Float32
-from stream_detector.model.file.sensors import Sensors
+from stream_detector.engine.scoring.scorer import scaled_rows
+from stream_detector.model.file.schema import Schema
+from stream_detector.model.file.timing import Timing
+from stream_detector.model.model import Level, Manifest, Model, Policy
+from stream_detector.model.score.channels import Kind
 from stream_detector.model.score.decision import Decision, DecisionSpec
-from stream_detector_training.data.sample import Sample, Scaled, thinned
-from stream_detector_training.fit.normal import (
-    Fitted,
-    calm,
-    fit_levels,
-    fit_record_distance,
-    fit_stream_distance,
-    signals_of,
-)
+from stream_detector.model.score.features import PCA_RESIDUAL, FeaturesSpec, ScaledRows
+from stream_detector_training.data.limits import OFTEN
+from stream_detector_training.data.sample import Sample, TooFewRows
+from stream_detector_training.data.stops import Stops
+from stream_detector_training.fit import recipe as recipes
+from stream_detector_training.fit.channels import Scaled, fit_channels
+from stream_detector_training.fit.curves import fit_relations
+from stream_detector_training.fit.features import fit_habits
+from stream_detector_training.fit.moments import Fitted, independent_rows
 from stream_detector_training.fit.pca import FittedPca, fit_pca
-from stream_detector_training.fit.risk import LEARNERS, fit_risks
-from stream_detector_training.fit.scaler import fit_scaler
+from stream_detector_training.fit.risk import Expert, Learnt, fit_experts
+from stream_detector_training.fit.views import fit_distance
+from stream_detector_training.progress import Progress, quietly
 
-_PCA_ROWS = 20_000
-_FAR_RECORD = 3  # times the distance of the furthest normal record
+if TYPE_CHECKING:
+    from stream_detector_training.fit.network.autoencoder import Trained, Trainer
+
+_UNSET = Policy(levels=[Level(threshold=0, release=0)], debounce=1, clear=1, cooldown=0)
 
 
 class Plan(NamedTuple):
     """What stays the same from one fit to the next."""
 
-    reference: Literal["history", "stream", "none"]
+    schema: Schema
+    timing: Timing
+    stops: Stops
+    horizon: int | None
     lookback: int
+    kinds: Mapping[str, Kind]
+    settles: bool
     components: int | None
     seed: int
+    experts: tuple[Expert, ...]  # none, to learn nothing from labels
+    trainer: "Trainer | None"  # none for records
 
 
 @dataclass(frozen=True)
 class Fit:
-    """The candidates for the score: "distance", "pca", "lstm", and those of LEARNERS that were asked for."""
-
-    plan: Plan
-    sensors: Sensors
+    model: Model  # its score is the distance
+    experts: list[Learnt]  # on its signals
+    scaled: Scaled
     pca: FittedPca
-    shared: Fitted
-    risks: dict[str, Fitted]
+    trained: "Trained | None"
+    independent: float  # how many independent rows the normal ones are worth
+    state: Float32  # each stream's, after its last row
 
-    def part(self, candidate: str, lstm_edge: float | None = None) -> tuple[DecisionSpec, Fitted]:
-        """The decision's part of a model in which this candidate decides."""
-        risk = self.risks.get(candidate, {})
-        spec = DecisionSpec(
-            score="risk" if risk else candidate,
-            reference=self.plan.reference,
-            components=self.pca.chosen,
-            trees=len(risk.get("risk/leaf", ())),
-            lstm_edge=lstm_edge if candidate == "distance" else None,
+
+def fit(sample: Sample, plan: Plan, progress: Progress = quietly, effort: float = 1) -> Fit:
+    """`effort` is the share of its usual windows that the network trains on in an epoch."""
+    # 1. Readings to scaled channels, less what their contexts explain.
+    scaled, trained = (
+        fit_channels(sample, plan.schema, plan.timing, plan.stops, plan.lookback, plan.kinds),
+        None,
+    )
+    # 2. The autoencoder and PCA.
+    if plan.trainer:
+        with suppress(*[TooFewRows] * (effort < 1)):  # a part of a short history does without a network
+            trained = plan.trainer.fit(scaled, progress, effort)
+    rows = scaled_rows(scaled.windowed, scaled.channels, trained.network if trained else None)
+    pca = fit_pca(rows.values, scaled.calm, scaled.positive, plan.components)
+    # 3. The signals, and the distance in them.
+    recipe, curves = _recipe(sample, plan, rows, scaled, trained)
+    features = FeaturesSpec(
+        reference=recipe.reference,
+        signals=recipe.signals,
+        components=pca.chosen,
+        stand_in_rounds=OFTEN,
+        pca_residual=any(view.signal == PCA_RESIDUAL for view in recipe.views),
+    )
+    habits = fit_habits(features, rows, scaled, {"pca/dropped": pca.dropped} | curves)
+    distance, views, state = fit_distance(recipe, features, habits, rows, scaled)
+    arrays = scaled.arrays | habits.arrays | views | (trained.arrays if trained else {})
+    # 4. The risk's experts, which read the distance too.
+    features = features.model_copy(
+        update={"whitened": ("wear",) * (len(plan.experts) > 1), "errors": bool(plan.experts)}
+    )
+    spec, experts = DecisionSpec(score="distance", features=features, distance=distance), []
+    if plan.experts:
+        decision = Decision(spec, arrays, rows.values.shape[1], rows.contexts.shape[1])
+        signals = decision.decide(rows, np.zeros_like(state)).signals
+        experts = fit_experts(
+            plan.experts, decision.features, signals, scaled.normal, scaled.positive, plan.seed
         )
-        return spec, self.shared | risk
-
-    def score(self, candidate: str, scaled: Scaled, errors: Float32 | None = None) -> Float32:
-        """By the code that serves, from empty state. `errors` are LSTM errors that count, over their edge."""
-        decision = Decision(*self.part(candidate, lstm_edge=1), scaled.rows.shape[1])
-        rows, state = scaled.rows, scaled.state(decision.state_width)
-        errors = np.full(len(rows), np.nan, np.float32) if errors is None else errors
-        return decision.decide(
-            rows, scaled.windows.faulty, errors, rows, scaled.slots, scaled.flags, state
-        ).score
-
-
-def fit(sample: Sample, plan: Plan, candidates: Collection[str]) -> Fit:
-    sensors = fit_scaler(sample)
-    scaled = sample.scaled(sensors, plan.lookback)
-    if plan.reference == "none":
-        levels, signals, shared, far = None, scaled.rows, fit_record_distance(scaled), 0.0
-    else:
-        levels = fit_levels(scaled, plan.reference == "stream")
-        signals = signals_of(scaled, levels)
-        shared, far = fit_stream_distance(scaled, signals, levels)
-        shared |= levels.habits.to_arrays()
-    pca = _fit_pca(scaled, plan.components)
-    fitted = Fit(plan, sensors, pca, shared | {"pca/dropped": pca.dropped}, risks={})
-    if not (learners := [name for name in candidates if name in LEARNERS]):
-        return fitted
-    if not levels:
-        far = _FAR_RECORD * max(fitted.score("distance", scaled)[calm(scaled)].max(), 1)
-    return replace(fitted, risks=fit_risks(scaled, signals, levels, far, learners, plan.seed))
+    manifest = Manifest(
+        inputs=plan.schema,
+        timing=plan.timing,
+        lookback=plan.lookback,
+        horizon=plan.horizon,
+        channels=scaled.channels.spec,
+        layers=trained.layers if trained else (),
+        decision=spec,
+        policy=_UNSET,
+    )
+    independent = independent_rows(rows.values[scaled.calm], rows.slots[scaled.calm], habits.floor)
+    return Fit(Model(manifest, arrays), experts, scaled, pca, trained, independent, state)
 
 
-def _fit_pca(scaled: Scaled, components: int | None) -> FittedPca:
-    normal, positive = (thinned(np.flatnonzero(rows), _PCA_ROWS) for rows in (calm(scaled), scaled.positive))
-    both = np.concatenate([normal, positive])
-    labelled = (scaled.rows[both], scaled.positive[both]) if len(positive) else None
-    return fit_pca(scaled.rows[normal], labelled, components)
+def _recipe(
+    sample: Sample, plan: Plan, rows: ScaledRows, scaled: Scaled, trained: "Trained | None"
+) -> tuple[recipes.Recipe, Fitted]:
+    """With the arrays of the curves between channels, if it has any."""
+    if sample.records:
+        return recipes.for_records(), {}
+    curves = fit_relations(rows, scaled.calm, scaled.resolution)
+    loss = min(trained.loss["validation"]) if trained else 1.0
+    return recipes.for_streams(plan.settles, scaled.varied, len(curves.get("curves/knot", ())), loss), curves

@@ -99,7 +99,7 @@ def explain(test: Backtest, rows: Int64, batches: Batches) -> tuple[Float64, Flo
     """
     model, numbers = test.model, test.rows["number"][rows]
     names = {test.names[stream] for stream in np.unique(test.rows["stream"][rows])}
-    found = np.full((2, len(rows), len(model.schema.sensors)), np.nan, np.float32)
+    found = np.full((2, len(rows), len(model.schema.sensors)), np.nan)
     taken = list[Int64]()  # the numbers, among all rows read, of those that are scored again
 
     def of_the_streams() -> Iterator[Batch]:
@@ -120,7 +120,7 @@ def explain(test: Backtest, rows: Int64, batches: Batches) -> tuple[Float64, Flo
                 break
     finally:
         logging.disable(logging.NOTSET)
-    return model.sensors.unscale(found[0]), model.sensors.unscale(found[1])
+    return found[0], found[1]
 
 
 def _reading(value: float | None, expected: float | None, share: float) -> str:

@@ -4,22 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 from pydantic import JsonValue
-from scipy import stats
 
 from stream_detector.arrays import Float32
 from stream_detector.errors import UserError
-from stream_detector.model.model import Model, Policy
+from stream_detector.model.model import Level, Model, Policy
 from stream_detector.settings.sources import validated
 from stream_detector.settings.training import DEFAULT_BUDGET, DEFAULT_WARNING_BUDGET, Alerting, parse_budget
+from stream_detector_training.fit.moments import PARTS
+from stream_detector_training.measures.warned import judge
 from stream_detector_training.measures.wording import number, percent
-from stream_detector_training.validate.held_out import HeldOut
+from stream_detector_training.validate.backstop import SHARE as BACKSTOP_SHARE
+from stream_detector_training.validate.held_out import LEARNT, HeldOut
 from stream_detector_training.validate.policies import at_share, policy_at
 from stream_detector_training.validate.verdict import verdict_lines
 
 _ENOUGH = 3  # independent false alarms that the history must have room for, to confirm a budget
 _ALIKE = 32  # neighbouring rows of a stream that count as one, since they score alike
-_USUAL_SPREAD, _USUAL_WEIGHT = 0.67, 100
-_STRETCHES = 5
+_BEYOND_THE_EDGE = 1.15  # a distance. Under it, a row is within what its views have all seen of normal
+_GROWTH = 0.05  # a budget k times stricter than a history can confirm raises the threshold k to this power
+_CAUTION = 16  # and a history worth n independent rows raises it 1 + this / n times
+_SENSIBLE = 0.05  # the most of the normal time that a budget in alerts may keep a stream alerting
 _RARE = 0.2
 _LOOSEST = 0.5  # the share of normal rows above the lowest threshold that is ever chosen
 
@@ -73,11 +77,17 @@ def _choose(held: HeldOut, pace: Policy, alerting: Alerting) -> tuple[str, Choic
     budget = alerting.false_alarms or (DEFAULT_WARNING_BUDGET if held.manifest.horizon else DEFAULT_BUDGET)
     amount, per_day = parse_budget(budget)
     choice = _for_rate(held, pace, amount) if per_day else _for_share(held, amount)
-    if not alerting.false_alarms and held.manifest.decision.score == "risk":
-        average = float(held.timeline.positive[held.timeline.judged].mean())
-        if choice.threshold < average < _RARE:  # unasked, never alert on a row that is safer than the average
-            choice = Choice(average, "It needs less than that.")
+    if not alerting.false_alarms and choice.threshold < (least := _ordinary(held)):
+        choice = Choice(least, "It needs less than that.")
     return f"a false-alarm budget of {budget}", choice
+
+
+def _ordinary(held: HeldOut) -> float:
+    """Unasked, never alert on a row that is safer than the average, or within the edge of normal."""
+    if held.manifest.decision.score == "risk":
+        average = float(held.timeline.positive.sum() / held.timeline.judged.sum())
+        return average if average < _RARE else 0.0
+    return _BEYOND_THE_EDGE if held.manifest.decision.score == "distance" else 0.0
 
 
 def _pace(held: HeldOut, alerting: Alerting) -> Policy:
@@ -86,16 +96,14 @@ def _pace(held: HeldOut, alerting: Alerting) -> Policy:
     rows = max(horizon // held.manifest.timing.interval, 1) if horizon else 2**30
     cooldown = min(10, rows) if alerting.cooldown is None else alerting.cooldown
     clear, debounce = alerting.clear or min(5, rows), alerting.debounce or 1
-    return Policy(threshold=0, release=0, debounce=debounce, clear=clear, cooldown=cooldown)
+    return Policy(levels=[Level(threshold=0, release=0)], debounce=debounce, clear=clear, cooldown=cooldown)
 
 
 def _for_share(held: HeldOut, share: float) -> Choice:
-    threshold, independent, caveats = at_share(_trusted(held, share), share), _independent(held), []
-    if independent * share < _ENOUGH:
-        threshold = max(threshold, _bound(held, share))
+    threshold, independent, caveats = _cautious(held, share), _independent(held), []
     if independent * share < 0.8 * _ENOUGH:  # nearer than that, the two budgets would read alike
         caveats.append(_too_short(percent(min(_ENOUGH / independent, 1))))
-    if (held.normal(held.score) > threshold).mean() > 2 * share:
+    if LEARNT not in held.others and (held.normal(held.score) > threshold).mean() > 2 * share:
         caveats.append(
             "One stretch of the history scores far higher than the rest, and was taken for a fault."
         )
@@ -107,7 +115,7 @@ def _trusted(held: HeldOut, share: float) -> Float32:
     normal = held.normal(held.score)
     if held.records or held.timeline.positive.any():
         return normal
-    stretches = sorted(np.array_split(normal, _STRETCHES), key=lambda part: at_share(part, share))
+    stretches = sorted(np.array_split(normal, PARTS), key=lambda part: at_share(part, share))
     return np.concatenate(stretches[:-1])
 
 
@@ -117,13 +125,19 @@ def _for_rate(held: HeldOut, pace: Policy, per_day: float) -> Choice:
     threshold = float(normal.max())
     for share in np.geomspace(1 / len(normal), _LOOSEST, 120):
         policy = policy_at(pace, at_share(normal, share), normal)
-        outcome = held.outcome(policy, held.score)
-        if outcome.false.sum() > allowed or outcome.alerting_share > _LOOSEST:
+        alerting = held.alerting(policy, held.score)
+        if judge(held.timeline, alerting).false.sum() > allowed:
             break
+        if alerting[held.timeline.normal].mean() > _SENSIBLE:
+            return Choice(
+                threshold,
+                f"That budget cannot be spent sensibly: so many alerts would keep a healthy stream alerting over "
+                f"{percent(_SENSIBLE)} of the time, so the threshold stops there. Give a stricter one.",
+            )
         threshold = policy.threshold
     if allowed >= _ENOUGH:
         return Choice(threshold)
-    threshold = max(threshold, _bound(held, allowed / _independent(held)))
+    threshold = max(threshold, _cautious(held, allowed / _independent(held)))
     return Choice(threshold, _too_short(f"{number(_ENOUGH / held.days)}/day"))
 
 
@@ -151,17 +165,22 @@ def _independent(held: HeldOut) -> float:
     return max(len(held.normal(held.score)) / (1 if held.records else _ALIKE), 5)
 
 
-def _bound(held: HeldOut, share: float) -> float:
-    """Beyond what was seen: Student's prediction bound on the log of the score. A risk has no such tail.
+def _cautious(held: HeldOut, share: float) -> float:
+    """The score that this share of normal rows exceed. A risk leaves a part of the share to its backstop.
 
-    A short history says little of the score's spread, so that leans on what is usual for so many sensors.
+    Where the history is too short to confirm so small a share, one odd stretch would set it. Then it is what most
+    stretches reach, with a margin that grows as the evidence shrinks.
     """
-    kind, count = held.manifest.decision.score, _independent(held)
-    if kind == "risk":
-        return 0.0
-    middle, upper = np.log(np.quantile(held.normal(held.score), [0.5, 0.9]).astype(np.float64) + 1e-9)
-    spread = (upper - middle) / stats.norm.ppf(0.9)
-    if kind == "distance" and not held.records:
-        usual = _USUAL_SPREAD / len(held.manifest.inputs.sensors) ** 0.45
-        spread = np.average([min(spread, 2 * usual), usual], weights=[count, _USUAL_WEIGHT])
-    return float(np.exp(middle + min(spread * stats.t.isf(min(share, 0.5), count - 1), np.log(1e3))))
+    normal, vouched = held.normal(held.score), min(_ENOUGH / _independent(held), _LOOSEST)
+    if LEARNT in held.others:
+        return at_share(held.normal(held.others[LEARNT]), share * (1 - BACKSTOP_SHARE))
+    if share >= vouched or held.manifest.decision.score == "risk":
+        return at_share(_trusted(held, share), share)
+    stretches = np.array_split(normal, 1 if held.records else min(PARTS, len(normal)))
+    usual = (
+        float(np.median([at_share(stretch, share) for stretch in stretches])) * (vouched / share) ** _GROWTH
+    )
+    least = _ordinary(held) if share <= parse_budget(DEFAULT_WARNING_BUDGET).amount else 0.0
+    worth = held.manifest.training.get("independent_rows")
+    caution = 1 + _CAUTION / (worth if isinstance(worth, int) and worth > 0 else _independent(held))
+    return float(max(at_share(_trusted(held, vouched), vouched), usual, least) * caution)

@@ -20,6 +20,9 @@ from stream_detector_training.measures.warned import Outcome, judge
 
 RIVALS = {"lstm": "LSTM error alone", "pca": "PCA error alone"}
 
+LEARNT = "learnt"
+"""Beside the rivals: a risk without its backstop."""
+
 _FIELDS = ("time", "slot", "status", "flags", "label")
 
 
@@ -28,7 +31,7 @@ class HeldOut:
     manifest: Manifest
     rows: Table  # (n,) ROW, with _FIELDS filled in
     score: Float32  # (n,) NaN for none
-    rivals: dict[str, Float32]  # the scores that the verdict compares with
+    others: dict[str, Float32]  # LEARNT, and the RIVALS that the verdict compares with
     held: Bool  # (n,) the rows that were held out. The others, and their events, count nowhere
 
     @classmethod
@@ -40,7 +43,7 @@ class HeldOut:
                 rows[name] = stored(model.arrays, f"held_out/{name}", shape, ROW[name])
             scores = {
                 name: stored(model.arrays, f"held_out/{name}", shape)
-                for name in ("score", *RIVALS)
+                for name in ("score", LEARNT, *RIVALS)
                 if f"held_out/{name}" in model.arrays
             }
             held = np.ones(shape, np.bool_)  # format 1 held out every row
@@ -55,9 +58,13 @@ class HeldOut:
         return cls(model.manifest, rows, scores.pop("score"), scores, held)
 
     def to_arrays(self) -> Arrays:
-        scores = {name: np.nan_to_num(s, nan=-1) for name, s in {"score": self.score, **self.rivals}.items()}
+        scores = {name: np.nan_to_num(s, nan=-1) for name, s in {"score": self.score, **self.others}.items()}
         parts = scores | {name: self.rows[name].copy() for name in _FIELDS} | {"held": self.held}
         return {f"held_out/{name}": part for name, part in parts.items()}
+
+    @property
+    def rivals(self) -> dict[str, Float32]:
+        return {name: score for name, score in self.others.items() if name in RIVALS}
 
     @property
     def records(self) -> bool:

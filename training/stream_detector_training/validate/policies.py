@@ -5,7 +5,9 @@ import numpy as np
 from stream_detector.arrays import Float32
 from stream_detector.model.model import Policy
 
-_CALM = 0.9  # the quantile of normal scores
+CALM = 0.1
+"""Normal rows are calm but for this share."""
+
 _LOWEST = 1e-30  # scores are shown as multiples of the threshold
 
 
@@ -15,8 +17,7 @@ def at_share(normal: Float32, share: float) -> float:
 
 
 def policy_at(policy: Policy, threshold: float, normal: Float32) -> Policy:
-    """`policy` with this threshold. An episode ends halfway down from it to the scores of calm normal rows."""
+    """`policy` with this threshold. An episode ends halfway down to the scores of calm rows, on a log scale."""
     threshold = max(threshold, _LOWEST)
-    calm = min(float(np.quantile(normal, _CALM)), threshold) if len(normal) else threshold
-    levels = np.array([threshold, (threshold + calm) / 2], np.float32).tolist()
-    return policy.model_copy(update=dict(zip(("threshold", "release"), levels, strict=True)))
+    calm = min(float(np.quantile(normal, 1 - CALM)), threshold) if len(normal) else threshold
+    return policy.at(*np.array([threshold, np.sqrt(threshold * calm)], np.float32).tolist())

@@ -1,87 +1,43 @@
 """Which score decides: chosen on held-out rows only."""
 
-from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Float32
+from stream_detector.arrays import Float32, Float64, UInt8
+from stream_detector.engine.rows import Table
 from stream_detector.errors import UserError
-from stream_detector_training.data.preparing import Prepared
-from stream_detector_training.data.sample import TooFewRows
-from stream_detector_training.fit.fitting import Plan
-from stream_detector_training.fit.normal import EDGE
-from stream_detector_training.fit.risk import LEARNERS
+from stream_detector.model.file.container import Arrays
+from stream_detector.model.model import Model
+from stream_detector.model.score.reference import START
+from stream_detector.model.score.risk import RiskSpec, chance, held
+from stream_detector_training.fit.fitting import Fit
+from stream_detector_training.fit.risk import blend
 from stream_detector_training.measures.intervals import ranking_intervals
 from stream_detector_training.measures.ranking import Curve
-from stream_detector_training.measures.timeline import Timeline, timeline_of
-from stream_detector_training.progress import Progress
-from stream_detector_training.validate.held_out import RIVALS
-from stream_detector_training.validate.split import FOLDS, Split
-from stream_detector_training.validate.validation import FEWEST_EVENTS, can_learn, cross_fit, cross_fit_errors
+from stream_detector_training.measures.timeline import Timeline
+from stream_detector_training.validate.backstop import fit_backstop
+from stream_detector_training.validate.held_out import LEARNT, RIVALS
+from stream_detector_training.validate.split import FEWEST_EVENTS, FOLDS
 
-if TYPE_CHECKING:
-    from stream_detector_training.fit.autoencoder import Trainer
+Name = Literal["distance", "risk", "lstm", "pca"]
 
-_CLEAR_GAIN = 0.01
-_SHARP = (
-    0.1  # an edge under this share of the variance means that the network has learnt how the machine moves
-)
-_STEADY = 2  # times its edge: the most that the error of a held-out stretch may typically reach
-_NAMES = {"distance": "the distance from normal", "lstm": "the LSTM error", "pca": "the PCA error"} | {
-    name: f"a risk learnt from the labels ({name})" for name in LEARNERS
+_NOISE = 0.1  # in the difference between two merits, as one event shows it
+_NAMES = {
+    "distance": "the distance from normal",
+    "risk": "a risk learnt from the labels",
+    "lstm": "the LSTM error",
+    "pca": "the PCA error",
 }
 
 
 class Selected(NamedTuple):
-    name: str  # one of `Fit`'s candidates
-    scores: dict[str, Float32]  # every candidate's, held out
-    lstm_edge: float | None  # set if the LSTM error adds to the distance
+    model: Model
+    scores: dict[str, Float32]  # held out: "score", and what `HeldOut` keeps beside it
     reason: str
 
 
-def select(
-    prepared: Prepared, plan: Plan, wanted: str, trainer: "Trainer | None", edge: float, progress: Progress
-) -> Selected:
-    """`edge` is that of the network that will serve."""
-    sample, labelled = prepared.sample, bool(prepared.sample.positive.any())
-    timeline = timeline_of(sample.rows, prepared.horizon, sample.records)
-    margin = plan.lookback + (prepared.horizon or 0) // prepared.timing.interval
-    split = Split.of(sample, timeline, margin, plan.seed)
-    learns = wanted in ("auto", "risk") and can_learn(sample, timeline, split)
-    _check(wanted, learns, sample.records)
-    scores, counted = {}, None
-    if trainer and (labelled or wanted == "lstm" or edge < _SHARP):
-        with (
-            nullcontext() if wanted == "lstm" else suppress(TooFewRows)
-        ):  # half of a short history may not do
-            scores["lstm"], edges = cross_fit_errors(sample, split, trainer, plan.lookback, progress)
-            if edge < _SHARP and np.nanquantile((scores["lstm"] / edges)[sample.normal], EDGE) < _STEADY:
-                counted = scores["lstm"] / edges
-    candidates = ["distance", *["pca"] * (labelled or wanted == "pca"), *(LEARNERS if learns else ())]
-    scores |= cross_fit(sample, split, plan, candidates, progress, counted)
-    if wanted == "risk":
-        name, why = max(LEARNERS, key=lambda name: _merit(scores[name], timeline, split)), "as asked"
-    elif wanted != "auto":
-        name, why = wanted, "as asked"
-    elif learns:
-        name, why = _best(scores, timeline, split)
-    elif labelled:
-        name, why = (
-            "distance",
-            f"as there are too few events to learn from ({FEWEST_EVENTS}, spread over time)",
-        )
-    else:
-        name, why = "distance", "which needs no labels"
-    reason = f"The score is {_NAMES[name]}, {why}."
-    if counted is None or name != "distance":
-        return Selected(name, scores, None, reason)
-    return Selected(
-        name, scores, edge, f"{reason} The LSTM error adds to it, as it is small on held-out rows."
-    )
-
-
-def _check(wanted: str, learns: bool, records: bool) -> None:
+def check_choice(wanted: str, learns: bool, records: bool) -> None:
     if wanted == "risk" and not learns:
         raise UserError(
             f"The history has too few events for --score risk, which needs {FEWEST_EVENTS} or more spread over it; "
@@ -91,13 +47,76 @@ def _check(wanted: str, learns: bool, records: bool) -> None:
         raise UserError("Records have no windows, so no LSTM error; leave out --score or --records.")
 
 
-def _merit(score: Float32, timeline: Timeline, split: Split) -> float:
+def select(
+    fitted: Fit, found: Table, timeline: Timeline, wanted: Name | Literal["auto"], labelled: bool
+) -> Selected:
+    """`found` has what the held-out rows of `timeline` got. A risk reads the distance too, so it decides unless the
+    distance alone is clearly better. A raw error is never chosen unasked.
+    """
+    model, scores = fitted.model, {name: found[name].copy() for name in ("distance", "lstm", "pca")}
+    rivals = {name: scores[name] for name in RIVALS if labelled and not np.isnan(scores[name]).all()}
+    name: Name = "distance"
+    why = (
+        f"as there are too few events to learn from ({FEWEST_EVENTS}, spread over time)"
+        if labelled
+        else "which needs no labels"
+    )
+    if fitted.experts:
+        shares = _shares(found, timeline) if len(fitted.experts) > 1 else [1.0]
+        (risk, arrays), odds = (
+            blend(fitted.experts, shares).stored(),
+            found["odds"][:, : len(shares)] @ shares,
+        )
+        learnt = _chance(risk, odds, found["distance"])
+        risk = risk.model_copy(
+            update={"backstop": fit_backstop(timeline, found["held"], odds, found["distance"])}
+        )
+        scores["risk"] = _chance(risk, odds, _held(risk, found["distance"], timeline))
+        name, why = "risk", "with the distance from normal as a backstop for faults that they lack"
+        if _is_clearly_better(scores["distance"], scores["risk"], timeline):
+            name, why = (
+                "distance",
+                "which did clearly better on held-out rows than a risk learnt from the labels",
+            )
+    if wanted != "auto":
+        name, why = wanted, "as asked"
+    for rival in (
+        rival
+        for rival in rivals
+        if wanted == "auto" and _is_clearly_better(scores[rival], scores[name], timeline)
+    ):
+        why += f"; {_NAMES[rival]} did better (--score {rival}), but allows for neither offsets nor drift"
+    if name == "lstm":  # as in serving
+        scores[name] = np.where(
+            np.isnan(scores[name]), scores["pca"] / np.float32(len(model.channels.watched)), scores[name]
+        )
+    kept, reason = {"score": scores[name]} | rivals, f"The score is {_NAMES[name]}, {why}."
+    if name == "risk":
+        return Selected(_with(model, {"score": name, "risk": risk}, arrays), kept | {LEARNT: learnt}, reason)
+    features = model.manifest.decision.features.model_copy(update={"whitened": (), "errors": False})
+    return Selected(_with(model, {"score": name, "features": features}, {}), kept, reason)
+
+
+def _shares(found: Table, timeline: Timeline) -> list[float]:
+    """Of the two experts. Each blend has a say by how well it did, and the fewer the events, the less that tells."""
+    blends = np.linspace(0, 1, 5)
+    merits = np.array(
+        [_merit(found["odds"] @ [1 - share, share], found["fold"], timeline) for share in blends]
+    )
+    say = np.exp((merits - merits.max()) * np.sqrt(len(timeline.events)) / _NOISE)
+    share = round(float(say @ blends / say.sum()), 1)
+    return [1 - share, share]
+
+
+def _merit(odds: Float64, fold: UInt8, timeline: Timeline) -> float:
     """Average precision tells good scores apart; ROC AUC is steadier when all are weak.
 
     Folds are judged apart, since their models differ in what score they call normal.
     """
-    folds = (timeline.judged & (split.fold == fold) for fold in range(FOLDS))
-    curves = [Curve.of(score[rows], timeline.positive[rows]) for rows in folds]
+    curves = [
+        Curve.of(odds[rows], timeline.positive[rows])
+        for rows in (timeline.judged & (fold == at) for at in range(FOLDS))
+    ]
     mixed = [curve for curve in curves if curve.true[-1:].any() and curve.false[-1:].any()]
     weights = np.array([curve.true[-1] for curve in mixed])
     return float(
@@ -105,14 +124,24 @@ def _merit(score: Float32, timeline: Timeline, split: Split) -> float:
     )
 
 
-def _best(scores: dict[str, Float32], timeline: Timeline, split: Split) -> tuple[str, str]:
-    """A risk if it beats the distance and chance, and why. A raw error is never chosen unasked."""
-    merits = {name: _merit(score, timeline, split) for name, score in scores.items()}
-    name, why = max(LEARNERS, key=merits.__getitem__), "which beat the distance from normal on held-out rows"
-    beats_chance = ranking_intervals(timeline, scores[name], 0).roc_auc.low > 0.5
-    if not beats_chance or merits[name] < merits["distance"] + _CLEAR_GAIN:
-        name, why = "distance", "as no risk learnt from the labels did clearly better on held-out rows"
-    rival = max(merits.keys() & RIVALS, key=lambda other: (merits[other], other))
-    if merits[rival] > merits[name]:
-        why += f"; {_NAMES[rival]} did better (--score {rival}), but allows for neither offsets nor drift"
-    return name, why
+def _held(risk: RiskSpec, distance: Float32, timeline: Timeline) -> Float32:
+    """As in serving. A row without a score stands for a stop."""
+    starts = timeline.begins | np.roll(np.isnan(distance), 1) | np.isnan(distance)
+    slots = np.zeros(len(distance), np.int32)
+    return held(risk.backstop, distance.copy(), slots, starts * np.uint8(START), np.zeros(1, np.float32))
+
+
+def _chance(risk: RiskSpec, odds: Float64, distance: Float32) -> Float32:
+    return np.where(np.isnan(distance), distance, chance(risk, odds, np.ascontiguousarray(distance)))
+
+
+def _is_clearly_better(score: Float32, other: Float32, timeline: Timeline) -> bool:
+    """Whether both its average precision and its ROC AUC lie above the other's 95% intervals."""
+    curve = Curve.of(score[timeline.judged], timeline.positive[timeline.judged])
+    theirs = ranking_intervals(timeline, other, 0)
+    return curve.average_precision > theirs.average_precision.high and curve.roc_auc > theirs.roc_auc.high
+
+
+def _with(model: Model, changes: dict[str, Any], arrays: Arrays) -> Model:
+    decision = model.manifest.decision.model_copy(update=changes)
+    return Model(model.manifest.model_copy(update={"decision": decision}), {**model.arrays, **arrays})

@@ -1,75 +1,64 @@
-"""Scores for every row from models that never saw it."""
+"""Scores for held-out rows, from models that never saw them."""
 
-from collections.abc import Collection
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 
-from stream_detector.arrays import Bool, Float32
-from stream_detector.engine.scoring.scorer import reconstruct
-from stream_detector_training.data.sample import Sample, TooFewRows
-from stream_detector_training.fit.fitting import Plan, fit
-from stream_detector_training.fit.scaler import fit_scaler
-from stream_detector_training.measures.timeline import Timeline
+from stream_detector.engine.rows import Table
+from stream_detector.engine.scoring.scorer import Scorer
+from stream_detector_training.data.sample import Sample, TooFewRows, empty_state
+from stream_detector_training.fit.fitting import Fit, Plan, fit
+from stream_detector_training.fit.recipe import SETTLING
 from stream_detector_training.progress import Progress
-from stream_detector_training.validate.split import FOLDS, Split
+from stream_detector_training.validate.split import FOLDS, Split, warmed
 
-if TYPE_CHECKING:
-    from stream_detector_training.fit.autoencoder import Trainer
-
-FEWEST_EVENTS = 5
-"""To learn a risk from, or to prefer any other score to the distance."""
+FOUND: Final = np.dtype(
+    [("held", "?"), ("fold", "u1"), ("distance", "f4"), ("odds", "f8", (2,)), ("lstm", "f4"), ("pca", "f4")]
+)
+"""What a row got. `odds` are each expert's log odds. NaN stands for none."""
 
 _FEWEST_NORMAL = 20
 
 
-def can_learn(sample: Sample, timeline: Timeline, split: Split) -> bool:
-    """Whether there are events enough, and every fold leaves some to learn from."""
-    positive = sample.positive & sample.usable
-    in_every_fold = all((positive & split.hold_out([fold])[0]).any() for fold in range(FOLDS))
-    return in_every_fold and len(np.unique(timeline.target[positive])) >= FEWEST_EVENTS
+def cross_fit(sample: Sample, split: Split, plan: Plan, steps: Sequence[int], progress: Progress) -> Table:
+    """FOUND for every row. Each fold fits a whole model afresh, from the kinds of its columns to its risk.
 
-
-def _training_part(sample: Sample, rows: Bool) -> Sample:
-    if (rows & sample.normal & sample.usable).sum() < _FEWEST_NORMAL:
+    `steps` are the rows at which a stream steps to a new level for good. What follows one is normal only to a model
+    that has found it, so it is not held out from any other.
+    """
+    found, slots = _nothing(len(sample.rows)), sample.rows["slot"]
+    for done, fold in enumerate(split.folds):
+        progress("Scoring held-out rows", done, len(split.folds))
+        if (fold.fit & sample.normal & sample.usable).sum() < _FEWEST_NORMAL:
+            continue
+        fitted, held = fit(sample.only(fold.fit), plan, effort=1 / FOLDS), fold.held.copy()
+        known = np.flatnonzero(fold.fit)[[row for row, _ in fitted.scaled.steps]]
+        for row in (row for row in steps if not (abs(known - row) < SETTLING).any()):
+            held[row:] &= slots[row:] != slots[row]
+        needed = warmed(sample, held)
+        found[held] = score(fitted, sample.only(needed))[held[needed]]
+        found["fold"][held] = done
+    if not (found["held"] & sample.normal & sample.usable).any():
         raise TooFewRows(
             "The history has too few normal rows to hold some out, as they lie in one short stretch or in very "
             "short streams; give a longer history, or --records if the rows have no order."
         )
-    return sample.only(rows)
+    return found
 
 
-def cross_fit(
-    sample: Sample, split: Split, plan: Plan, candidates: Collection[str], progress: Progress,
-    errors: Float32 | None = None,
-) -> dict[str, Float32]:  # fmt: skip
-    """Each candidate's score (n,) for every row; NaN for a row that gets none. `errors` are as for `Fit.score`."""
-    scores = {name: np.full(len(sample.rows), np.nan, np.float32) for name in candidates}
-    for fold in range(FOLDS):
-        progress("Scoring held-out rows", fold, FOLDS)
-        training, held = split.hold_out([fold])
-        fitted, needed = fit(_training_part(sample, training), plan, candidates), split.warmed(held)
-        scaled = sample.only(needed).scaled(fitted.sensors, plan.lookback)
-        at = np.flatnonzero(needed)[scaled.windows.scored]
-        known = None if errors is None else np.where(held[at], errors[at], np.float32(np.nan))
-        for name, score in scores.items():
-            score[at[held[at]]] = fitted.score(name, scaled, known)[held[at]]
-    return scores
+def score(fitted: Fit, sample: Sample) -> Table:
+    """FOUND for every row, by the code that serves, from empty state."""
+    scorer, rows, found, done = Scorer(fitted.model), sample.numbered(), _nothing(len(sample.rows)), 0
+    found["held"], risks = True, [expert.risk() for expert in fitted.experts]
+    for chunk in scorer.score(rows, sample.values, empty_state(scorer.layout, rows), names=()):
+        at, decided, done = done + chunk.windows.scored, chunk.decided, done + len(chunk.rows)
+        found["distance"][at], found["pca"][at] = decided.distance, decided.pca_error
+        found["lstm"][at] = chunk.scaled.lstm_error
+        for expert, risk in enumerate(risks):
+            found["odds"][at, expert] = risk.odds(decided.signals)
+    return found
 
 
-def cross_fit_errors(
-    sample: Sample, split: Split, trainer: "Trainer", lookback: int, progress: Progress
-) -> tuple[Float32, Float32]:
-    """Each row's LSTM error (n,) from a scaler and a network fitted on the other half of the folds, and its edge."""
-    (errors, edges), halves = np.full((2, len(sample.rows)), np.nan, np.float32), ([0, 2, 4], [1, 3])
-    for done, folds in enumerate(halves):
-        progress("Scoring held-out windows", done, len(halves))
-        training, held = split.hold_out(folds)
-        part = _training_part(sample, training)
-        sensors = fit_scaler(part)
-        trained = trainer.fit(part.scaled(sensors, lookback))
-        windows = sample.scaled(sensors, lookback).windows
-        wanted = held[windows.scored]
-        errors[windows.scored[wanted]] = reconstruct(trained.network, windows).lstm_error[wanted]
-        edges[held] = trained.edge
-    return errors, edges
+def _nothing(count: int) -> Table:
+    return np.full(count, np.array((False, 0, np.nan, np.nan, np.nan, np.nan), FOUND))

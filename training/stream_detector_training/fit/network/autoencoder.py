@@ -1,35 +1,59 @@
 """Training the autoencoder on normal windows, with early stopping."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_detector.arrays import Bool, Float32, Int64
 from stream_detector.errors import UserError
-from stream_detector.model.network.network import Network
+from stream_detector.model.network.network import Layer, Network
 from stream_detector.settings.training import Autoencoder
-from stream_detector_training.data.sample import Scaled, TooFewRows, thinned
-from stream_detector_training.fit.networks import build, export, layers_of
-from stream_detector_training.fit.normal import EDGE, calm
-from stream_detector_training.fit.quiet_tensorflow import keras, tf
+from stream_detector_training.data.sample import TooFewRows, thinned
+from stream_detector_training.fit.channels import Scaled
+from stream_detector_training.fit.network.networks import build, export, layers_of
+from stream_detector_training.fit.network.quiet_tensorflow import keras, tf
 from stream_detector_training.progress import Progress, quietly
 
 _STEPS = 100_000  # windows times lookback in an epoch, at most
 _FEWEST_WINDOWS = 10
 _FEWEST_BATCHES = 8
 _GAIN = 0.99
-_LEAST_EDGE = 1e-3
 _VALIDATION_BLOCKS, _VALIDATION_EVERY = 24, 6
 
 
 class Trained(NamedTuple):
+    layers: tuple[Layer, ...]
     network: Network
     arrays: dict[str, Float32]
     loss: dict[str, list[float]]  # "training" and "validation", by epoch
-    edge: float  # few validation windows have a larger error
 
 
 class Trainer:
+    """Trains networks of one design, for any number of channels."""
+
+    def __init__(self, settings: Autoencoder, lookback: int, seed: int) -> None:
+        self._lookback = lookback
+        self._traced = cache(lambda channels: TracedNetwork(settings, lookback, channels, seed))
+
+    def fit(self, scaled: Scaled, progress: Progress = quietly, effort: float = 1) -> Trained:
+        """On windows of normal rows. Blocks of them are held out to say when to stop."""
+        windows, lookback = scaled.windowed.windows, self._lookback
+        ends = windows.ends[windows.full & _all_of_last(scaled.calm, lookback)]
+        if len(ends) < _FEWEST_WINDOWS:
+            raise TooFewRows(
+                f"The history has too few windows of {lookback} normal rows without a gap; give a shorter "
+                "--lookback, --resample if its rows are irregular, or --records if they have no order."
+            )
+        blocks = min(_VALIDATION_BLOCKS, max(len(ends) // (4 * lookback), _VALIDATION_EVERY))
+        held = np.arange(len(ends)) * blocks // len(ends) % _VALIDATION_EVERY == _VALIDATION_EVERY - 1
+        apart = np.convolve(held, np.ones(2 * lookback - 1))[lookback - 1 :][: len(held)] == 0
+        training = ends[apart if apart.any() else ~held]
+        table, most = scaled.channels.split(windows.table)[0], int(effort * _STEPS) // lookback
+        return self._traced(table.shape[1]).fit(table, training, thinned(ends[held], most), progress, most)
+
+
+class TracedNetwork:
     """Traces the network's training step once, and starts each fit from the same weights."""
 
     def __init__(self, settings: Autoencoder, lookback: int, sensors: int, seed: int) -> None:
@@ -44,27 +68,17 @@ class Trainer:
         shapes = [tf.TensorSpec((None, sensors)), tf.TensorSpec((None, None), tf.int64)]
         self._epoch = tf.function(self._run_epoch, input_signature=shapes, autograph=False)
 
-    def fit(self, scaled: Scaled, progress: Progress = quietly) -> Trained:
-        """On windows of normal rows. Blocks of them are held out to say when to stop."""
-        windows, lookback = scaled.windows, self._lookback
-        ends = windows.ends[windows.full & _all_of_last(calm(scaled), lookback)]
-        if len(ends) < _FEWEST_WINDOWS:
-            raise TooFewRows(
-                f"The history has too few windows of {lookback} normal rows without a gap; give a shorter "
-                "--lookback, --resample if its rows are irregular, or --records if they have no order."
-            )
-        blocks = min(_VALIDATION_BLOCKS, max(len(ends) // (4 * lookback), _VALIDATION_EVERY))
-        held = np.arange(len(ends)) * blocks // len(ends) % _VALIDATION_EVERY == _VALIDATION_EVERY - 1
-        apart = np.convolve(held, np.ones(2 * lookback - 1))[lookback - 1 :][: len(held)] == 0
-        training = ends[apart if apart.any() else ~held]
-        return self.fit_windows(windows.table, training, thinned(ends[held], _STEPS // lookback), progress)
+    def fit(
+        self, table: Float32, training: Int64, validation: Int64, progress: Progress, most: int = _STEPS
+    ) -> Trained:
+        """Windows are named by their last rows in `table`. An epoch has at `most` so many.
 
-    def fit_windows(self, table: Float32, training: Int64, validation: Int64, progress: Progress) -> Trained:
-        """Windows are named by their last rows in `table`. Returns the epoch with the lowest validation loss."""
+        Returns the epoch with the lowest validation loss.
+        """
         for variable, value in self._start:
             variable.assign(value)
         settings, rng, rows = self._settings, np.random.default_rng(self._seed), tf.constant(table)
-        count = min(len(training), _STEPS // self._lookback)
+        count = min(len(training), most)
         size = min(settings.batch_size, max(count // _FEWEST_BATCHES, 1))
         loss: dict[str, list[float]] = {"training": [], "validation": []}
         best, lowest, mark, waited = None, np.inf, np.inf, 0
@@ -79,8 +93,7 @@ class Trainer:
             errors = network.run(table, validation)[0]
             loss["validation"].append(error := float(errors.mean()))
             if error < lowest:
-                edge = max(float(np.quantile(errors, EDGE)), _LEAST_EDGE)
-                best, lowest = Trained(network, arrays, loss, edge), error
+                best, lowest = Trained(self.layers, network, arrays, loss), error
             mark, waited = (error, 0) if error < _GAIN * mark else (mark, waited + 1)
             if waited >= settings.patience:
                 break

@@ -1,0 +1,132 @@
+"""Ordinary behaviours of machines raise no alert and hide no fault, with default settings."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from stream_detector import Detector, UserError, train
+from stream_detector.engine.engine import Engine
+from stream_detector.inputs.files.reader import read_frame
+from tests.support.behaviours import BEHAVIOURS, outcome_of
+from tests.support.histories import alerts_of, machine, plus, quick, records, said
+
+
+def trained_on(name, seed=0, **options):
+    """With a network that takes no time to train. Also returns the rows after the history."""
+    behaviour = BEHAVIOURS[name](np.random.default_rng(seed))
+    history, later = behaviour.rows[: behaviour.split], behaviour.rows[behaviour.split :]
+    return quick(history, ignore=(), **behaviour.options, **options), later
+
+
+@pytest.mark.parametrize("name", BEHAVIOURS)
+def test_the_planted_fault_and_little_else_alerts(name):
+    """The benchmark runs these with the default network, and on other seeds."""
+    outcome = outcome_of(
+        BEHAVIOURS[name](np.random.default_rng(0)), lambda rows, **o: quick(rows, ignore=(), **o)
+    )
+    assert outcome.right, outcome
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("total", 'judged by their rate: "energy_kwh"'),
+        ("daily_total", 'judged by their rate: "made_today"'),
+        ("device_clock", 'Clocks, not used: "DeviceTime"'),
+        ("angle", 'wrap round: "wind_dir", "nacelle_dir"'),
+        ("switched", 'never blamed: "fan_on"'),
+        ("heavy_tail", 'logarithm: "particles"'),
+        ("coarse", 'no fault: "oil_temp"'),
+        ("overhaul", '"vibration" stepped to a new level at 2025-03-17T00:10'),
+    ],
+)
+def test_train_says_what_it_took_a_column_for(name, words):
+    assert words in said(trained_on(name)[0])
+
+
+def test_plain_sensors_are_taken_for_nothing_else():
+    model = quick(machine(3000))
+    assert model.channels.plain
+    assert "--kind" not in said(model)
+    assert "stepped" not in said(model)
+
+
+def test_a_meter_that_runs_fast_is_named_with_what_it_should_read():
+    model, later = trained_on("total")
+    extra = np.arange(100) * 1.5
+    (alert, *_) = Detector(model).process(plus(later[:400], "energy_kwh", extra, start=300)).alerts
+    assert alert.sensors[0].name == "energy_kwh"
+    assert alert.sensors[0].value - alert.sensors[0].expected == pytest.approx(1.5, abs=0.3)
+
+
+def test_an_angle_is_expected_as_an_angle():
+    model, later = trained_on("angle")
+    (*_, alert) = Detector(model).process(later).alerts
+    assert abs((alert.sensors[0].value - alert.sensors[0].expected) % 180 - 90) == pytest.approx(60, abs=15)
+
+
+def test_kind_overrides_what_was_recognised():
+    model, _ = trained_on("switched", kind=["FAN_ON=level", "flow=total"])
+    kinds = dict(zip(model.schema.sensors, model.manifest.channels.sensors, strict=True))
+    assert (kinds["fan_on"].kind, kinds["fan_on"].context, kinds["flow"].kind) == ("level", False, "total")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"kind": "flwo=total"}, 'flwo.*Closest: "flow"'),
+        ({"kind": "flow=meter"}, "COLUMN=total"),
+        ({"kind": "flow=total", "records": True}, "no rate"),
+        ({"context": "wether"}, "wether"),
+        ({"context": "speed,flow,power,temp,vibration,pressure"}, "no sensor is left"),
+    ],
+)
+def test_a_wrong_kind_or_context_is_refused(options, words):
+    with pytest.raises(UserError, match=words):
+        quick(machine(300), **options)
+
+
+def test_a_context_is_never_blamed_and_shapes_what_is_expected():
+    model, later = trained_on("season")
+    alerts = Detector(model).process(plus(later[:600], "ambient", 10, start=300)).alerts
+    assert "ambient" not in {sensor.name for alert in alerts for sensor in alert.sensors}
+    assert alerts[0].sensors[0].expected - alerts[0].sensors[0].value == pytest.approx(8, abs=2)
+
+
+def test_a_whole_number_that_never_varied_may_flicker_but_not_leap():
+    model, later = quick(machine(2000).with_columns(oil=20)), machine(1000, 1).with_columns(oil=20)
+    assert alerts_of(model, plus(later, "oil", np.arange(800) // 7 % 2, start=200)) == []
+    assert alerts_of(model, plus(later, "oil", 3, start=200))[0][::2] == ("firing", "oil")
+
+
+def test_a_flag_that_was_never_raised_alerts_when_it_stays_up():
+    model, later = quick(machine(2000).with_columns(trip=0)), machine(400, 1).with_columns(trip=0)
+    assert alerts_of(model, plus(later, "trip", 1, start=200))[0][::2] == ("firing", "trip")
+
+
+@pytest.mark.parametrize("name", ["daily_total", "warm_up", "warm_up_unfiltered", "angle", "grades", "curve"])
+def test_neither_batches_nor_snapshots_change_a_score(name):
+    model, later = trained_on(name)
+    batch = read_frame(later[:420], model.schema)
+    whole, engine, parts = Engine(model).process(batch).score, Engine(model), []
+    for start, end in zip([0, 1, 2, 9, 150, 151, 300], [1, 2, 9, 150, 151, 300, 420], strict=True):
+        parts.append(engine.process(batch[start:end]).score)
+        engine = Engine.restore(model, engine.snapshot())
+    np.testing.assert_array_equal(np.concatenate(parts), whole)
+
+
+def test_a_record_off_a_tight_line_outscores_its_ends():
+    rng = np.random.default_rng(0)
+    history = records(3000, share=0).drop("odd").with_columns(b=pl.col("a") + rng.normal(0, 0.005, 3000))
+    points = pl.DataFrame({"a": [3.0, -3.0, 0.0], "b": [3.0, -3.0, 0.4], "c": 0.0, "d": 0.0, "e": 0.0})
+    scores = Detector(train(history, records=True)).process(points).scores
+    assert scores["score"][2] > scores["score"][:2].max()
+    assert scores["above"].to_list() == [False, False, True]
+
+
+def test_a_record_between_clusters_outscores_those_in_them():
+    rng = np.random.default_rng(0)
+    centres = np.array([[0, 0, 0], [12, 0, 12], [0, 12, 12], [12, 12, 0]])
+    history = pl.DataFrame(centres[rng.integers(4, size=4000)] + rng.normal(size=(4000, 3)), list("abc"))
+    scores = Detector(train(history, records=True)).process(pl.concat([history[:500], history.mean()])).scores
+    assert scores["score"].arg_max() == 500

@@ -1,0 +1,80 @@
+"""A model remembers the machines that it knows, and says when it meets one that is unlike them all."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from stream_detector import Detector
+from stream_detector.engine.engine import Engine
+from stream_detector.inputs.files.reader import read_frame
+from tests.support.histories import alerts_of, failing, machine, plus, quick
+
+OFFSETS = {"a": 0, "b": np.array([5, -8, 20, 12, -6, 4])}
+
+
+def history():
+    return pl.concat(machine(2000, seed, name, offset) for seed, (name, offset) in enumerate(OFFSETS.items()))
+
+
+def later(name, offset, rows=400):
+    return machine(rows, 7, name, offset).with_columns(pl.col("time").dt.offset_by("3d"))
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    return quick(history(), stream="machine")
+
+
+@pytest.mark.parametrize("name", OFFSETS)
+def test_a_known_machine_that_is_faulty_from_its_first_row_alerts(fleet, name):
+    assert alerts_of(fleet, later(name, OFFSETS[name])) == []
+    ((state, row, sensor),) = alerts_of(fleet, plus(later(name, OFFSETS[name]), "pressure", 10))
+    assert (state, sensor) == ("firing", "pressure")
+    assert row < 20
+
+
+def test_a_known_machine_settles_again_once_it_is_reset(fleet):
+    detector, repaired = Detector(fleet), plus(later("a", 0), "pressure", 10)
+    detector.process(repaired[:100])
+    detector.reset("a")
+    assert detector.process(repaired[100:]).alerts == []
+
+
+def test_rows_that_do_not_follow_the_history_are_another_machine_of_that_name(fleet):
+    assert alerts_of(fleet, machine(400, 7, "a", OFFSETS["b"])) == []
+
+
+def test_a_machine_whose_history_ends_in_an_event_is_not_remembered():
+    ends = {"failed": failing(800), "running": failing(900, 1)}
+    rows = pl.concat(frame.with_columns(machine=pl.lit(name)) for name, frame in ends.items())
+    reference = quick(rows, stream="machine", label="failed", horizon=15).decision.features.reference
+    assert (reference.recall(ends, np.full(2, 2**60)) >= 0).tolist() == [False, True]
+
+
+def test_a_new_machine_far_outside_the_fleet_is_said_to_be_so_once(fleet):
+    (alert,) = Detector(fleet).process(plus(later("new", 0, 2000), "temp", 90)).alerts
+    assert (alert.kind, alert.state, alert.sensors[0].name) == ("unfamiliar", "firing", "temp")
+    assert Detector(fleet).process(later("new", OFFSETS["b"] / 2)).alerts == []
+
+
+def test_a_reset_accepts_an_unfamiliar_machine(fleet):
+    detector, rows = Detector(fleet), plus(later("new", 0), "temp", 90)
+    detector.process(rows[:100])
+    assert [(alert.kind, alert.reason) for alert in detector.reset("new")] == [("unfamiliar", "reset")]
+    assert detector.process(rows[100:]).alerts == []
+
+
+@pytest.mark.parametrize(
+    "change", [pl.all().exclude("flow"), [pl.all(), pl.col("speed").reverse().alias("oil")]]
+)
+def test_a_model_with_other_sensors_goes_on_alerting_on_a_live_fault(fleet, change):
+    other, rows = (
+        quick(history().select(change), stream="machine"),
+        plus(later("new", 3, 700), "temp", 12, start=200),
+    )
+    engine = Engine(fleet)
+    assert engine.process(read_frame(rows[:400], fleet.schema)).alerting[-1]
+    engine.swap(other)
+    results = engine.process(read_frame(rows.select(change)[400:], other.schema))
+    assert [(alert.state, alert.sensors[0].name) for alert in results.alerts] == [("firing", "temp")]
+    assert results.alerting[20:].all()

@@ -1,0 +1,204 @@
+"""Recognising what each column is: a level, a total, a clock, an angle or an on/off state."""
+
+from collections.abc import Mapping
+from typing import Final
+
+import numpy as np
+
+from stream_detector.arrays import Bool, Float64
+from stream_detector.errors import UserError, listed, no_column
+from stream_detector.inputs.cells.names import fold
+from stream_detector.model.file.schema import Schema
+from stream_detector.model.file.timing import Timing
+from stream_detector.model.score.channels import ChannelsSpec, Kind, Treatment
+from stream_detector.model.score.decision import START
+from stream_detector.settings.base import TICKS
+from stream_detector_training.data.limits import CLEAR, EDGE, OFTEN, RARE
+from stream_detector_training.data.sample import Sample, thinned
+from stream_detector_training.data.scaler import LARGEST
+from stream_detector_training.data.stops import Stops
+
+_RESET_SHARE: Final = 0.5
+_SECONDS_IN_CLOCK_UNITS: Final = np.array([1e-9, 1e-6, 1e-3, 1, 60, 3600, 86_400])
+_TURNS: Final = (360.0, 2 * np.pi)
+
+
+def recognise(
+    sample: Sample, schema: Schema, timing: Timing, given: Mapping[str, Kind], stops: Stops
+) -> ChannelsSpec:
+    """`given` has the kinds that the user named. Records have no order, so their columns are otherwise levels."""
+    rows, kinds = sample.rows[sample.usable], _by_sensor(given, schema)
+    follows = rows["flags"][1:] & START == 0
+    spacings, normal = np.diff(rows["time"]), thinned(np.flatnonzero(sample.normal[sample.usable]))
+    treatments = []
+    for name, column in zip(schema.sensors, sample.values[rows["line"]].T.copy(), strict=True):
+        if sample.records:
+            treatment = _as_told(column, kinds.get(name, "level"))
+        else:
+            series = _Series(column, follows, spacings / timing.interval)
+            seconds = timing.interval / TICKS if schema.time_kind == "date" else np.nan
+            treatment = series.treatment(kinds.get(name) or series.kind(seconds), column[normal])
+        is_context = name in schema.columns.context or treatment.kind == "state"
+        treatments.append(treatment.model_copy(update={"context": is_context}))
+    if all(t.context or t.kind == "clock" for t in treatments):  # then the states are all there is to watch
+        treatments = [
+            t if name in schema.columns.context else Treatment()
+            for name, t in zip(schema.sensors, treatments, strict=True)
+        ]
+    starts = rows["time"][np.append(True, ~follows)]
+    age = (
+        schema.time_kind == "counter"
+        and not sample.records
+        and np.count_nonzero(starts == starts.min()) >= OFTEN
+    )
+    return ChannelsSpec(
+        sensors=treatments,
+        age=bool(age and sample.positive.any()),
+        reset_share=_RESET_SHARE,
+        **stops._asdict(),
+    )
+
+
+def describe(spec: ChannelsSpec, schema: Schema) -> list[str]:
+    """A sentence for each way in which some columns are treated."""
+    ways = {
+        "Totals, judged by their rate": lambda t: t.kind == "total",
+        "Clocks, not used": lambda t: t.kind == "clock",
+        "Angles, which wrap round": lambda t: t.kind == "angle",
+        "On/off states, which change what is expected and are never blamed": lambda t: t.kind == "state",
+        "Heavy tails, judged by their logarithm": lambda t: t.log_unit and t.kind == "level",
+        "Coarse readings, whose flicker by one step is no fault": lambda t: t.step and not t.context,
+    }
+    named = {
+        way: [name for name, t in zip(schema.sensors, spec.sensors, strict=True) if applies(t)]  # type: ignore[no-untyped-call]
+        for way, applies in ways.items()
+    }
+    lines = [f"{way}: {listed(names)}." for way, names in named.items() if names]
+    if any(sensor.kind != "level" for sensor in spec.sensors):
+        lines.append(
+            "If a column is not what it was taken for, say so with --kind COLUMN=level|total|angle|state."
+        )
+    return lines
+
+
+def _by_sensor(given: Mapping[str, Kind], schema: Schema) -> dict[str, Kind]:
+    spelled = {fold(name): name for name in schema.sensors} | {name: name for name in schema.sensors}
+    for name, kind in given.items():
+        if name not in spelled and fold(name) not in spelled:
+            raise no_column("--kind: the history", name, list(schema.sensors))
+        if kind == "total" and schema.columns.records:
+            raise UserError(
+                "Records have no order, so a total has no rate; leave out --records or that --kind."
+            )
+    return {spelled.get(name) or spelled[fold(name)]: kind for name, kind in given.items()}
+
+
+def _as_told(values: Float64, kind: Kind) -> Treatment:
+    if kind != "angle":
+        return Treatment(kind=kind)
+    values = values[np.isfinite(values)]
+    in_radians = abs(values).max(initial=0) <= np.ceil(2 * np.pi)
+    return Treatment(kind=kind, turn=_TURNS[int(in_radians)], signed=values.min(initial=0) < 0)
+
+
+class _Series:
+    """One column's readings, and each pair of neighbours within a stream."""
+
+    def __init__(self, column: Float64, follows: Bool, intervals: Float64) -> None:
+        known = np.flatnonzero(abs(column) < LARGEST)
+        stream, time = np.append(0, (~follows).cumsum())[known], np.append(0, intervals.cumsum())[known]
+        self._values, paired = column[known], np.diff(stream) == 0
+        self._before, self._after = self._values[:-1][paired], self._values[1:][paired]
+        self._change, self._intervals = self._after - self._before, np.diff(time)[paired]
+        self._distinct = np.unique(self._values[thinned(np.arange(len(known)))])
+
+    def kind(self, seconds: float) -> Kind:
+        """`seconds` are those in a usual interval; NaN without dates."""
+        if not len(self._change):
+            return "level"
+        if self._is_on_or_off():
+            return "state"
+        if self._only_rises():
+            rates = self._rates()
+            keeps_time = np.isclose(np.median(rates) / seconds * _SECONDS_IN_CLOCK_UNITS, 1, rtol=EDGE).any()
+            return "clock" if keeps_time and (rates > 0).mean() > 1 - EDGE else "total"
+        return "angle" if self._wraps() else "level"
+
+    def treatment(self, kind: Kind, normal: Float64) -> Treatment:
+        if kind == "total":
+            rates = self._rates()
+            rare = 0 < OFTEN * (rates > 0).mean() < 1
+            return Treatment(
+                kind=kind,
+                log_unit=np.median(rates[rates > 0]) / 2 if rare else _log_unit(rates, np.diff(rates)),
+            )
+        if kind == "level":
+            return Treatment(
+                log_unit=_log_unit(normal[abs(normal) < LARGEST], self._change), step=self._step()
+            )
+        return _as_told(self._values, kind)
+
+    def _is_on_or_off(self) -> bool:
+        """0 and 1, or two values far apart between which it often switches."""
+        low, high = self._values.min(), self._values.max()
+        if low == high or not ((self._values == low) | (self._values == high)).all():
+            return False
+        return bool(
+            (low, high) == (0, 1) or (_far_apart(low, high) and np.count_nonzero(self._change) >= OFTEN)
+        )
+
+    def _resets(self) -> Bool:
+        resets: Bool = (self._after < _RESET_SHARE * self._before) & (self._before > 0)
+        return resets
+
+    def _only_rises(self) -> bool:
+        """But for resets and a rare correction. The few steps of a recipe that goes round are no total."""
+        rises, resets = np.count_nonzero(self._change > 0), np.count_nonzero(self._resets())
+        falls = np.count_nonzero(self._change < 0) - resets
+        return bool(
+            min(int(rises), len(self._distinct)) >= OFTEN and OFTEN * falls <= rises and 4 * resets <= rises
+        )
+
+    def _rates(self) -> Float64:
+        timed = ~self._resets() & (self._intervals > 0)
+        return self._change[timed] / self._intervals[timed] if timed.any() else np.zeros(1)
+
+    def _wraps(self) -> bool:
+        """It spans a full turn, and leaps from one end to the other more often than it goes half way."""
+        angle = _as_told(self._values, "angle")
+        turns = self._distinct / angle.turn + angle.signed / 2
+        if len(turns) < OFTEN or not np.allclose(turns[[0, -1]], [0, 1], atol=0.05):
+            return False
+        halfway, leaps = np.histogram(abs(self._change) / angle.turn, [1 / 3, 2 / 3, 2])[0]
+        return bool(leaps > halfway)
+
+    def _step(self) -> float:
+        """The least change that it shows, if it mostly changes by no more.
+
+        A constant whole number counts in ones, but for 0: that may be a flag or a count of faults.
+        """
+        if len(self._distinct) < 2:
+            return float(len(self._distinct) and self._distinct[0] % 1 == 0 and self._distinct[0] != 0)
+        step = float(np.diff(self._distinct).min())
+        if len(self._distinct) == 2 and _far_apart(*self._distinct):  # a glitch, and no step
+            return 0.0
+        return step if np.median(abs(self._change)) < 1.5 * step else 0.0
+
+
+def _far_apart(low: float, high: float) -> bool:
+    """Too far for neighbouring steps of a reading."""
+    return OFTEN * (high - low) > max(abs(low), abs(high))
+
+
+def _log_unit(values: Float64, changes: Float64) -> float:
+    """0 unless the values leap by many times their median, and a logarithm would make their two tails alike.
+
+    Values that are far apart but move smoothly follow a load, and a logarithm would bend their relations.
+    """
+    if not len(values) or not len(changes):
+        return 0.0
+    least, middle, top = np.quantile(values, [RARE, 0.5, 1 - RARE])
+    if not (least >= 0 and np.quantile(abs(changes), 1 - RARE) > CLEAR * middle > 0):
+        return 0.0
+    low, centre, high = np.arcsinh(np.array([least, middle, top]) / (unit := float(middle / OFTEN)))
+    return unit if high - centre < 1.5 * (centre - low) else 0.0

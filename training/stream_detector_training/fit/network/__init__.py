@@ -1,0 +1,1 @@
+"""Training the autoencoder with Keras. Only this package needs TensorFlow."""

@@ -1,0 +1,51 @@
+"""The backstop of a risk: how far a distance must be to count as a high risk, whatever the labels taught."""
+
+from typing import Final
+
+import numpy as np
+
+from stream_detector.arrays import Bool, Float32, Float64
+from stream_detector.model.score.risk import Backstop
+from stream_detector_training.fit.risk import NO_BACKSTOP
+from stream_detector_training.measures.timeline import Timeline, spans
+from stream_detector_training.validate.policies import CALM
+
+SHARE: Final = 0.2
+"""Of any budget, the most that the backstop may spend. The learnt risk has the rest."""
+
+# Later rows stray further than held-out ones did, the more so the further those did: a distance that is k times the
+# median is taken k to this power times, but at most _MARGIN times.
+_POWER, _MARGIN = 0.75, 4
+
+
+def fit_backstop(timeline: Timeline, held: Bool, odds: Float64, distance: Float32) -> Backstop:
+    """From held-out rows. A few times the distance that a share SHARE * p of normal rows exceed gets the odds that a
+    share p do. So the backstop stays within its part at every threshold, and lets go only when the distance has fallen.
+    """
+    normal = timeline.normal & ~np.isnan(distance)
+    shares = np.geomspace(CALM, min(1 / (SHARE * normal.sum()), 0.01), 12)
+    strays = np.log(distance[normal & ~_with_an_event(timeline, held, distance)] + 1e-9)
+    far = np.quantile(strays, 1 - SHARE * shares)
+    far += np.minimum(_POWER * (far - np.median(strays)), np.log(_MARGIN))
+    far = np.maximum.accumulate(far - (least := np.arange(len(far)) / 100)) + least  # strictly rising
+    return Backstop(
+        log_distance=far.tolist(),
+        odds=np.quantile(odds[normal], 1 - shares).tolist(),
+        slope=NO_BACKSTOP.slope,
+        hold=2,
+    )
+
+
+def _with_an_event(timeline: Timeline, held: Bool, distance: Float32) -> Bool:
+    """The rows of a build-up longer than the horizon, or of an aftermath: they are far for a good reason.
+
+    None, if that would be most rows.
+    """
+    eventful = timeline.positive | ~held  # the first held-out rows may follow an event
+    eventful[timeline.events] = True
+    start, stop = spans((distance > 1) | eventful, timeline.begins)
+    counts = np.append(0, eventful.cumsum())
+    edges = np.zeros(len(distance) + 1, np.int64)
+    np.add.at(edges, np.concatenate([start, stop]), np.outer([1, -1], counts[stop] > counts[start]).ravel())
+    marked: Bool = edges.cumsum()[:-1] > 0
+    return marked if marked[timeline.normal].mean() < 0.5 else np.zeros_like(marked)

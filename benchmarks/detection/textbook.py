@@ -46,7 +46,7 @@ def pca_on_cardfraud(data):
 
 def lstm_on_papermill(data, seed):
     """Overlapping windows, across stoppages, split at random 64/16/20. The score is the last step's error."""
-    from stream_detector_training.fit.autoencoder import Trainer
+    from stream_detector_training.fit.network.autoencoder import Trainer
 
     table = pl.read_csv(data / "papermill/sheet_breaks.csv.gz", infer_schema_length=None)
     broke = table["y"].to_numpy() > 0

@@ -50,7 +50,7 @@ def numpy_network(model):
 def xla_network(model):
     import tensorflow as tf
 
-    from stream_detector_training.fit.networks import build
+    from stream_detector_training.fit.network.networks import build
 
     network = build(model.manifest.layers, model.manifest.lookback, len(model.schema.sensors))
     parts = ("kernel", "recurrent", "bias")

@@ -46,7 +46,7 @@ def pca_on_cardfraud(data):
 
 def lstm_on_papermill(data, seed):
     """Overlapping windows, across stoppages, split at random 64/16/20. The score is the last step's error."""
-    from stream_detector_training.fit.network.autoencoder import Trainer
+    from stream_detector_training.fit.network.autoencoder import TracedNetwork
 
     table = pl.read_csv(data / "papermill/sheet_breaks.csv.gz", infer_schema_length=None)
     broke = table["y"].to_numpy() > 0
@@ -61,8 +61,8 @@ def lstm_on_papermill(data, seed):
         ends[~positive[ends]] for ends in train_test_split(rest, test_size=0.2, random_state=seed)
     )
     scaled = StandardScaler().fit(rows[fit]).transform(rows).astype(np.float32, order="C")
-    trainer = Trainer(autoencoder, training.lookback, rows.shape[1], seed)
-    residuals = trainer.fit_windows(scaled, fit, validation, quietly).network.run(scaled, test)[1]
+    trainer = TracedNetwork(autoencoder, training.lookback, rows.shape[1], seed)
+    residuals = trainer.fit(scaled, fit, validation, quietly).network.run(scaled, test)[1]
     auc = roc_auc((residuals**2).mean(axis=1), positive[test])
     return {"roc_auc": auc, "parameters": trainer.keras_model.count_params()}
 

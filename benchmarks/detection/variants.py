@@ -1,52 +1,55 @@
-"""Each variant of the autoencoder, judged by its error alone.
+"""Variants of the autoencoder, judged by their error alone and by the score that they feed.
 
 python -m benchmarks.detection.variants DATA
 """
 
-from unittest.mock import patch
-
-import numpy as np
 import typer
 
 from benchmarks.detection.results import Data, Keep, Results
-from benchmarks.detection.tables import main_figure, print_table, run
-from stream_detector_training.validate import selection
+from benchmarks.detection.tables import main_figure, print_table, reusing_networks, run
+from stream_detector_training.fit.network.autoencoder import TracedNetwork
+from stream_detector_training.fit.network.quiet_tensorflow import tf
+
+NAMES = ("bearings", "FD001", "tep")
+
+
+class Masked(TracedNetwork):
+    """Each window has, on average, one sensor taken from another window, and the network must restore it."""
+
+    def shown(self, windows):
+        count, sensors = tf.shape(windows)[0], windows.shape[2]
+        hidden = tf.random.uniform((count, 1, sensors)) < 1 / sensors
+        return tf.where(hidden, tf.roll(windows, 1, axis=0), windows)
+
 
 VARIANTS = {
-    "LSTM, tanh": {"network": "lstm", "activation": "tanh"},
-    "LSTM, ReLU": {"network": "lstm", "activation": "relu"},
-    "convolutional front": {"network": "conv", "activation": "tanh"},
-    "dropout 0.1": {"network": "lstm", "activation": "tanh", "dropout": 0.1},
-    "Gaussian dropout 0.1": {
-        "network": "lstm",
-        "activation": "tanh",
-        "dropout": 0.1,
-        "dropout_kind": "gaussian",
-    },
-    "SELU, alpha dropout 0.05": {
-        "network": "lstm",
-        "activation": "selu",
-        "dropout": 0.05,
-        "dropout_kind": "alpha",
-    },
-    "dense": {"network": "dense", "activation": "tanh"},
+    "LSTM, tanh": (TracedNetwork, {}),
+    "sensors masked": (Masked, {}),
+    "LSTM, ReLU": (TracedNetwork, {"activation": "relu"}),
+    "convolutional front": (TracedNetwork, {"network": "conv"}),
+    "dropout": (TracedNetwork, {"dropout": 0.1}),
+    "Gaussian dropout": (TracedNetwork, {"dropout": 0.1, "dropout_kind": "gaussian"}),
+    "SELU": (TracedNetwork, {"activation": "selu", "dropout": 0.05, "dropout_kind": "alpha"}),
+    "dense": (TracedNetwork, {"network": "dense"}),
 }
-NAMES = ("papermill", "FD001", "FD002", "tep", "smd")
-
-
-def _no_errors(sample, *_):
-    return np.ones((2, len(sample.rows)), np.float32)
 
 
 def main(data: Data, keep: Keep = None):
     results, rows = Results(keep), []
-    for title, options in VARIANTS.items():
-        with patch.object(selection, "cross_fit_errors", _no_errors):  # they would triple the time
-            runs = [run(results, "variant", name, data, score="distance", **options) for name in NAMES]
-        figures = [main_figure(each, "lstm_error") for each in runs]
-        cycle = main_figure(run(results, "variant", "cycle", data, **options), "score")
-        rows.append([title, *figures, np.mean(figures), cycle])
-    print_table(["variant", *NAMES, "mean", "score on cycle"], rows)
+    for title, (kind, options) in VARIANTS.items():
+        with reusing_networks(kind):
+            runs = {name: run(results, title, name, data, **options) for name in (*NAMES, "cycle")}
+        pairs = [
+            [main_figure(name, runs[name], scorer) for scorer in ("lstm_error", "score")] for name in NAMES
+        ]
+        rows.append(
+            [
+                title,
+                *(f"{alone:.3f}, {score:.3f}" for alone, score in pairs),
+                main_figure("cycle", runs["cycle"]),
+            ]
+        )
+    print_table(["variant", *(f"{name}: error, score" for name in NAMES), "cycle"], rows)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from stream_detector.model.score.channels import Kind
 from stream_detector.model.score.decision import Decision, DecisionSpec
 from stream_detector.model.score.features import PCA_RESIDUAL, FeaturesSpec, ScaledRows
 from stream_detector_training.data.limits import OFTEN
-from stream_detector_training.data.sample import Sample, TooFewRows
+from stream_detector_training.data.sample import Sample, TooFewRows, thinned
 from stream_detector_training.data.stops import Stops
 from stream_detector_training.fit import recipe as recipes
 from stream_detector_training.fit.channels import Scaled, fit_channels
@@ -73,7 +73,7 @@ def fit(sample: Sample, plan: Plan, progress: Progress = quietly, effort: float 
         with suppress(*[TooFewRows] * (effort < 1)):  # a part of a short history does without a network
             trained = plan.trainer.fit(scaled, progress, effort)
     rows = scaled_rows(scaled.windowed, scaled.channels, trained.network if trained else None)
-    pca = fit_pca(rows.values, scaled.calm, scaled.positive, plan.components)
+    pca = _fit_pca(rows.values, scaled, plan.components)
     # 3. The signals, and the distance in them.
     recipe, curves = _recipe(sample, plan, rows, scaled, trained)
     features = FeaturesSpec(
@@ -109,6 +109,14 @@ def fit(sample: Sample, plan: Plan, progress: Progress = quietly, effort: float 
     )
     independent = independent_rows(rows.values[scaled.calm], rows.slots[scaled.calm], habits.floor)
     return Fit(Model(manifest, arrays), experts, scaled, pca, trained, independent, state)
+
+
+def _fit_pca(values: Float32, scaled: Scaled, components: int | None) -> FittedPca:
+    normal, positive = (thinned(np.flatnonzero(rows)) for rows in (scaled.calm, scaled.positive))
+    both = np.concatenate([normal, positive])
+    return fit_pca(
+        values[normal], (values[both], scaled.positive[both]) if len(positive) else None, components
+    )
 
 
 def _recipe(

@@ -7,7 +7,6 @@ from pydantic import JsonValue
 from sklearn.decomposition import PCA
 
 from stream_detector.arrays import Bool, Float32
-from stream_detector_training.data.sample import thinned
 from stream_detector_training.measures.ranking import average_precision
 
 _VARIANCE = 0.9
@@ -20,9 +19,8 @@ class FittedPca(NamedTuple):
     sweep: dict[str, JsonValue]  # for the report
 
 
-def fit_pca(values: Float32, calm: Bool, positive: Bool, components: int | None) -> FittedPca:
-    """On the calm ones of these scaled rows. With positives, keep as many components as rank those best."""
-    normal, positives = (values[thinned(np.flatnonzero(rows))] for rows in (calm, positive))
+def fit_pca(normal: Float32, labelled: tuple[Float32, Bool] | None, components: int | None) -> FittedPca:
+    """Rows are scaled. With labelled rows, keep the number of components that gives the best average precision."""
     sensors = normal.shape[1]
     # So that every axis exists.
     padded = np.vstack([normal, np.zeros((max(sensors - len(normal), 0), sensors))])
@@ -35,9 +33,8 @@ def fit_pca(values: Float32, calm: Bool, positive: Bool, components: int | None)
         "explained_variance": explained[counts].tolist(),
     }
     chosen = int(explained.searchsorted(_VARIANCE))
-    if len(positives):
-        rows = np.vstack([normal, positives])
-        positive = np.arange(len(rows)) >= len(normal)
+    if labelled:
+        rows, positive = labelled
         errors = ((pca.components_[::-1] @ rows.T) ** 2).cumsum(axis=0)[::-1]
         precision = [average_precision(errors[count], positive) for count in counts]
         sweep["average_precision"], chosen = list(precision), int(counts[np.argmax(precision)])

@@ -102,13 +102,17 @@ class TracedNetwork:
             raise self._diverged()
         return best
 
+    def shown(self, windows: Any) -> Any:
+        """What the network sees of the windows that it must reconstruct. Hiding sensors from it gained nothing."""
+        return windows
+
     def _run_epoch(self, table: Any, batches: Any) -> Any:
         model, offsets = self.keras_model, np.arange(1 - self._lookback, 1)
 
         def step(index: Any, total: Any) -> tuple[Any, Any]:
             windows = tf.gather(table, batches[index][:, None] + offsets)
             with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(tf.square(model(windows, training=True) - windows))
+                loss = tf.reduce_mean(tf.square(model(self.shown(windows), training=True) - windows))
             self._optimizer.apply(tape.gradient(loss, model.trainable_variables))
             return index + 1, total + loss
 

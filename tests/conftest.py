@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-pytest_plugins = ["tests.support.brokers"]
+pytest_plugins = ["tests.support.brokers", "tests.support.browser"]
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ from stream_detector.errors import UserError
 
 COMMANDS = (
     "demo", "train", "inspect", "score", "evaluate", "calibrate",
-    "replay", "run", "watch", "capture", "merge", "reset", "simulate",
+    "replay", "run", "watch", "notify", "console", "mark", "snooze", "capture", "merge", "reset", "simulate",
 )  # fmt: skip
 """Each is a function in the module of its name."""
 

@@ -11,6 +11,9 @@ import polars as pl
 from rich.console import Console
 from rich.text import Text
 
+from stream_detector.alerts.feed import Feed
+from stream_detector.alerts.received import decode_alert
+from stream_detector.alerts.watch import describe
 from stream_detector.demo.feed import feed, until_ctrl_c
 from stream_detector.demo.plant import DEMO_SEED, PUMPS, plant_days
 from stream_detector.demo.pump import SENSORS
@@ -18,16 +21,18 @@ from stream_detector.demo.rig import ALERT_TOPIC, SENSOR_TOPIC, Rig, running_rig
 from stream_detector.demo.tally import clock, closing_table, tally, time_of
 from stream_detector.engine.alerts import Alert
 from stream_detector.kafka.client.shutdown import Shutdown
-from stream_detector.kafka.tools.watch import describe
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.metrics.server import serving
 from stream_detector.model.model import Model
+from stream_detector.settings.alerts import Serving
 from stream_detector.settings.demo import Demo
+from stream_detector.settings.kafka import Membership
+from stream_detector.settings.messages import MessageFormat
 from stream_detector.settings.metrics import Monitoring
 
 DAYS: Final = 2
 
-_LATER_SPEED = 600
+_LATER_SPEED = 120  # an episode then stays open for about 20 s, so that a person can see it in the console
 
 
 class Ticker:
@@ -54,7 +59,7 @@ class Ticker:
                 self._shown.add(alert.id)
                 self.show_failures(time_of(alert))
                 if alert.reason != "skipped":  # the pump has stopped, as the line before says
-                    self._console.print(describe(_brief(alert)))
+                    self._console.print(describe(decode_alert(_brief(alert).model_dump_json())))
 
     def show_failures(self, until: datetime) -> None:
         while self._failures and self._failures[0][0] <= until:
@@ -100,10 +105,27 @@ def run_demo(model: Model, demo: Demo, monitoring: Monitoring) -> None:
         if not demo.keep_running:
             console.print("\nNext, on your own history: stream-detector train --help")
             return
-        console.print(
-            f"\nThe plant goes on until Ctrl-C, with the topics {SENSOR_TOPIC} and {ALERT_TOPIC}. Try:\n"
-            f"  stream-detector watch --brokers {rig.connection.brokers}\n"
-            f"  curl http://{monitoring.metrics_host}:{port}/metrics\n",
-            markup=False,
-        )
+        brokers, address = rig.connection.brokers, _serve_console(stack, rig)
+        lines = ["pip install '.[console]', and the demo serves the console too"]
+        if address:
+            lines = [
+                f"the console, at {address}",
+                f"stream-detector notify --brokers {brokers} --console-url {address} --to json://HOST:PORT/PATH",
+            ]
+        lines += [
+            f"stream-detector watch --brokers {brokers}",
+            f"curl http://{monitoring.metrics_host}:{port}/metrics",
+        ]
+        opening = f"\nThe plant goes on until Ctrl-C, with the topics {SENSOR_TOPIC} and {ALERT_TOPIC}. Try:"
+        console.print(opening, *lines, sep="\n  ", end="\n\n", markup=False, soft_wrap=True)
         ticker.follow(days, _LATER_SPEED)
+
+
+def _serve_console(stack: ExitStack, rig: Rig) -> str | None:
+    """Serve it until the stack is closed. Returns its address, or None without the console extra."""
+    try:
+        from stream_detector.console.server import running_console
+    except ModuleNotFoundError:
+        return None
+    alerts = Feed(rig.connection, ALERT_TOPIC)
+    return stack.enter_context(running_console(alerts, Serving(port=0), Membership().group, MessageFormat()))

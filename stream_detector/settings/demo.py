@@ -13,7 +13,9 @@ class Demo(Settings):
     """Demo"""
 
     train: bool = Field(False, description="Train the plant's model afresh. Needs the train extra.")
-    keep_running: bool = Field(False, description="After the summary, go on streaming until Ctrl-C.")
+    keep_running: bool = Field(
+        False, description="After the summary, go on streaming and serve the console, until Ctrl-C."
+    )
     seconds: float = Field(20, ge=0.01, le=86_400, description="How long the plant's two days take.")
     save_model: Path | None = Field(None, description="Only write the plant's model to this file.")
 

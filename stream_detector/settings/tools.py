@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from stream_detector.settings.base import Duration, Names, Settings
+from stream_detector.settings.base import Duration, Settings
 from stream_detector.settings.kafka import TopicName, TopicNames
 
 
@@ -72,12 +72,3 @@ class Merging(Settings):
         if self.into in self.topic:
             raise ValueError("--into must be another topic than those that are copied")
         return self
-
-
-class Watching(Settings):
-    """Watch"""
-
-    alert_topic: TopicName = Field("alerts", description="Topic for alerts.")
-    last: int = Field(20, ge=0, le=1_000_000, description="How many earlier alerts to show first.")
-    follow: bool = Field(True, description="Go on showing alerts as they come, until Ctrl-C.")
-    only: Names = Field((), description="Show only these streams.")

@@ -1,6 +1,7 @@
 import re
 import signal
 import subprocess
+import sys
 from urllib.request import urlopen
 
 import pytest
@@ -11,7 +12,9 @@ from stream_detector.demo.show import DAYS
 from stream_detector.model.model import Model
 from stream_detector_training.evaluation import findings
 from stream_detector_training.measures.wording import duration, percent
+from tests.support.alerts import text_at
 from tests.support.backtests import SERVING_ONLY, evaluated
+from tests.support.brokers import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +51,20 @@ def test_keep_running_serves_metrics_until_ctrl_c():
             address = next(line.split()[1] for line in demo.stdout if "curl" in line)
             with urlopen(address) as metrics:
                 assert b"stream_detector_alerts_total" in metrics.read()
+            demo.send_signal(signal.SIGINT)
+            assert (demo.communicate()[1], demo.returncode) == ("", 0)
+        finally:
+            demo.kill()
+
+
+def test_keep_running_serves_the_console_with_the_plants_episodes():
+    options = ["--seconds", "0.1", "--keep-running", "--metrics-port", "0"]
+    command = [sys.executable, "-m", "stream_detector", "demo", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as demo:
+        try:
+            address = next(line.split()[-1] for line in demo.stdout if "the console, at" in line)
+            [episode, *_] = wait_for(lambda: re.findall(r'href="/episodes/(\w+)', text_at(address)))
+            assert 'alt="Score' in text_at(f"{address}/charts/{episode}")
             demo.send_signal(signal.SIGINT)
             assert (demo.communicate()[1], demo.returncode) == ("", 0)
         finally:

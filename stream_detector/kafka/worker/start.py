@@ -48,6 +48,8 @@ from stream_detector.settings.messages import MessageFormat
 
 log = logging.getLogger(__name__)
 
+_ALERTS_KEPT_MS = 365 * 86_400_000  # the console's history, and its open episodes, last only as long
+
 
 @dataclass(frozen=True)
 class Job:
@@ -143,7 +145,7 @@ def _ensure_outputs(job: Job, inputs: dict[str, TopicMetadata]) -> dict[str, Top
     every_message = TopicSpec(required={"cleanup.policy": "delete"})  # compaction would keep one a stream
     specs = {
         running.state_topic: STATE_TOPIC,
-        running.alert_topic: every_message,
+        running.alert_topic: replace(every_message, tuning={"retention.ms": str(_ALERTS_KEPT_MS)}),
         running.dead_letters: every_message,
     }
     if running.score_topic:

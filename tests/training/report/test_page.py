@@ -1,13 +1,10 @@
 import base64
-import os
 import re
-import shutil
 from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
 
 from stream_detector_training.report.closeups import explain
 from stream_detector_training.report.page import render
@@ -32,23 +29,6 @@ FITTING = {
         "chosen": 2,
     },
 }
-QUIET = (
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        assert os.environ.get("CI") != "true", "Chromium is required with CI=true"
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=QUIET)
 
 
 def page_of(model, *data, **options):

@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -5,15 +6,21 @@ from typing import get_args
 
 import pytest
 
+from stream_detector.alerts import watch
+from stream_detector.alerts.received import decode_alert
 from stream_detector.engine.alerts import Alert, Kind, SensorShare
-from stream_detector.kafka.tools.watch import describe
-from tests.support.brokers import send, wait_for
+from tests.support import alerts as written
+from tests.support.brokers import read, send, wait_for
 from tests.support.metrics import silent
 
 
 def alert(number, **fields):
     usual = {"episode": "e", "kind": "anomaly", "state": "firing", "stream": f"pump-{number}", "time": number}
     return Alert(**{"id": str(number), "score": 0.83, "threshold": 0.41, "model": "m", **usual, **fields})
+
+
+def describe(alert):
+    return watch.describe(decode_alert(alert.model_dump_json()))
 
 
 def publish(broker, alerts):
@@ -82,3 +89,28 @@ def test_a_missing_topic_is_one_sentence(cli, embedded):
 def test_every_kind_of_alert_is_shown_with_its_detail(kind):
     alert = silent("pump").model_copy(update={"kind": kind, "detail": "Merge the topics."})
     assert describe(alert).plain.endswith("pump  Merge the topics.")
+
+
+def test_what_is_open_can_be_listed_marked_and_snoozed(cli, embedded):
+    embedded.create_topic("alerts", 2)
+    new_kind = written.firing("c", 1_772_400_000, kind="unfamiliar", novelty=3)
+    worse = written.escalated("b", 1_772_323_300)
+    first = [written.firing(name, 1_772_323_200) for name in "ab"]
+    written.publish(embedded, "alerts", [*first, worse, written.resolved("a", 1_772_323_400), new_kind])
+    brokers = ("--brokers", embedded.brokers)
+
+    def as_json(*options):
+        return list(map(json.loads, cli("watch", *brokers, "--json", *options).stdout.splitlines()))
+
+    assert as_json("--open") == [worse, new_kind]
+    assert as_json("--since", "2026-03-01T12:00", "--no-follow") == [new_kind]
+    cli("mark", "b", "real", "--cause", "bent shaft", "--author", "day shift", *brokers)
+    cli("snooze", "--stream", "pump-c", "--for", "4h", *brokers)
+    assert 'no episode "z"' in cli("mark", "z", "seen", *brokers, ok=False).stderr
+    critical, snoozed = cli("watch", *brokers, "--open").stdout.splitlines()
+    assert "CRITICAL  early warning  pump-b  score 0.9 > 0.6  in about 25 min (9 min to 55 min)" in critical
+    assert critical.endswith("  b  Real: bent shaft, by day shift")
+    assert "unfamiliar" in snoozed
+    assert "Snoozed until" in snoozed
+    note = min((json.loads(m.value()) for m in read(embedded, "alerts.notes")), key=lambda note: note["at"])
+    assert (note["stream"], note["time"], note["cause"]) == ("pump-b", "2026-03-01T00:00:00Z", "bent shaft")

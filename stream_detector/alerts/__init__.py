@@ -1,0 +1,1 @@
+"""The alert topic as episodes, what people note about them, and notifications."""

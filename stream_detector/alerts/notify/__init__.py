@@ -1,0 +1,1 @@
+"""Tells people of episodes, through Apprise."""

@@ -1,0 +1,1 @@
+"""The web application for the person on shift."""

@@ -1,4 +1,5 @@
-# `docker compose up` streams a simulated plant to the dashboards at http://127.0.0.1:3000.
+# `docker compose up` streams a simulated plant to the console at http://127.0.0.1:8080,
+# and the dashboards at http://127.0.0.1:3000. With STREAM_DETECTOR_TO=URL, alerts are also sent there.
 # With STREAM_DETECTOR_MODEL=my.model, your model scores what you send to 127.0.0.1:9092, topic "sensors".
 name: stream-detector
 
@@ -64,6 +65,39 @@ services:
     stop_grace_period: 1m
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9108/readyz')"]
+      interval: 10s
+      timeout: 5s
+      start_period: 3m
+
+  console:
+    <<: *stream-detector
+    command: [console]
+    environment:
+      STREAM_DETECTOR_BROKERS: kafka:19092
+      STREAM_DETECTOR_HOST: 0.0.0.0
+      # Docker is the proxy: it forwards the port below from this machine alone, through a private network.
+      # Before you publish the port more widely, replace this with STREAM_DETECTOR_PASSWORD.
+      STREAM_DETECTOR_TRUSTED_PROXY: 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16
+      STREAM_DETECTOR_METRICS_HOST: 0.0.0.0
+    ports: ["127.0.0.1:8080:8080"]
+    volumes: ["kernel-cache:/var/cache/stream-detector"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9110/readyz')"]
+      interval: 10s
+      timeout: 5s
+      start_period: 3m
+
+  notify:
+    <<: *stream-detector
+    extends: {file: deploy/notify.compose.yml, service: "notify${STREAM_DETECTOR_TO:+-on}"}
+    command: [notify]
+    environment:
+      STREAM_DETECTOR_BROKERS: kafka:19092
+      STREAM_DETECTOR_TO: ${STREAM_DETECTOR_TO:-}
+      STREAM_DETECTOR_METRICS_HOST: 0.0.0.0
+    stop_grace_period: 1m
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9109/readyz')"]
       interval: 10s
       timeout: 5s
       start_period: 3m

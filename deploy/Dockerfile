@@ -1,7 +1,7 @@
 # The serving image. From the repository's root: docker build -f deploy/Dockerfile -t stream-detector .
 FROM python:3.11-slim AS build
-# For Avro messages: --build-arg PACKAGE='.[avro]'
-ARG PACKAGE=.
+# For Avro messages: --build-arg PACKAGE='.[console,avro]'
+ARG PACKAGE=.[console]
 WORKDIR /source
 COPY . .
 RUN python -m venv --without-pip /opt/stream-detector
@@ -13,6 +13,7 @@ COPY --from=build /opt/stream-detector /opt/stream-detector
 RUN install -d -o 10001 -g 10001 /var/cache/stream-detector
 # The kernel is compiled for the processor that it meets, so its cache is filled on the first start.
 ENV NUMBA_CACHE_DIR=/var/cache/stream-detector
+ENV MPLCONFIGDIR=/tmp/matplotlib
 ENV PATH=/opt/stream-detector/bin:$PATH
 VOLUME /var/cache/stream-detector
 USER 10001:10001

@@ -14,3 +14,9 @@ scrape_configs:
   - job_name: stream-detector
     static_configs:
       - targets: ["detector:9108"]
+  - job_name: stream-detector-console
+    static_configs:
+      - targets: ["console:9110"]
+  - job_name: stream-detector-notify
+    static_configs:
+      - targets: ["notify:9109"]

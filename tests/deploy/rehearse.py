@@ -27,7 +27,7 @@ from tests.support.metrics import get
 from tests.support.prometheus import Prometheus
 
 _PATHS = "/opt/stream-detector|/var/cache/stream-detector|/var/lib/kafka|/models|/etc/prometheus|/prometheus"
-_PORTS = "9092", "9093", "19092", "9108", "9090"
+_PORTS = "9092", "9093", "19092", "9108", "9109", "9110", "9090"
 
 
 class Rehearsal:
@@ -37,7 +37,7 @@ class Rehearsal:
 
     def moved(self, text):
         text = re.sub(rf"(?<![\w/])({_PATHS})\b", rf"{self.root}\1", text.replace("0.0.0.0", "127.0.0.1"))
-        address = rf"(?:127\.0\.0\.1|kafka|detector):({'|'.join(_PORTS)})\b"
+        address = rf"(?:127\.0\.0\.1|kafka|detector|console|notify):({'|'.join(_PORTS)})\b"
         return re.sub(address, lambda found: f"127.0.0.1:{self.ports[found[1]]}", text)
 
     def variables(self, given):

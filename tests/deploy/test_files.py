@@ -56,7 +56,7 @@ def on_host(service, path):
 
 
 def test_compose_publishes_on_loopback_alone_and_mounts_files_that_exist(services):
-    assert services.keys() == {"kafka", "detector", "plant", "prometheus", "grafana"}
+    assert services.keys() == {"kafka", "detector", "console", "plant", "prometheus", "grafana"}
     for name, service in services.items():
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
         assert name == "plant" or (service["healthcheck"] and service["volumes"])
@@ -100,6 +100,16 @@ def test_one_variable_puts_the_users_model_in_place_of_the_plant():
     assert "plant" not in services
 
 
+@pytest.mark.parametrize("name", ["console", "notify"])
+def test_compose_has_each_service_checked_and_scraped(name, monkeypatch):
+    service = compose_services(STREAM_DETECTOR_TO="json://example.com/hook")[name]
+    settings = settings_of(service["command"], service["environment"], monkeypatch)
+    scraped = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())["scrape_configs"]
+    assert [f"{name}:{settings['metrics_port']}"] in [job["static_configs"][0]["targets"] for job in scraped]
+    assert f":{settings['metrics_port']}/readyz" in service["healthcheck"]["test"][-1]
+    assert all(port["target"] == settings["port"] for port in service.get("ports", []))
+
+
 def test_the_plant_runs_whatever_profiles_are_set():
     assert "plant" in compose_services(COMPOSE_PROFILES="debug")
 
@@ -116,10 +126,14 @@ def test_the_image_has_what_the_package_is_built_from_and_no_root_user():
 
 
 def kustomized(folder):
+    """By kind; those of the two services by their name and kind."""
     found = yaml.safe_load_all(output_of(tool("kubectl"), "kustomize", folder))
-    resources = {resource["kind"]: resource for resource in found}
-    for kind in resources.keys() - {"PodMonitor", "ScaledObject"}:  # their schemas come with their operators
-        kubernetes_validate.validate(resources[kind], "1.34", strict=True)
+    resources = {}
+    for resource in found:
+        kind, part = resource["kind"], resource["metadata"]["name"].removeprefix("stream-detector-")
+        resources[f"{part} {kind}" if part in ("console", "notify") else kind] = resource
+        if kind not in ("PodMonitor", "ScaledObject"):  # their schemas come with their operators
+            kubernetes_validate.validate(resource, "1.34", strict=True)
     return resources
 
 
@@ -149,6 +163,21 @@ def test_the_kubernetes_deployment_runs_the_worker_as_it_expects(folder, monkeyp
     )
 
 
+@pytest.mark.parametrize("name", ["console", "notify"])
+def test_kubernetes_runs_each_service_with_its_secret_and_probes(name, monkeypatch):
+    resources = kustomized(DEPLOY / "kubernetes/example")
+    [container] = resources[f"{name} Deployment"]["spec"]["template"]["spec"]["containers"]
+    [worker] = resources["Deployment"]["spec"]["template"]["spec"]["containers"]
+    assert (container["image"], container["envFrom"]) == (worker["image"], worker["envFrom"])
+    for key, value in resources["ConfigMap"]["data"].items():
+        monkeypatch.setenv(key, value)
+    secrets = {entry["name"]: "security.protocol=SASL_SSL" for entry in container["env"]}
+    settings = settings_of(container["args"], secrets, monkeypatch)
+    ports = {"http": settings.get("port"), "metrics": settings["metrics_port"]}
+    assert {port["name"]: port["containerPort"] for port in container["ports"]}.items() <= ports.items()
+    assert (settings["metrics_host"], container["livenessProbe"]["httpGet"]["port"]) == ("0.0.0.0", "metrics")
+
+
 def test_the_kubernetes_components_fit_the_deployment(tmp_path):
     example = shutil.copytree(DEPLOY / "kubernetes", tmp_path / "copy") / "example/kustomization.yaml"
     example.write_text(example.read_text().replace("# - ../components", "- ../components"))
@@ -161,7 +190,10 @@ def test_the_kubernetes_components_fit_the_deployment(tmp_path):
     assert scaler["scaleTargetRef"]["name"] == resources["Deployment"]["metadata"]["name"]
     read = {name for key, name in scaler["triggers"][0]["metadata"].items() if key.endswith("FromEnv")}
     assert read < resources["ConfigMap"]["data"].keys()
-    assert monitor["selector"] == workers["selector"]
+    deployments = [resource for resource in resources.values() if resource["kind"] == "Deployment"]
+    [scraped] = monitor["selector"]["matchExpressions"]
+    labels = [each["spec"]["template"]["metadata"]["labels"] for each in deployments]
+    assert sorted(scraped["values"]) == sorted(each[scraped["key"]] for each in labels)
     [model] = [volume for volume in workers["template"]["spec"]["volumes"] if volume["name"] == "model"]
     assert model.keys() == {"name", "persistentVolumeClaim"}
 

@@ -5,6 +5,8 @@ namespace: stream-detector
 resources: [../base]
 # Leave out those that you do not need.
 components:
+  - ../components/console # needs the Secret stream-detector-console
+  - ../components/notify # needs the Secret stream-detector-notify
   - ../components/prometheus-operator # scraping, by the Prometheus Operator
   - ../components/keda # replicas that follow the lag, by KEDA
   # - ../components/model-volume # for a model over a ConfigMap's limit of 1 MiB

@@ -6,6 +6,9 @@ metadata:
   labels: {release: kube-prometheus-stack}
 spec:
   selector:
-    matchLabels: {app.kubernetes.io/name: stream-detector}
+    matchExpressions:
+      - key: app.kubernetes.io/name
+        operator: In
+        values: [stream-detector, stream-detector-console, stream-detector-notify]
   podMetricsEndpoints:
     - {port: metrics, path: /metrics, interval: 15s}

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_INLINE = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 _PACKAGE = Path(__file__).parents[1]
 _IMPORTED = re.compile(r"^from stream_detector\.((?:model|engine)\.[\w.]+) import", re.MULTILINE)
 
@@ -34,8 +35,7 @@ def compiled(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile into each compiled caller. The function may not allocate."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    return cast(Function, numba.njit(error_model="numpy", **_INLINE)(function))
 
 
 @cache
@@ -43,6 +43,13 @@ def _warn_of_no_cache() -> None:
     log.warning(
         "No cache folder is writable, so each start compiles again. Set NUMBA_CACHE_DIR to one that is."
     )
+
+
+def summing(function: Function) -> Function:
+    """As `inlined`, for a function that only reads and adds up. The compiler may fix another order for its sum, so
+    that it fills the vector registers; that order depends on the number of terms alone.
+    """
+    return cast(Function, numba.njit(error_model="numpy", fastmath={"reassoc"}, **_INLINE)(function))
 
 
 @cache

@@ -18,7 +18,7 @@ from pydantic import Field
 from stream_detector.arrays import Bool, Float32, Float64, Int32, Int64, UInt8
 from stream_detector.model.file.container import Arrays, stored
 from stream_detector.model.file.schema import Part
-from stream_detector.model.jit import compiled, inlined
+from stream_detector.model.jit import compiled, summing
 from stream_detector.model.network.network import Affine
 from stream_detector.model.score.reference import RESUMED, START
 
@@ -114,7 +114,7 @@ class Distance:
         by_view = np.empty((len(self._views), len(signals)), np.float32)
         for part, (view, block, whitening) in zip(by_view, self._views, strict=True):
             z = whitening(signals[:, block.columns])
-            _sum_terms(z, len(block.channels), np.float32(view.weight), knee, part)
+            _sum_terms(z, np.float32(view.weight), knee, part)
             distance += part
             if view.signal in whitened:
                 whitened[view.signal][:] = z[:, : len(block.channels)]
@@ -126,32 +126,49 @@ class Distance:
         The channel whose correction would lower it most comes first, and gets all that this takes away:
         for its column c, (z . whiten[c])^2 / |whiten[c]|^2. Then the next does, with what is left.
         """
-        zs, axes, blame = [], [], np.zeros(self._channels)
+        zs, blame = [], np.zeros(self._channels)
         for view, block, whitening in self._views:
-            z = np.nan_to_num(
-                whitening(signals[:, block.columns])[0, : len(block.channels)].astype(np.float64)
-            )
-            zs.append(np.sqrt(view.weight) * z)
-            axes.append(whitening.axes)
-        channels = [block.channels for _, block, _ in self._views]
-        for _ in range(min(self._channels, _SINGLED_OUT)):
-            along = [(unit * z).sum(axis=1) for unit, z in zip(axes, zs, strict=True)]
-            gains = np.bincount(np.concatenate(channels), np.concatenate(along) ** 2, self._channels)
-            blame[worst := int(gains.argmax())] += gains.max()
-            for z, unit, amounts, about in zip(zs, axes, along, channels, strict=True):
-                z -= (unit[about == worst] * amounts[about == worst, None]).sum(axis=0)
-        return blame + np.bincount(np.concatenate(channels), np.concatenate(zs) ** 2, self._channels)
+            z = whitening(signals[:, block.columns])[0, : len(block.channels)]
+            zs.append(np.sqrt(view.weight) * (np.zeros(len(z)) if np.isnan(z[0]) else z.astype(np.float64)))
+        for _round in range(min(self._channels, _SINGLED_OUT)):
+            gains = np.zeros(self._channels)
+            for z, (_, block, whitening) in zip(zs, self._views, strict=True):
+                _add_gains(z, whitening.axes, block.channels, gains)
+            worst = int(gains.argmax())
+            blame[worst] += gains[worst]
+            for z, (_, block, whitening) in zip(zs, self._views, strict=True):
+                _correct(z, whitening.axes, block.channels, worst)
+        for z, (_, block, _) in zip(zs, self._views, strict=True):
+            blame += np.bincount(block.channels, z * z, self._channels)
+        return blame
 
 
-@inlined
-def total(values: Float32) -> np.float32:
-    """A sum in a fixed order. Four running sums overlap in the processor."""
-    a = b = c = d = np.float32(0)
-    for at in range(0, len(values) - 3, 4):
-        a, b, c, d = a + values[at], b + values[at + 1], c + values[at + 2], d + values[at + 3]
-    for at in range(len(values) // 4 * 4, len(values)):
-        a += values[at]
-    return (a + b) + (c + d)
+@summing
+def _along(z: Float64, axis: Float64) -> float:
+    total = 0.0
+    for at in range(len(z)):
+        total += z[at] * axis[at]
+    return total
+
+
+@compiled
+def _add_gains(z: Float64, axes: Float64, channels: Int64, gains: Float64) -> None:
+    for column in range(len(z)):
+        gains[channels[column]] += _along(z, axes[column]) ** 2
+
+
+@compiled
+def _correct(z: Float64, axes: Float64, channels: Int64, channel: int) -> None:
+    for column in np.flatnonzero(channels == channel):
+        z -= _along(z, axes[column]) * axes[column]
+
+
+@summing
+def squared_length(values: Float32) -> np.float32:
+    total = np.float32(0)
+    for at in range(len(values)):
+        total += values[at] * values[at]
+    return total
 
 
 @compiled
@@ -165,19 +182,21 @@ def _less_nearest(z: Float32, closeness: Float32, states: Float32) -> None:
             z[i, s] -= states[nearest, s]
 
 
-@inlined
-def _terms(z: Float32, weight: np.float32, knee: np.float32, terms: Float32) -> None:
-    for s in range(len(terms)):
+@summing
+def _size(z: Float32, knee: np.float32) -> np.float32:
+    total = np.float32(0)
+    for s in range(len(z)):
         size = abs(z[s])
-        terms[s] = weight * knee * size * (size / (knee + size)) if size == size else np.float32(0)
+        total += size * size / (knee + size)
+    return total
 
 
 @compiled
-def _sum_terms(z: Float32, width: int, weight: np.float32, knee: np.float32, out: Float32) -> None:
-    terms = np.empty(width, np.float32)
+def _sum_terms(z: Float32, weight: np.float32, knee: np.float32, out: Float32) -> None:
+    """The zeros that pad z add nothing, and nor does a signal that is NaN."""
     for i in range(len(out)):
-        _terms(z[i], weight, knee, terms)
-        out[i] = total(terms)
+        size = _size(z[i], knee)
+        out[i] = weight * knee * size if size == size else 0
 
 
 def lstm_excess(spec: LstmExcess, error: Float32, faulty: Bool, reference: Float32) -> Float32:
@@ -192,7 +211,11 @@ def _excess(
 ) -> Float32:
     out = np.zeros_like(error)
     for i in range(len(error)):
-        if error[i] > 1 and not faulty[i].any() and total(reference[i] ** 2) < reference.shape[1] * offset**2:
+        if (
+            error[i] > 1
+            and not faulty[i].any()
+            and squared_length(reference[i]) < reference.shape[1] * offset**2
+        ):
             out[i] = weight * (error[i] - np.float32(1))
     return out
 

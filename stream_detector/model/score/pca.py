@@ -5,7 +5,7 @@ import numpy as np
 from stream_detector.arrays import Float32
 from stream_detector.model.jit import compiled
 from stream_detector.model.network.network import Affine
-from stream_detector.model.score.distance import total
+from stream_detector.model.score.distance import squared_length
 
 
 class Pca:
@@ -24,15 +24,12 @@ class Pca:
         return self._project_back(self._project(rows)[:, : self._count])[:, : rows.shape[1]]
 
     def error(self, rows: Float32) -> Float32:
-        return _squared_lengths(self._project(rows), self._count)
+        return _squared_lengths(self._project(rows))
 
 
 @compiled
-def _squared_lengths(projected: Float32, count: int) -> Float32:
+def _squared_lengths(projected: Float32) -> Float32:
     out = np.empty(len(projected), np.float32)
     for i in range(len(projected)):
-        row = projected[i, :count]
-        for at in range(count):
-            row[at] *= row[at]
-        out[i] = total(row)
+        out[i] = squared_length(projected[i])
     return out

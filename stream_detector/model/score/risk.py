@@ -15,8 +15,7 @@ from pydantic import Field, model_validator
 from stream_detector.arrays import Float32, Float64, Int32, UInt8
 from stream_detector.model.file.container import Arrays, stored
 from stream_detector.model.file.schema import Part
-from stream_detector.model.jit import compiled, inlined
-from stream_detector.model.score.distance import total
+from stream_detector.model.jit import compiled, inlined, summing
 from stream_detector.model.score.reference import RESUMED, START
 from stream_detector.model.score.trees import LEAVES, Trees
 
@@ -90,21 +89,23 @@ def chance(spec: RiskSpec, odds: Float64, distance: Float32) -> Float32:
     return _chance(odds, distance, np.array(line.log_distance), np.array(line.odds), line.slope, spec.soft)
 
 
-@inlined
-def _linear_terms(signals: Float32, weights: Float32, low: Float32, high: Float32, terms: Float32) -> None:
+@summing
+def _linear(signals: Float32, weights: Float32, low: Float32, high: Float32) -> np.float32:
+    """A signal that is NaN counts as its lowest."""
+    total = np.float32(0)
     for at in range(len(weights)):
-        value = min(max(signals[at], low[at]), high[at])
-        terms[at] = weights[at] * value if value == value else np.float32(0)
+        value, lowest, highest = signals[at], low[at], high[at]
+        value = value if value > lowest else lowest
+        total += weights[at] * (value if value < highest else highest)
+    return total
 
 
 @compiled
 def _add_linear(
     signals: Float32, first: int, weights: Float32, low: Float32, high: Float32, odds: Float64
 ) -> None:
-    terms = np.empty(len(weights), np.float32)
     for i in range(len(signals)):
-        _linear_terms(signals[i, first:], weights, low, high, terms)
-        odds[i] += total(terms)
+        odds[i] += _linear(signals[i, first:], weights, low, high)
 
 
 @inlined

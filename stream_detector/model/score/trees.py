@@ -5,7 +5,7 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Float32
+from stream_detector.arrays import Bool, Float32
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.network.vector import LANES, ROWS, Block, filled, load, store, where_above
 
@@ -24,10 +24,13 @@ class Trees:
     def __init__(self, column: Columns, cut: Float32, leaf: Float32) -> None:
         self._used, places = np.unique(column, return_inverse=True)
         self._column, self._cut, self._leaf = places.astype(np.uint16), cut, leaf
+        self._shallow = (leaf == leaf[:, ::4].repeat(4, axis=1)).all(
+            axis=1
+        )  # its last two levels decide nothing
 
     def __call__(self, signals: Float32) -> Float32:
         """The sum of each row's leaves, added in the trees' order."""
-        return _sum_trees(signals, self._used, self._column, self._cut, self._leaf)
+        return _sum_trees(signals, self._used, self._column, self._cut, self._leaf, self._shallow)
 
 
 @inlined
@@ -36,9 +39,9 @@ def _branch(table: Float32, column: Columns, cut: Float32, node: int, left: Bloc
 
 
 @inlined
-def _twig(table: Float32, column: Columns, cut: Float32, leaf: Float32, node: int) -> Block:
-    """The subtree of four leaves under `node`."""
-    first = 4 * node - LEAVES
+def _twig(table: Float32, column: Columns, cut: Float32, leaf: Float32, node: int, leaves: int) -> Block:
+    """The subtree of four leaves under `node`, in a tree of so many `leaves`."""
+    first = 4 * node - leaves
     left = _branch(table, column, cut, 2 * node, leaf[first], leaf[first + 1])
     right = _branch(table, column, cut, 2 * node + 1, leaf[first + 2], leaf[first + 3])
     return _branch(table, column, cut, node, left, right)
@@ -47,7 +50,10 @@ def _twig(table: Float32, column: Columns, cut: Float32, leaf: Float32, node: in
 @inlined
 def _bough(table: Float32, column: Columns, cut: Float32, leaf: Float32, node: int) -> Block:
     """The subtree of eight leaves under `node`."""
-    left, right = _twig(table, column, cut, leaf, 2 * node), _twig(table, column, cut, leaf, 2 * node + 1)
+    left, right = (
+        _twig(table, column, cut, leaf, 2 * node, LEAVES),
+        _twig(table, column, cut, leaf, 2 * node + 1, LEAVES),
+    )
     return _branch(table, column, cut, node, left, right)
 
 
@@ -63,8 +69,21 @@ def _tree(table: Float32, column: Columns, cut: Float32, leaf: Float32) -> Block
     return _branch(table, column, cut, 1, left, right)
 
 
+@inlined
+def _shallow_tree(table: Float32, column: Columns, cut: Float32, leaf: Float32) -> Block:
+    """The top three levels, over every fourth leaf."""
+    leaves = leaf[::4]
+    left, right = (
+        _twig(table, column, cut, leaves, 2, LEAVES // 4),
+        _twig(table, column, cut, leaves, 3, LEAVES // 4),
+    )
+    return _branch(table, column, cut, 1, left, right)
+
+
 @compiled
-def _sum_trees(signals: Float32, used: Columns, column: Columns, cut: Float32, leaf: Float32) -> Float32:
+def _sum_trees(
+    signals: Float32, used: Columns, column: Columns, cut: Float32, leaf: Float32, shallow: Bool
+) -> Float32:
     spare = np.zeros(len(used) * _SPAN + 16, np.float32)
     table = spare[-np.int64(spare.ctypes.data) % 64 // 4 :]  # a line for each signal in use, on a cache line
     out = np.empty(len(signals) + _SPAN, np.float32)
@@ -75,6 +94,9 @@ def _sum_trees(signals: Float32, used: Columns, column: Columns, cut: Float32, l
                 table[np.uint64(place * _SPAN + i)] = rows[i, used[place]]
         total = filled(0.0)
         for tree in range(len(leaf)):
-            total = total + _tree(table, column[tree], cut[tree], leaf[tree])
+            if shallow[tree]:
+                total = total + _shallow_tree(table, column[tree], cut[tree], leaf[tree])
+            else:
+                total = total + _tree(table, column[tree], cut[tree], leaf[tree])
         store(out, first, LANES, total)
     return out[: len(signals)]

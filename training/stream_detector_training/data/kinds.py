@@ -191,14 +191,15 @@ def _far_apart(low: float, high: float) -> bool:
 
 
 def _log_unit(values: Float64, changes: Float64) -> float:
-    """0 unless the values leap by many times their median, and a logarithm would make their two tails alike.
+    """0 unless the values reach many times their median, their noise is as large as they are, and a logarithm would
+    make their two tails alike. Values that move smoothly follow a load, and a logarithm would bend their relations.
 
-    Values that are far apart but move smoothly follow a load, and a logarithm would bend their relations.
+    The unit lies above the bulk of the values, so that only their tail is drawn in.
     """
     if not len(values) or not len(changes):
         return 0.0
     least, middle, top = np.quantile(values, [RARE, 0.5, 1 - RARE])
-    if not (least >= 0 and np.quantile(abs(changes), 1 - RARE) > CLEAR * middle > 0):
+    if not (least >= 0 and top > CLEAR * middle > 0 and np.median(abs(changes)) > middle / 2):
         return 0.0
-    low, centre, high = np.arcsinh(np.array([least, middle, top]) / (unit := float(middle / OFTEN)))
-    return unit if high - centre < 1.5 * (centre - low) else 0.0
+    low, centre, high = np.arcsinh(np.array([least, middle, top]) * (OFTEN / middle))
+    return float(CLEAR / 2 * middle) if high - centre < 1.5 * (centre - low) else 0.0

@@ -70,7 +70,7 @@ def for_streams(settles: bool, varied: list[int], knots: int, loss: float) -> Re
         .plus(Residual(name="network", rows=_SMOOTHED), centred=True)
     )
     if loss < _SHARP:  # otherwise the size of its residuals is the sensors' own noise
-        recipe = replace(recipe, views=(*recipe.views, ViewRecipe("network size", _FAINT, related=False)))
+        recipe = replace(recipe, views=(*recipe.views, ViewRecipe("network size", related=False)))
     if knots:
         recipe = recipe.plus(Residual(name="curves", rows=_SMOOTHED, knots=knots, lags=LAGS), centred=True)
     # A few states cover the shapes of up to three channels. With more, the other views see further.

@@ -16,6 +16,7 @@ SHARE: Final = 0.2
 # Later rows stray further than held-out ones did, the more so the further those did: a distance that is k times the
 # median is taken k to this power times, but at most _MARGIN times.
 _POWER, _MARGIN = 0.75, 4
+_GROSS = 3.0  # a distance; ten deviations on one of a few sensors reach it
 
 
 def fit_backstop(timeline: Timeline, held: Bool, odds: Float64, distance: Float32) -> Backstop:
@@ -24,16 +25,24 @@ def fit_backstop(timeline: Timeline, held: Bool, odds: Float64, distance: Float3
     """
     normal = timeline.normal & ~np.isnan(distance)
     shares = np.geomspace(CALM, min(1 / (SHARE * normal.sum()), 0.01), 12)
-    strays = np.log(distance[normal & ~_with_an_event(timeline, held, distance)] + 1e-9)
-    far = np.quantile(strays, 1 - SHARE * shares)
-    far += np.minimum(_POWER * (far - np.median(strays)), np.log(_MARGIN))
-    far = np.maximum.accumulate(far - (least := np.arange(len(far)) / 100)) + least  # strictly rising
+    strays = _far(distance[normal & ~_with_an_event(timeline, held, distance)], shares)
+    # A build-up that is longer than the horizon is for the risk to time, until its distance is gross.
+    far = np.maximum(strays, np.minimum(_far(distance[normal], shares), np.log(_GROSS)))
+    far = np.maximum.accumulate(far - (least := np.arange(len(far)) * 1e-6)) + least  # strictly rising
     return Backstop(
         log_distance=far.tolist(),
         odds=np.quantile(odds[normal], 1 - shares).tolist(),
         slope=NO_BACKSTOP.slope,
         hold=2,
     )
+
+
+def _far(distance: Float32, shares: Float64) -> Float64:
+    """The logarithm of the distance that gets the odds of each share."""
+    logs = np.log(distance.astype(np.float64) + 1e-9)
+    seen = np.quantile(logs, 1 - SHARE * shares)
+    far: Float64 = seen + np.minimum(_POWER * (seen - np.median(logs)), np.log(_MARGIN))
+    return far
 
 
 def _with_an_event(timeline: Timeline, held: Bool, distance: Float32) -> Bool:

@@ -31,6 +31,7 @@ def scored(model, frame):
     scores = {name: table[name].fill_null(-np.inf).to_numpy() for name in SCORERS[:-1]}
     flags = {name: table[name].fill_null(False).to_numpy() for name in ("above", "alerting")}
     fired = [a for a in alerts if a.state == "firing" and a.kind in ("anomaly", "early_warning")]
+    fired = [alert for alert in fired if not alert.escalated]
     return scores | flags | {"chance": np.random.default_rng(len(frame)).random(len(frame)), "fired": fired}
 
 

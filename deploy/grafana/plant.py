@@ -1,6 +1,6 @@
 """The dashboard for the people who look after the machines."""
 
-from grafana_foundation_sdk.builders import common, dashboard
+from grafana_foundation_sdk.builders import common, dashboard, stat
 from grafana_foundation_sdk.models import common as look
 from grafana_foundation_sdk.models import dashboard as model
 from panels import (
@@ -26,6 +26,7 @@ THRESHOLDS = "suffix:\N{MULTIPLICATION SIGN}"
 BY_SCORE = 'kind=~"early_warning|anomaly"'
 FIRING = 'state="firing"'
 ALERTS = f"max by (topic, stream, kind) ({series('stream_alert', chosen('stream'))})"
+CRITICAL = f"max by (topic, stream, kind) ({series('stream_critical', chosen('stream'))})"
 SHARES = f"max by (topic, stream, kind, sensor) ({series('stream_alert_share')}) and ignoring (sensor) {ALERTS} > 0"
 RATIO = (
     f"max by (topic, stream) ({series('stream_score', chosen('stream'))}"
@@ -44,13 +45,13 @@ NO_SHARE = model.DashboardSpecialValueMapOptions(
 )
 
 
-def _open(title: str, advice: str, kind: str, colour: str) -> object:
+def _open(title: str, advice: str, kind: str, colour: str) -> stat.Panel:
     steps = [(None, "text"), (0, "green"), (1, colour)]
     return figure(title, advice, "none", f"sum({series('open_episodes', kind)})", steps)
 
 
 def _now() -> list[object]:
-    return [
+    figures = [
         figure(
             "Detector",
             "Unless this says Watching, the rest of the page cannot be trusted: open the service dashboard.",
@@ -59,6 +60,13 @@ def _now() -> list[object]:
         ).mappings(words({0: ("Not watching", "red"), 1: ("Partly", "orange"), 2: ("Watching", "green")})),
         _open(
             "Machines alerting", "Inspect each, starting at its sensor in the table below.", BY_SCORE, "red"
+        ),
+        figure(
+            "Critical",
+            "Of the machines alerting, those to go to first. The alert history names them.",
+            "none",
+            f"count({CRITICAL}) or vector(0)",
+            [(None, "text"), (0, "green"), (1, "red")],
         ),
         _open(
             "Sensor faults",
@@ -85,6 +93,9 @@ def _now() -> list[object]:
             f"sum({series('unlisted_alerts')})",
             [(None, "text"), (1, "red")],
         ),
+    ]
+    return [
+        *(panel.span(width) for panel, width in zip(figures, (4, 4, 3, 3, 4, 3, 3), strict=True)),
         listing(
             "Alerting now",
             "Start at the sensor named. After a repair, run stream-detector reset --stream ID. "
@@ -153,10 +164,10 @@ def _scores() -> list[object]:
         timeline(
             "Alert history",
             "If a stream alerts again and again, look for a cause that comes and goes, such as its load.",
-            {"{{stream}}: {{kind}}": f"sgn({ALERTS})"},
+            {"{{stream}}: {{kind}}": f"2 * {CRITICAL} or sgn({ALERTS})"},
         )
         .no_value("No alerts")
-        .mappings(words({0: ("Just ended", "gray"), 1: ("Firing", "red")})),
+        .mappings(words({0: ("Just ended", "gray"), 1: ("Warning", "orange"), 2: ("Critical", "red")})),
     ]
 
 

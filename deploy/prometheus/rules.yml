@@ -6,11 +6,17 @@ groups:
       - alert: MachineAlert
         expr: group by (job, kind, topic, stream) (last_over_time(stream_detector_stream_alert[2m]))
         labels: {severity: warning, audience: plant}
-        annotations:
+        annotations: &machine
           summary: "{{ $labels.kind }} on {{ or $labels.stream $labels.topic }}"
           sensors: >-
             {{ range $i, $share := printf "sort_desc(max by (sensor) (last_over_time(stream_detector_stream_alert_share{job=%q, kind=%q, topic=%q, stream=%q}[2m])))" $labels.job $labels.kind $labels.topic $labels.stream | query }}{{ if $i }}, {{ end }}{{ $share.Labels.sensor }} {{ $share.Value | humanizePercentage }}{{ end }}
           runbook: docs/runbooks.md#machinealert
+
+      # The warning stays beside it: were it to end, people would be told that the machine had recovered.
+      - alert: MachineAlert
+        expr: group by (job, kind, topic, stream) (last_over_time(stream_detector_stream_critical[2m]))
+        labels: {severity: critical, audience: plant}
+        annotations: *machine
 
       - alert: MachineAlertsOverflow
         expr: sum by (job, kind) (max_over_time(stream_detector_unlisted_alerts[2m])) > 0

@@ -19,6 +19,7 @@ class Sensor(msgspec.Struct, frozen=True):
     value: float | None = None
     expected: float | None = None
     share: float | None = None
+    per: float | None = None  # of a total: the seconds or steps in which it rose by `value`
 
 
 class Source(msgspec.Struct, frozen=True):

@@ -74,7 +74,7 @@ def reading(sensor: Sensor) -> str:
         return f"{name} missing"
     if sensor.expected is None:
         return f"{name} stuck at {sensor.value:.5g}"
-    return f"{name} {sensor.value:.5g} (expected {sensor.expected:.5g})"
+    return f"{name} {'rose by ' * bool(sensor.per)}{sensor.value:.5g} (expected {sensor.expected:.5g})"
 
 
 def cause(alert: ReceivedAlert) -> str:

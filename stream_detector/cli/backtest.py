@@ -34,7 +34,9 @@ class Tally:
     def add(self, results: Results) -> None:
         self._rows += np.bincount(results.status, minlength=len(Status))
         self._missing += results.missing
-        self._alerts.update(alert.kind for alert in results.alerts if alert.state == "firing")
+        self._alerts.update(
+            alert.kind for alert in results.alerts if alert.state == "firing" and not alert.escalated
+        )
 
     def __str__(self) -> str:
         rows = ", ".join(f"{n:,} {name}" for name, n in zip(STATUS_NAMES, self._rows, strict=True) if n)

@@ -47,7 +47,7 @@ def tally(rows: pl.DataFrame, alerts: Sequence[Alert], horizon: int | None) -> T
     pump, time = rows["pump"].rank("dense").to_numpy(), rows["time"].dt.epoch("us").to_numpy()
     alerting, firing = np.zeros(len(rows), np.bool_), {}
     for alert in alerts:
-        if alert.kind != "sensor_fault":
+        if alert.kind == "early_warning" and not alert.escalated:
             row = number[alert.stream, time_of(alert)]
             alerting[row : pump.searchsorted(pump[row], "right")] = alert.state == "firing"
             firing[row] = alert

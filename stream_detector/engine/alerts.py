@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from stream_detector.model.model import Severity, TimeLeft
+
 Kind = Literal["early_warning", "anomaly", "sensor_fault", "silent", "unwatched", "unfamiliar"]
 State = Literal["firing", "resolved"]
 Reason = Literal["recovered", "skipped", "reset", "evicted", "model_changed", "retired", "state_lost"]
@@ -31,6 +33,9 @@ class SensorShare(_Published):
         description="What the model expected. Null where no score caused the alert."
     )
     share: float = Field(description="Its part of the blame, from 0 to 1.")
+    per: float | None = _optional(
+        "Present for a total, whose value and expected value are then its rise in this many seconds or steps."
+    )
 
 
 class FileSource(_Published):
@@ -49,13 +54,17 @@ class TopicSource(_Published):
 
 
 class Alert(_Published):
-    """The start or the end of an episode on one stream."""
+    """The start, the escalation or the end of an episode on one stream."""
 
     schema_version: Literal[1] = 1
     id: str = Field(description="The same whenever this alert is sent again, so drop repeats by it.")
-    episode: str = Field(description="Shared by a firing alert and the one that resolves it.")
+    episode: str = Field(description="Shared by an episode's firing alerts and the one that resolves it.")
     kind: Kind
     state: State
+    severity: Severity | None = _optional("In a firing alert, how urgent it is.")
+    escalated: Literal[True] | None = _optional(
+        "Present in an episode's second firing alert, which is critical."
+    )
     reason: Reason | None = _optional("Why it resolved.")
     problem: ProblemName | None = _optional("In a firing unwatched alert, why the stream is not watched.")
     detail: str | None = _optional("The same in a sentence, with the fix.")
@@ -63,6 +72,7 @@ class Alert(_Published):
     stream: str | None = Field(description="Null for a record without a key.")
     time: Time | None
     expected_by: Time | None = _optional("In a firing early_warning, the end of the horizon.")
+    event_in: TimeLeft | None = _optional("In a firing early_warning, where held-out history supports it.")
     score: float | None = Field(description="Null when no score caused the alert.")
     threshold: float
     model: str

@@ -145,6 +145,12 @@ class Engine:
                 elif about != UNFAMILIAR:
                     self.streams["still"][slot, about] = self.streams["absent"][slot, about] = 0
 
+    def set_critical(self, stream: str, episode: str, critical: bool) -> None:
+        """Say whether an open episode's critical alert has been sent, so that it is sent exactly once."""
+        for slot in self._held([stream]):
+            if self.episodes.open.get(slot, {}).get(SCORE) == episode:
+                self.streams["episode"]["critical"][slot] = critical
+
     def swap(self, model: Model) -> list[Alert]:
         """Go on with another model. Streams keep their slots, and all that the new model can use of their state.
 
@@ -157,7 +163,8 @@ class Engine:
         if _scores_alike(old, model):
             self._use(model)
             self.episodes.open, state = episodes, before["episode"]
-            state["streak"], state["cooldown"] = 0, state["cooldown"].clip(max=model.manifest.policy.cooldown)
+            state["streak"] = state["critical_streak"] = 0
+            state["cooldown"] = state["cooldown"].clip(max=model.manifest.policy.cooldown)
             return []
         alerts = self._close(sorted(episodes), "model_changed")
         after = self.streams = Streams(self._use(model), before.limit)
@@ -277,7 +284,9 @@ class Engine:
         for slot, episodes in self.episodes.open.items():
             for about, episode in episodes.items():
                 sensor = None if about < 0 else self.model.schema.sensors[about]
-                yield OpenEpisode(str(self.streams.names[slot]), self.episodes.kind(about), episode, sensor)
+                critical = about == SCORE and bool(self.streams["episode"]["critical"][slot])
+                name, kind = str(self.streams.names[slot]), self.episodes.kind(about)
+                yield OpenEpisode(name, kind, episode, sensor, critical)
 
 
 def _scores_alike(old: Model, new: Model) -> bool:

@@ -4,14 +4,16 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Float32, Float64
+from stream_detector.arrays import Float64
 from stream_detector.engine.alerts import Alert, FileSource, Kind, Reason, SensorShare, TopicSource, stable_id
+from stream_detector.engine.scoring.scored import Explanation
 from stream_detector.engine.status import Problem
 from stream_detector.engine.streams import NO_SLOT
 from stream_detector.errors import listed
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.times import shown_time
 from stream_detector.model.model import Model
+from stream_detector.settings.base import TICKS
 
 SCORE: Final = -1
 """In place of a sensor's index: the episode is about the score."""
@@ -52,6 +54,7 @@ class OpenEpisode(NamedTuple):
     kind: Kind
     episode: str
     sensor: str | None  # of a sensor_fault
+    critical: bool = False
 
 
 class Episodes:
@@ -66,18 +69,27 @@ class Episodes:
     def kind(self, about: int) -> Kind:
         return self._kind if about == SCORE else _KINDS.get(about, "sensor_fault")
 
-    def fire(self, slot: int, moment: Moment, expected: Float64, blame: Float32) -> Alert:
+    def fire(self, slot: int, moment: Moment, explanation: Explanation, *, critical: bool) -> Alert:
+        """Start the score's episode, or escalate the one that is open."""
+        policy, blame = self._model.manifest.policy, explanation.blame
+        level = policy.levels[int(critical)]
         horizon, ends = self._model.manifest.horizon, None
         if horizon and moment.time != NO_TIME:
             ends = shown_time(moment.time + horizon, self._model.schema.time_kind)
         total = float(blame.sum(dtype=np.float64)) or 1.0
         worst = np.argsort(-blame, kind="stable")[:_NAMED].tolist()
         sensors = [
-            self._share(sensor, moment, expected[sensor], float(blame[sensor]) / total)
+            self._blamed(sensor, moment, explanation, float(blame[sensor]) / total)
             for sensor in worst
             if sensor == worst[0] or blame[sensor] >= _SMALLEST_SHARE * total
         ]
-        return self._start(slot, SCORE, moment, sensors=sensors, expected_by=ends)
+        details: dict[str, Any] = {
+            "severity": level.severity, "sensors": sensors, "expected_by": ends,
+            "event_in": policy.time_left(level, explanation.learnt),
+        }  # fmt: skip
+        if episode := self.open.get(slot, {}).get(SCORE):
+            return self._alert(SCORE, moment, episode, "firing", escalated=True, **details)
+        return self._start(slot, SCORE, moment, **details)
 
     def fire_fault(self, slot: int, sensor: int, moment: Moment) -> Alert:
         return self._start(slot, sensor, moment, sensors=[self._share(sensor, moment, np.nan, 1.0)])
@@ -129,11 +141,11 @@ class Episodes:
             details["record"] = True
         else:
             self.open.setdefault(slot, {})[about] = episode
-        return self._alert(about, moment, episode, "firing", **details)
+        return self._alert(about, moment, episode, "firing", **{"severity": "warning"} | details)
 
     def _alert(self, about: int, moment: Moment, episode: str, state: Any, **details: Any) -> Alert:
         return Alert(
-            id=stable_id(episode, state, *moment.identity),
+            id=stable_id(episode, "escalated" if "escalated" in details else state, *moment.identity),
             episode=episode,
             kind=self.kind(about),
             state=state,
@@ -147,13 +159,28 @@ class Episodes:
             **details,
         )
 
+    def _blamed(self, sensor: int, moment: Moment, explanation: Explanation, share: float) -> SensorShare:
+        """A total is shown as its rise in one usual interval, which is what was judged."""
+        shown = self._share(sensor, moment, explanation.expected[sensor], share)
+        if sensor not in self._model.channels.totals:
+            return shown
+        rise = None if shown.value is None else self._rounded(sensor, explanation.actual[sensor])
+        return shown.model_copy(update={"value": rise, "per": self._model.manifest.timing.interval / TICKS})
+
+    def _rounded(self, sensor: int, value: float) -> float | None:
+        """To four digits of the sensor's spread; for a total, of its rise's."""
+        channels, spread = self._model.channels, self._model.sensors.scale[sensor]
+        if sensor in channels.totals:
+            spread = channels.spec.sensors[sensor].log_unit or channels.scale[sensor]
+        digits = 4 - int(np.floor(np.log10(spread)))
+        return round(float(value), digits) + 0.0 if np.isfinite(value) else None  # never -0.0
+
     def _share(self, sensor: int, moment: Moment, expected: float, share: float) -> SensorShare:
         value = np.nan if moment.values is None else float(moment.values[sensor])
-        digits = 4 - int(np.floor(np.log10(self._model.sensors.scale[sensor])))
         return SensorShare(
             name=self._model.schema.sensors[sensor],
             value=value if np.isfinite(value) else None,
-            expected=round(float(expected), digits) if np.isfinite(expected) else None,
+            expected=self._rounded(sensor, expected),
             share=round(share, 3),
         )
 

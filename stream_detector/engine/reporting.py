@@ -51,12 +51,11 @@ def report(
             alerts.append(episodes.fire_unwatched(slot, Problem(problem), moment))
         if i in strangers:
             alerts.append(episodes.fire_unfamiliar(slot, strangers[i], moment))
-        if change[i] == FIRES:
-            line = int(windows.scored.searchsorted(i))
-            expected = found.expected(slice(line, line + 1))[0]
-            alerts.append(episodes.fire(slot, moment, expected, found.blame(line)))
-        elif change[i] == RECOVERS:
+        if change[i] == RECOVERS:
             alerts += episodes.resolve(slot, SCORE, moment, "recovered")
+        elif change[i]:
+            explanation = found.explain(int(windows.scored.searchsorted(i)))
+            alerts.append(episodes.fire(slot, moment, explanation, critical=change[i] != FIRES))
         for sensor, faulty in faults.get(i, ()):
             if not faulty:
                 alerts += episodes.resolve(slot, sensor, moment, "recovered")

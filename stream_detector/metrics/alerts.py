@@ -29,15 +29,20 @@ class _AlertsOfKind:
 
     def __init__(self) -> None:
         self.open: dict[Stream, dict[str, Blame]] = {}  # by episode; a stream may have several sensor faults
-        self.fired: OrderedDict[Stream, tuple[float, Blame]] = OrderedDict()
+        self.fired: OrderedDict[Stream, tuple[float, Blame, bool]] = OrderedDict()  # when, and if critical
         self.episodes = 0
+        self.critical: set[tuple[Stream, str]] = set()  # of the open episodes
 
-    def start(self, stream: Stream, episode: str, blame: Blame) -> None:
+    def start(self, stream: Stream, episode: str, blame: Blame, critical: bool = False) -> None:
+        """Also for an escalation."""
+        if critical:
+            self.critical.add((stream, episode))
         episodes = self.open[stream] = self.open.pop(stream, {})
         self.episodes += episode not in episodes
         episodes[episode] = blame
 
     def end(self, stream: Stream, episode: str) -> None:
+        self.critical.discard((stream, episode))
         episodes = self.open.get(stream, {})
         self.episodes -= episodes.pop(episode, None) is not None
         if not episodes:
@@ -46,14 +51,21 @@ class _AlertsOfKind:
     def remove(self, partition: Partition) -> dict[str, Blame]:
         """Returns the partition's open episodes."""
         removed = [self.open.pop(stream) for stream in list(self.open) if stream[0] == partition]
+        self.critical = {key for key in self.critical if key[0][0] != partition}
         self.episodes -= sum(map(len, removed))
         return {episode: blame for episodes in removed for episode, blame in episodes.items()}
 
-    def hold(self, stream: Stream, blame: Blame, now: float) -> None:
-        self.fired[stream] = now, blame
+    def hold(self, stream: Stream, blame: Blame, critical: bool, now: float) -> None:
+        self.fired[stream] = now, blame, critical
         self.fired.move_to_end(stream)
         if len(self.fired) > _REMEMBERED:
             self.fired.popitem(last=False)
+
+    def is_critical(self, stream: Stream) -> bool:
+        """Whether a listed stream's open episode is, or else the one that fired lately."""
+        if episodes := self.open.get(stream):
+            return any((stream, episode) in self.critical for episode in episodes)
+        return self.fired[stream][2]
 
     def listed(self, cap: int, now: float) -> tuple[dict[Stream, tuple[int, Blame]], int]:
         """The newest streams, with their open episodes and sensors; and how many streams are left out."""
@@ -75,12 +87,15 @@ class AlertMetrics:
     def __init__(self) -> None:
         self._kinds = {kind: _AlertsOfKind() for kind in get_args(Kind)}
         self._counts = Counter[tuple[str, ...]](dict.fromkeys(product(self._kinds, get_args(State)), 0))
+        self._critical = Counter[str](dict.fromkeys(("early_warning", "anomaly"), 0))
         self._lock = threading.Lock()
 
     def add(self, partition: Partition, alerts: Sequence[Alert], records: bool, now: float) -> None:
         with self._lock:
             for alert in alerts:
-                self._counts[alert.kind, alert.state] += 1
+                self._counts[alert.kind, alert.state] += not alert.escalated
+                if critical := alert.severity == "critical":
+                    self._critical[alert.kind] += 1
                 name = "" if records else str(alert.stream)  # a record's key may be unique, or private
                 kind, stream = self._kinds[alert.kind], (partition, name)
                 episode = "" if alert.kind == "silent" else alert.episode
@@ -88,17 +103,17 @@ class AlertMetrics:
                     kind.end(stream, episode)
                     continue
                 blame = {sensor.name: sensor.share for sensor in alert.sensors[:_SENSORS]}
-                kind.hold(stream, blame, now)
+                kind.hold(stream, blame, critical, now)
                 if not records:  # nothing resolves a record
-                    kind.start(stream, episode, blame)
+                    kind.start(stream, episode, blame, critical)
 
     def adopt(self, partition: Partition, engine: Engine, silent: Iterable[str]) -> None:
         """List the partition's open episodes anew. The state does not say what a score was blamed on."""
         with self._lock:
             before = {name: kind.remove(partition) for name, kind in self._kinds.items()}
-            for name, kind, episode, sensor in engine.open_episodes():
+            for name, kind, episode, sensor, critical in engine.open_episodes():
                 blame = before[kind].get(episode, {sensor: 1.0} if sensor else {})
-                self._kinds[kind].start((partition, name), episode, blame)
+                self._kinds[kind].start((partition, name), episode, blame, critical)
             for name in silent:
                 self._kinds["silent"].start((partition, name), "", {})
 
@@ -110,13 +125,24 @@ class AlertMetrics:
     def families(self, cap: int, now: float) -> Iterator[Metric]:
         with self._lock:
             found = {name: kind.listed(cap, now) for name, kind in self._kinds.items()}
+            urgent: dict[tuple[str, ...], float] = {
+                (kind, partition.topic, name): 1
+                for kind, (listed, _) in found.items()
+                for partition, name in filter(self._kinds[kind].is_critical, listed)
+            }
         streams, shares = Counter[tuple[str, ...]](), dict[tuple[str, ...], float]()
         for kind, (listed, _) in found.items():
             for (partition, name), (episodes, blame) in listed.items():
                 streams[kind, partition.topic, name] += episodes
                 shares |= {(kind, partition.topic, name, sensor): share for sensor, share in blame.items()}
         labels = "kind", "topic", "stream"
-        yield counter("alerts", "Alerts sent.", self._counts, "kind", "state")
+        yield counter("alerts", "Alerts sent, but for escalations.", self._counts, "kind", "state")
+        yield counter(
+            "critical_alerts", "Critical alerts sent, escalations among them.", self._critical, "kind"
+        )
+        yield gauge(
+            "stream_critical", "1 for a stream in stream_alert whose alert is critical.", urgent, *labels
+        )
         episodes_open = {name: kind.episodes for name, kind in self._kinds.items()}
         yield gauge("open_episodes", "Episodes that have fired and not resolved.", episodes_open, "kind")
         yield gauge(

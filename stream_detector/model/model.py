@@ -3,10 +3,12 @@
 import hashlib
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
-from pydantic import Field, JsonValue
+import numpy as np
+from pydantic import Field, JsonValue, model_validator
 
+from stream_detector.arrays import Float64
 from stream_detector.atomic import atomic_write
 from stream_detector.errors import UserError
 from stream_detector.model.file import format_1
@@ -22,22 +24,50 @@ FORMAT = Format("model", b"SDMODEL\n", version=2)
 MAX_MODEL_BYTES = 128 * 2**20
 
 
+Severity = Literal["warning", "critical"]
+
+
+class TimeLeft(Part):
+    """The 10th, 50th and 90th percentile of the time to the event, if the warning is real.
+
+    In seconds, or without dates in steps of the counter or in rows.
+    """
+
+    low: int | float
+    typical: int | float
+    high: int | float
+
+
 class Level(Part):
     """A level of alarm."""
 
-    severity: Literal["warning", "critical"] = "warning"
+    severity: Severity = "warning"
     threshold: float  # a row is above when its score exceeds this
     release: float  # at most the threshold; an episode ends only at or below it
+    event_in: TimeLeft | None = None  # after an alert of this level
+    # In its place where a risk would not even warn without its backstop, as the event may then be much further off.
+    backstop_event_in: TimeLeft | None = None
 
 
 class Policy(Part):
     """When scores become alerts. Counts are in rows."""
 
-    levels: tuple[Level, ...] = Field(min_length=1, max_length=1)  # the lowest first
+    levels: tuple[Level, ...] = Field(min_length=1, max_length=2)  # warning, and perhaps critical
     debounce: int = Field(ge=1, lt=2**31)  # rows above in a row, to fire
     clear: int = Field(ge=1, lt=2**31)  # rows at or below the release in a row, to resolve
     cooldown: int = Field(ge=0, lt=2**31)  # rows after resolving in which the stream does not fire
     budget: float = Field(0.0, ge=0)  # false alerts for each scored row, as measured on held-out history
+
+    @model_validator(mode="after")
+    def _levels_rise(self) -> Self:
+        severities = tuple(level.severity for level in self.levels)
+        if severities != get_args(Severity)[: len(severities)] or self.levels[-1].threshold < self.threshold:
+            raise ValueError("its levels of alarm are not in order")
+        return self
+
+    @property
+    def critical(self) -> Level | None:
+        return self.levels[1] if len(self.levels) > 1 else None
 
     @property
     def threshold(self) -> float:
@@ -48,8 +78,17 @@ class Policy(Part):
     def release(self) -> float:
         return self.levels[0].release
 
+    def time_left(self, level: Level, learnt: float) -> TimeLeft | None:
+        """`learnt` is the row's score without the backstop."""
+        return level.event_in if learnt > np.float32(self.threshold) else level.backstop_event_in
+
     def at(self, threshold: float, release: float) -> Self:
+        """With this one level."""
         return self.model_copy(update={"levels": (Level(threshold=threshold, release=release),)})
+
+    def critical_at(self, threshold: float) -> Self:
+        level = Level(severity="critical", threshold=threshold, release=self.release)
+        return self.model_copy(update={"levels": (self.levels[0], level)})
 
 
 class Manifest(Part):
@@ -89,6 +128,21 @@ class Model:
     @cached_property
     def id(self) -> str:
         return hashlib.sha256(self.to_bytes()).hexdigest()[:8]
+
+    @cached_property
+    def possible(self) -> tuple[Float64, Float64]:
+        """(sensors,) the least and the most that each can be expected to read.
+
+        A machine may have its own level, beyond all of the history's. But a sensor keeps to the side of zero on which
+        it always was, a state to the values that it took, and a total does not fall.
+        """
+        low, high = self.sensors.low, self.sensors.high
+        kinds = np.array([sensor.kind for sensor in self.manifest.channels.sensors])
+        least, most = (
+            np.where((low >= 0) | (kinds == "total"), 0, -np.inf),
+            np.where((high <= 0) & (low < 0), 0, np.inf),
+        )
+        return np.where(kinds == "state", low, least), np.where(kinds == "state", high, most)
 
     @classmethod
     def load(cls, path: Path | str) -> Self:

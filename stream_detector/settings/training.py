@@ -13,25 +13,28 @@ DEFAULT_BUDGET = "0.1%"
 DEFAULT_WARNING_BUDGET = "0.5%"
 """With a horizon, rows that warn earlier than it count as normal, and use up part of the budget."""
 
-_BUDGET = re.compile(r"(\d{1,9}(?:\.\d*)?|\.\d+) ?(%|/ ?(?:hour|day|week|month|year))")
+_BUDGET = re.compile(r"(\d{1,9}(?:\.\d*)?|\.\d+) ?(%|/ ?(?:hour|day|week|month|year))( ?/ ?fleet)?")
 _KIND = re.compile(r"\s*(.+?)\s*=\s*(level|total|angle|state)\s*(?:,|$)", re.IGNORECASE)
 _DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30, "year": 365}
 
 
 class Allowance(NamedTuple):
-    """A false-alarm budget: a share of normal rows, or else alerts a day for each stream."""
+    """A false-alarm budget: a share of normal rows, or else alerts a day for each stream or for the fleet."""
 
     amount: float
     per_day: bool
+    whole_fleet: bool = False
 
 
 def parse_budget(text: str) -> Allowance:
     match = _BUDGET.fullmatch(text.strip())
-    if not match or not float(match[1]) or (match[2] == "%" and float(match[1]) >= 100):
-        raise ValueError("expected a share of normal rows such as 1%, or a rate such as 2/day or 1/week")
+    if not match or not float(match[1]) or (match[2] == "%" and (float(match[1]) >= 100 or match[3])):
+        raise ValueError(
+            "expected a share of normal rows such as 1%, or a rate such as 2/day or 3/week/fleet"
+        )
     if match[2] == "%":
         return Allowance(float(match[1]) / 100, per_day=False)
-    return Allowance(float(match[1]) / _DAYS[match[2].strip("/ ")], per_day=True)
+    return Allowance(float(match[1]) / _DAYS[match[2].strip("/ ")], per_day=True, whole_fleet=bool(match[3]))
 
 
 def horizon_ticks(horizon: str, interval: int, dated: bool) -> int:
@@ -80,8 +83,9 @@ class Alerting(Settings):
 
     false_alarms: Annotated[str, AfterValidator(_checked_budget)] | None = Field(
         None,
-        description="The budget: a share of normal rows above the threshold, such as 1%, or alerts for each "
-        f"stream, such as 2/day. Default: {DEFAULT_WARNING_BUDGET} with a horizon, else {DEFAULT_BUDGET}.",
+        description="The budget: a share of normal rows above the threshold, such as 1%; alerts for each "
+        "stream, such as 2/day; or for all together, such as 3/week/fleet. "
+        f"Default: {DEFAULT_WARNING_BUDGET} with a horizon, else {DEFAULT_BUDGET}.",
     )
     min_recall: float | None = Field(
         None,

@@ -28,6 +28,20 @@ tests:
       - {eval_time: 4m, alertname: MachineAlert, exp_alerts: *warning}
       - {eval_time: 8m, alertname: MachineAlert}
 
+  - name: an episode that escalates fires as critical too
+    interval: 1m
+    input_series:
+      - {series: 'stream_detector_stream_alert{job="j", kind="anomaly", topic="t", stream="a"}', values: 1x5}
+      - {series: 'stream_detector_stream_critical{job="j", kind="anomaly", topic="t", stream="a"}', values: _ _ 1x3}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: MachineAlert
+        exp_alerts:
+          - exp_labels: {job: j, kind: anomaly, topic: t, stream: a, severity: warning, audience: plant}
+            exp_annotations: &on_a {summary: anomaly on a, sensors: "", runbook: docs/runbooks.md#machinealert}
+          - exp_labels: {job: j, kind: anomaly, topic: t, stream: a, severity: critical, audience: plant}
+            exp_annotations: *on_a
+
   - name: an episode that ended before the scrape fires, and so do those past the cap
     interval: 1m
     input_series:

@@ -44,7 +44,7 @@ def outcome_of(behaviour, train):
     rows, split = behaviour.rows.with_columns(pl.col(pl.Float64).round(2)), behaviour.split
     model, fault = train(rows[:split], time="time", **behaviour.options), behaviour.fault - split
     scores, alerts = Detector(model).process(rows[split:])
-    fired = [alert for alert in alerts if alert.state == "firing"]
+    fired = [alert for alert in alerts if alert.state == "firing" and not alert.escalated]
     true = [alert for alert in fired if alert.source.row > fault and alert.kind == "anomaly"]
     return Outcome(
         sum(alert.source.row <= fault for alert in fired),

@@ -67,11 +67,11 @@ def quick(frame, **options):
 
 
 def alerts_of(model, frame):
-    """Each alert but the sensor faults: its state, its row from 0, and the sensor that it names first."""
+    """Each alert but sensor faults and escalations: its state, its row from 0, and the sensor that it names first."""
     return [
         (alert.state, alert.source.row - 1, alert.sensors[0].name if alert.sensors else None)
         for alert in Detector(model).process(frame).alerts
-        if alert.kind != "sensor_fault"
+        if alert.kind != "sensor_fault" and not alert.escalated
     ]
 
 

@@ -115,7 +115,9 @@ def test_a_sensor_that_reports_late_settles_on_its_own_level(fleet):
 
 def test_a_reset_machine_settles_at_its_new_level(single):
     detector, repaired = Detector(single), plus(machine(900, 23), "temp", 20, start=200)
-    assert [alert.state for alert in detector.process(repaired[:300]).alerts] == ["firing"]
+    assert [alert.state for alert in detector.process(repaired[:300]).alerts if not alert.escalated] == [
+        "firing"
+    ]
     assert [alert.reason for alert in detector.reset("default")] == ["reset"]
     assert detector.process(repaired[300:700]).alerts == []
     assert detector.process(plus(repaired[700:], "flow", 15)).alerts[0].sensors[0].name == "flow"

@@ -76,7 +76,8 @@ def as_lines(model: Model) -> list[str]:
         if manifest.horizon
         else "finds anomalies",
         "Score": f"{score}, against {_REFERENCES[manifest.decision.reference]}",
-        "Threshold": number(policy.threshold),
+        "Threshold": number(policy.threshold)
+        + (f"; critical above {policy.critical.threshold:.4g}" if policy.critical else ""),
         "PCA": f"keeps {manifest.decision.features.components} of {counted(len(schema.sensors), 'component')}",
     }
     if not schema.columns.records:

@@ -101,6 +101,7 @@ def train_on(
         "pca_sweep": fitted.pca.sweep,
         "held_out": folds.way,
         "independent_rows": round(fitted.independent),
+        "fleet": prepared.fleet and prepared.fleet._asdict(),
     }
     if fitted.trained:
         facts |= {"loss": fitted.trained.loss, "autoencoder": autoencoder.model_dump(mode="json")}

@@ -1,16 +1,27 @@
 """What the scorer found in a chunk of rows, in terms of the user's sensors."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Float32, Float64, Int64
+from stream_detector.arrays import Float64, Int64
 from stream_detector.engine.rows import Table
 from stream_detector.engine.scoring.windows import Windows
+from stream_detector.model.blame import blame
 from stream_detector.model.model import Model
 from stream_detector.model.score.decision import Decided
 from stream_detector.model.score.features import NOW, ScaledRows
 from stream_detector.model.score.reference import NONE
+
+
+class Explanation(NamedTuple):
+    """Why one row scored as it did. Each array is (sensors,)."""
+
+    blame: Float64
+    actual: Float64
+    expected: Float64
+    learnt: float  # the score without a backstop
 
 
 @dataclass(frozen=True)
@@ -29,9 +40,12 @@ class Scored:
         """(sensors,) how many values were missing."""
         return self.windows.missing[: self.values.shape[1]]
 
-    def blame(self, line: int) -> Float32:
-        """(sensors,) each one's part in the distance of this row."""
-        return self.model.channels.by_sensor(self.model.decision.blame(self.scaled, self.decided, line))
+    def explain(self, line: int) -> Explanation:
+        model, lines = self.model, slice(line, line + 1)
+        parts = blame(model.decision, model.channels, self.scaled, self.decided, line)
+        return Explanation(
+            parts, self.actual(lines)[0], self.expected(lines)[0], model.decision.learnt(self.decided, line)
+        )
 
     def strangers(self) -> dict[int, int]:
         """Each row of the chunk at which a new stream settled far outside the fleet, and on which sensor."""
@@ -42,24 +56,16 @@ class Scored:
         return dict(zip(self.windows.scored[lines].tolist(), sensors.tolist(), strict=True))
 
     def actual(self, lines: slice) -> Float64:
-        """(lines, sensors) in the user's units, as they were scored: a missing value is the last one."""
-        return self._readings(lines, self.windows.table[self.windows.ends[lines]])
+        """(lines, sensors) in the user's units, as they were scored: a missing value is the last one, and a total
+        is its rise in one usual interval.
+        """
+        return self.model.channels.readings(self.windows.table[self.windows.ends[lines]])
 
     def expected(self, lines: slice) -> Float64:
-        """(lines, sensors) in the user's units. Only alerts and reports ask for it."""
+        """(lines, sensors) as `actual`. Only alerts and reports ask for it."""
         features, values = self.model.decision.features, self.scaled.values[lines]
         expected = features.expectation(values, features.block(self.decided.signals, NOW)[lines])
         table = self.windows.table[self.windows.ends[lines]]
         watched = self.model.channels.watched
         table[:, watched] = expected + (table[:, watched] - values)  # with what the contexts explain
-        return self._readings(lines, table)
-
-    def _readings(self, lines: slice, table: Float32) -> Float64:
-        """A total is what it would read, had it risen since its last reading as `table` says."""
-        channels, readings = self.model.channels, self.model.channels.readings(table)
-        if len(totals := channels.totals):
-            risen = channels.readings(self.windows.table[self.windows.ends[lines]])[:, totals]
-            readings[:, totals] += (
-                self.values[self.rows["line"][self.windows.scored[lines]]][:, totals] - risen
-            )
-        return readings
+        return self.model.channels.readings(table).clip(*self.model.possible)

@@ -43,10 +43,12 @@ class Orphans:
             )
             return []
         held = set(silent := state.silence.open_episodes())
-        for stream, _, episode, _ in list(state.engine.open_episodes()):
+        for stream, _, episode, *_ in list(state.engine.open_episodes()):
             alert = latest.get(episode)
             if alert.state == "firing" if alert else episode in state.restored_episodes:
                 held.add(episode)
+                if alert:
+                    state.engine.set_critical(stream, episode, alert.severity == "critical")
             else:
                 state.engine.abandon(stream, episode)
         ended = (name for episode, name in silent.items() if episode in latest and latest[episode].reason)

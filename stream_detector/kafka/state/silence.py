@@ -190,6 +190,7 @@ class Silence:
             episode=episode,
             kind="silent",
             state=state,
+            severity="warning" if state == "firing" else None,
             stream=name,
             time=shown_time(at, model.schema.time_kind),
             score=None,

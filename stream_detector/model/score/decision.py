@@ -15,6 +15,8 @@ from stream_detector.model.score.risk import Risk, RiskSpec, chance, held
 
 __all__ = ["FLAGS", "GAP", "RESUMED", "START", "Decided", "Decision", "DecisionSpec"]
 
+_TINY = 1e-12
+
 
 class DecisionSpec(Part):
     """The manifest's declaration of the score, with every constant that it uses."""
@@ -101,6 +103,27 @@ class Decision:
         if decided.excess is not None and squares.any():
             blame += decided.excess[line] * squares / squares.sum()
         return blame
+
+    def learnt(self, decided: Decided, line: int) -> float:
+        """One row's score without the backstop, if it has one."""
+        if not self._risk or not self.spec.risk:
+            return float(decided.score[line])
+        odds = self._risk.odds(decided.signals[line : line + 1])
+        return float(chance(self.spec.risk, odds, np.zeros(1, np.float32))[0])
+
+    def log_odds(self, signals: Float32, values: Float32, contexts: Float32, distance: float) -> Float64:
+        """Of the risk, for variants of one row. The first is the row itself, and `distance` is its distance.
+
+        The distance's memory is taken to change in proportion. `signals` gets its whitened blocks and errors anew.
+        """
+        assert self._risk
+        assert self.spec.risk
+        measured, by_view = self._distance.measure(signals, self.features.whitened(signals))
+        self.features.add_errors(signals, by_view, self.features.pca.error(values), contexts)
+        distances = np.float32(distance) * (measured + _TINY) / (measured[0] + _TINY)
+        score = chance(self.spec.risk, self._risk.odds(signals), distances).astype(np.float64)
+        odds: Float64 = np.log(score + _TINY) - np.log(1 - score + _TINY)
+        return odds
 
     def carry(
         self, old: "Decision", state: Float32, shared: Int64, factor: Float32, offset: Float32

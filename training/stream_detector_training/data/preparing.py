@@ -15,6 +15,7 @@ from stream_detector.settings.training import Training, horizon_ticks
 from stream_detector_training.data.sample import Sample, bounded
 from stream_detector_training.data.stops import Stops, stops_of
 from stream_detector_training.data.timing import timing_of
+from stream_detector_training.measures.fleet import Fleet
 from stream_detector_training.measures.timeline import on_timeline, timeline_of
 from stream_detector_training.measures.wording import duration
 
@@ -30,6 +31,7 @@ class Prepared(NamedTuple):
     horizon: int | None  # ticks
     names: list[str | None]  # of the streams, by slot
     notes: list[str]
+    fleet: Fleet | None  # of the whole history, where it has streams and dates
 
 
 def prepare(history: History, training: Training) -> Prepared:
@@ -62,6 +64,7 @@ def prepare(history: History, training: Training) -> Prepared:
         horizon,
         _names(history, rows),
         notes,
+        Fleet.of_late(timeline, timing.gap) if schema.time_kind == "date" and not records else None,
     )
 
 

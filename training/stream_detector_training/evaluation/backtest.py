@@ -33,6 +33,7 @@ SCORED_ROW = np.dtype(
         ("number", "i8"),  # among all the rows read, from 0
         ("print", "u8"),
         ("stream", "i4"),  # index into `Backtest.names`; -1 without one
+        ("turns_critical", "?"),  # a critical alert was sent at this row
         *_FROM_ENGINE,
     ],
     align=True,
@@ -47,7 +48,7 @@ class Backtest:
     names: list[str]
     rows: Table  # SCORED_ROW, one for each row of the timeline
     timeline: Timeline
-    firing: dict[int, Alert]  # by the `number` of the row that caused it
+    firing: dict[int, Alert]  # by the `number` of the row that caused it; escalations too
     sensor_faults: int
     rows_read: int
     left_out: dict[str, int]  # by reason: trained_on, before_since, or a status
@@ -85,6 +86,9 @@ def backtest(
         labelled, done = labelled or results.batch.label is not None, done + len(results.batch)
     rows = np.concatenate(parts or [np.empty(0, SCORED_ROW)])
     parts.clear()
+    rows["turns_critical"] = np.isin(
+        rows["number"], [n for n, a in firing.items() if a.severity == "critical"]
+    )
 
     trained = recognise(model.arrays, rows["print"], rows["stream"])
     early = ~trained & (rows["time"] < since) if since is not None else np.zeros(done, np.bool_)

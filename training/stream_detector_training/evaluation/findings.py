@@ -137,6 +137,12 @@ def lead_times(summary: Summary) -> str:
     return f"{'Lead time' if summary.test.horizon else 'Delay'}: median {median}, from {least} to {most}."
 
 
+def what_alerts_said(summary: Summary) -> list[str]:
+    """How many people would get, and how each severity fared."""
+    kind, ahead = summary.test.model.schema.time_kind, bool(summary.test.horizon)
+    return summary.for_people() + summary.by_severity(kind, ahead=ahead)
+
+
 def fate(summary: Summary, event: Event) -> str:
     if event.lead is None:
         return "missed"

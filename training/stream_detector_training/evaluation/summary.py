@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_detector.inputs.cells.times import DAY, shown_time
+from stream_detector.model.model import Level, TimeLeft
 from stream_detector.settings.base import TICKS
 from stream_detector_training.evaluation.backtest import Backtest
+from stream_detector_training.measures.fleet import Fleet
 from stream_detector_training.measures.ranking import Curve
+from stream_detector_training.measures.severities import records_of
 from stream_detector_training.measures.verdict import Verdict, reach_verdict, shared_clock
 
 
@@ -79,6 +82,10 @@ class Summary(Verdict):
 def summarise(test: Backtest) -> Summary:
     timeline, rows, manifest = test.timeline, test.rows, test.model.manifest
     dated = manifest.inputs.time_kind == "date"
+
+    def told(_: Level, row: int) -> TimeLeft | None:
+        return alert.event_in if (alert := test.alert_at(row)) else None
+
     verdict = reach_verdict(
         timeline,
         rows["alerting"],
@@ -87,6 +94,10 @@ def summarise(test: Backtest) -> Summary:
         labelled=test.labelled,
         days=timeline.duration(manifest.timing.gap) / DAY if dated else 0,
         calendar=shared_clock(timeline, rows["time"], dated),
+        severities=records_of(timeline, manifest.policy, rows["alerting"], rows["turns_critical"], told),
+        fleet=Fleet.of(timeline, manifest.timing.gap)
+        if dated and not manifest.inputs.columns.records
+        else None,
     )
     signals = (
         ["score", *(["lstm_error"] if test.model.network else []), "pca_error"] if verdict.events else []

@@ -20,6 +20,8 @@ def show(summary: Summary) -> None:
     console.print(verdict.detail, style=_COLOURS[verdict.tone], soft_wrap=True)
     if leads := findings.lead_times(summary):
         console.print(leads, soft_wrap=True)
+    for said in findings.what_alerts_said(summary):
+        console.print(said, soft_wrap=True)
     table = Table(
         "", "Measured", "95% interval", *(["Chance"] if summary.curves else []), box=box.SIMPLE_HEAD
     )

@@ -90,6 +90,12 @@ class Timeline:
     def normal(self) -> Bool:
         return self.judged & ~self.positive
 
+    def wait(self, rows: Int64, events: Int64) -> Int64:
+        """The ticks from each of these rows to its event, leaving out where a clock was set back."""
+        elapsed = np.where(self.begins, 0, np.diff(self.time, prepend=0)).cumsum()
+        wait: Int64 = elapsed[self.events[events]] - elapsed[rows]
+        return wait
+
     def duration(self, gap: int) -> float:
         """The ticks that the judged rows cover, summed over streams. A spacing over `gap` is a stoppage."""
         spacing = np.diff(self.time)[~self.begins[1:]]

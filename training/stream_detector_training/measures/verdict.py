@@ -3,6 +3,7 @@
 `train` gives it for held-out history and `evaluate` for later rows. It needs only NumPy.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan, nan
 from typing import Any, Final, NamedTuple
@@ -11,7 +12,9 @@ import numpy as np
 
 from stream_detector.arrays import Bool, Float32, Int64
 from stream_detector.errors import counted
+from stream_detector.model.file.schema import TimeKind
 from stream_detector.settings.base import TICKS
+from stream_detector_training.measures.fleet import Fleet
 from stream_detector_training.measures.intervals import (
     Interval,
     count_interval,
@@ -20,6 +23,7 @@ from stream_detector_training.measures.intervals import (
 )
 from stream_detector_training.measures.periods import Periods, compare_periods
 from stream_detector_training.measures.ranking import Curve, precision_recall
+from stream_detector_training.measures.severities import Record
 from stream_detector_training.measures.timeline import Timeline
 from stream_detector_training.measures.warned import Chance, Outcome, by_chance, judge
 from stream_detector_training.measures.wording import number, percent
@@ -44,6 +48,8 @@ class Verdict:
     periods: Periods | None  # None where the rows share no clock
     labelled: bool
     days: float  # summed over streams; NaN without dates
+    severities: list[Record]
+    fleet: Fleet | None  # None without dates, and for records
 
     @property
     def events(self) -> int:
@@ -65,6 +71,24 @@ class Verdict:
         if self.figures["roc_auc"].interval.low > 0.5:
             said += " The score itself does beat chance, so try another threshold with the calibrate command."
         return said
+
+    @property
+    def _alarms(self) -> tuple[str, str]:
+        """The alerts that count against a budget: the start of their figures' keys, and their name."""
+        return ("false_alarms", "false alarm") if self.labelled else ("alerts", "alert")
+
+    def for_people(self) -> list[str]:
+        """The rate of false alarms as people will meet it, if it can be told."""
+        if not self.fleet:
+            return []
+        key, noun = self._alarms
+        rate, (_, most), _ = self.figures[f"{key}_per_day"]
+        if not rate:
+            return [f"With no {noun} in so many rows, expect at most {self.fleet.in_words(most, noun)}."]
+        return [f"People would get {self.fleet.in_words(rate, noun)}."]
+
+    def by_severity(self, kind: TimeKind, *, ahead: bool) -> list[str]:
+        return [record.in_words(kind, labelled=self.labelled, ahead=ahead) for record in self.severities]
 
     def cautions(self, caught: str) -> list[str]:
         """Why the figures may not hold on other rows."""
@@ -94,7 +118,16 @@ class Verdict:
             "stream_days": self.days,
             "alerts": len(outcome.start),
             "periods_disagree": bool(self._disagreements("")) if self.periods else None,
+            "severities": {
+                record.level.severity: record.as_json() if self.labelled else {"alerts": record.alerts}
+                for record in self.severities
+            },
+            "fleet": None,
         }
+        if self.fleet:
+            key = self._alarms[0]
+            weekly = 7 * self.fleet.running * self.figures[f"{key}_per_day"].value
+            counts["fleet"] = {"machines": self.fleet.machines, f"{key}_per_week": weekly}
         if self.labelled:
             counts |= {
                 "events": self.events,
@@ -115,6 +148,7 @@ class Verdict:
 def reach_verdict(
     timeline: Timeline, alerting: Bool, score: Float32, threshold: float, *,
     labelled: bool, days: float, calendar: Int64 | None,
+    severities: Sequence[Record] = (), fleet: Fleet | None = None,
 ) -> Verdict:  # fmt: skip
     """`alerting` and `score` (NaN for none) are (n,). `days` is 0 without dates.
 
@@ -142,7 +176,7 @@ def reach_verdict(
             "roc_auc": Figure(curve.roc_auc, spread.roc_auc, 0.5),
         }
     periods = compare_periods(timeline, outcome, calendar) if calendar is not None and len(above) else None
-    return Verdict(outcome, figures, chance, periods, labelled, days or nan)
+    return Verdict(outcome, figures, chance, periods, labelled, days or nan, list(severities), fleet)
 
 
 def shared_clock(timeline: Timeline, time: Int64, dated: bool) -> Int64 | None:

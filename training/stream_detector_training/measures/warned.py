@@ -43,8 +43,7 @@ def judge(timeline: Timeline, alerting: Bool) -> Outcome:
     events, first = np.unique(earned[right], return_index=True)
     warned = np.zeros(len(timeline.events), np.bool_)
     warned[events] = True
-    elapsed = np.where(timeline.begins, 0, np.diff(timeline.time, prepend=0)).cumsum()  # never goes back
-    lead = elapsed[timeline.events[events]] - elapsed[start[right[first]]]
+    lead = timeline.wait(start[right[first]], events)
     share = float(alerting[timeline.judged].sum() / max(timeline.judged.sum(), 1))
     return Outcome(start, stop, earned, false, warned, right[first], lead, share)
 

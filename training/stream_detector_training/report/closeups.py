@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detector.arrays import Float64, Int64
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerts import Alert, SensorShare
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.history import process_history
 from stream_detector.inputs.batch import Batch
@@ -55,7 +55,7 @@ def closeups(summary: Summary, batches: Batches) -> list[Closeup]:
         for sensor in alert.sensors[:_SENSORS]:
             column = test.model.schema.sensors.index(sensor.name)
             drawn = _sensor(test, rows, actual[lines, column], expected[lines, column], start, tone)
-            charts.append(Chart(sensor.name, _reading(sensor.value, sensor.expected, sensor.share), drawn))
+            charts.append(Chart(sensor.name, _reading(sensor), drawn))
         found.append(Closeup(alert, tone, fate, charts))
     return found
 
@@ -123,9 +123,9 @@ def explain(test: Backtest, rows: Int64, batches: Batches) -> tuple[Float64, Flo
     return found[0], found[1]
 
 
-def _reading(value: float | None, expected: float | None, share: float) -> str:
-    read, due = (number(None) if v is None else f"{v:,.6g}" for v in (value, expected))
-    return f"Read {read}, expected {due}; blame {percent(share)}"
+def _reading(sensor: SensorShare) -> str:
+    read, due = (number(None) if v is None else f"{v:,.6g}" for v in (sensor.value, sensor.expected))
+    return f"{'Rose by' if sensor.per else 'Read'} {read}, expected {due}; blame {percent(sensor.share)}"
 
 
 def _sensor(test: Backtest, rows: Int64, actual: Float64, expected: Float64, start: int, tone: str) -> str:
@@ -162,5 +162,5 @@ def _record(test: Backtest, alert: Alert) -> list[Chart]:
         axes.xaxis.set_major_formatter("{x:,.6g}")
         axes.yaxis.set_visible(False)
         axes.spines["left"].set_visible(False)
-        charts.append(Chart(sensor.name, _reading(sensor.value, sensor.expected, sensor.share), image(axes)))
+        charts.append(Chart(sensor.name, _reading(sensor), image(axes)))
     return charts

@@ -15,6 +15,7 @@ from stream_detector_training.measures.warned import judge
 from stream_detector_training.measures.wording import number, percent
 from stream_detector_training.validate.backstop import SHARE as BACKSTOP_SHARE
 from stream_detector_training.validate.held_out import LEARNT, HeldOut
+from stream_detector_training.validate.levels import with_levels
 from stream_detector_training.validate.policies import at_share, policy_at
 from stream_detector_training.validate.verdict import verdict_lines
 
@@ -39,7 +40,7 @@ def calibrate(model: Model, alerting: Alerting) -> Model:
     check_aim(alerting, bool(held.timeline.positive.any()), held.days > 0)
     pace = _pace(held, alerting)
     wanted, choice = _choose(held, pace, alerting)
-    policy = policy_at(pace, choice.threshold, held.normal(held.score))
+    policy = with_levels(held, policy_at(pace, choice.threshold, held.normal(held.score)))
     false_alarms = int(held.outcome(policy, held.score).false.sum())
     policy = policy.model_copy(update={"budget": max(false_alarms, 1) / int(held.held.sum())})
     lines = [f"The threshold is {number(policy.threshold)}, for {wanted}. {choice.caveat}".strip()]
@@ -75,8 +76,9 @@ def _choose(held: HeldOut, pace: Policy, alerting: Alerting) -> tuple[str, Choic
     if alerting.min_recall:
         return f"a recall of {alerting.min_recall:g}", _for_recall(held, alerting.min_recall)
     budget = alerting.false_alarms or (DEFAULT_WARNING_BUDGET if held.manifest.horizon else DEFAULT_BUDGET)
-    amount, per_day = parse_budget(budget)
-    choice = _for_rate(held, pace, amount) if per_day else _for_share(held, amount)
+    amount, per_day, whole_fleet = parse_budget(budget)
+    running = held.fleet.running if whole_fleet and held.fleet else None
+    choice = _for_rate(held, pace, amount, running) if per_day else _for_share(held, amount)
     if not alerting.false_alarms and choice.threshold < (least := _ordinary(held)):
         choice = Choice(least, "It needs less than that.")
     return f"a false-alarm budget of {budget}", choice
@@ -119,9 +121,12 @@ def _trusted(held: HeldOut, share: float) -> Float32:
     return np.concatenate(stretches[:-1])
 
 
-def _for_rate(held: HeldOut, pace: Policy, per_day: float) -> Choice:
-    """Lower the threshold until the budget is first overspent. Far lower ones merge alerts, and only seem quiet."""
-    normal, allowed = held.normal(held.score), per_day * held.days
+def _for_rate(held: HeldOut, pace: Policy, per_day: float, running: float | None) -> Choice:
+    """Lower the threshold until the budget is first overspent. Far lower ones merge alerts, and only seem quiet.
+
+    A fleet's budget is shared among the streams that are `running` at a time.
+    """
+    normal, allowed = held.normal(held.score), per_day / (running or 1) * held.days
     threshold = float(normal.max())
     for share in np.geomspace(1 / len(normal), _LOOSEST, 120):
         policy = policy_at(pace, at_share(normal, share), normal)
@@ -138,7 +143,9 @@ def _for_rate(held: HeldOut, pace: Policy, per_day: float) -> Choice:
     if allowed >= _ENOUGH:
         return Choice(threshold)
     threshold = max(threshold, _cautious(held, allowed / _independent(held)))
-    return Choice(threshold, _too_short(f"{number(_ENOUGH / held.days)}/day"))
+    least = _ENOUGH / held.days
+    vouched = f"{number(7 * least * running)}/week/fleet" if running else f"{number(least)}/day"
+    return Choice(threshold, _too_short(vouched))
 
 
 def _for_recall(held: HeldOut, recall: float) -> Choice:

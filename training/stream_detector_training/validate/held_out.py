@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from stream_detector.arrays import Bool, Float32
-from stream_detector.engine.policy import EPISODE, apply_policy
+from stream_detector.arrays import Bool, Float32, UInt8
+from stream_detector.engine.policy import EPISODE, ESCALATES, FIRES_CRITICAL, apply_policy
 from stream_detector.engine.rows import ROW, Table
 from stream_detector.engine.status import Status
 from stream_detector.errors import UserError
@@ -15,6 +15,8 @@ from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.times import DAY
 from stream_detector.model.file.container import Arrays, stored
 from stream_detector.model.model import Manifest, Model, Policy
+from stream_detector_training.measures.fleet import Fleet
+from stream_detector_training.measures.severities import Record, records_of
 from stream_detector_training.measures.timeline import Timeline, timeline_of
 from stream_detector_training.measures.warned import Outcome, judge
 
@@ -67,6 +69,10 @@ class HeldOut:
         return {name: score for name, score in self.others.items() if name in RIVALS}
 
     @property
+    def learnt(self) -> Float32:
+        return self.others.get(LEARNT, self.score)
+
+    @property
     def records(self) -> bool:
         return self.manifest.inputs.columns.records
 
@@ -85,6 +91,16 @@ class HeldOut:
         share = len(self.rows) / max(self._rows_read, len(self.rows))
         return float(np.ptp(times)) / DAY * share if len(times) else 0.0
 
+    @cached_property
+    def fleet(self) -> Fleet | None:
+        """As training found it in the whole history, of which these rows may be a sample. Format 1 did not."""
+        match self.manifest.training.get("fleet"):
+            case {"machines": int(machines), "running": float(running)} if running > 0:
+                return Fleet(machines, running)
+        return (
+            Fleet.of_late(self.timeline, self.manifest.timing.gap) if self.days and not self.records else None
+        )
+
     @property
     def _rows_read(self) -> int:
         count = self.manifest.training.get("rows")
@@ -94,11 +110,25 @@ class HeldOut:
         return score[self.timeline.normal & ~np.isnan(score)]
 
     def alerting(self, policy: Policy, score: Float32) -> Bool:
+        return self._apply(policy, score)[0]
+
+    def records_of(self, policy: Policy) -> list[Record]:
+        alerting, change = self._apply(policy, self.score)
+        turns_critical, learnt = np.isin(change, (FIRES_CRITICAL, ESCALATES)), self.learnt
+        return records_of(
+            self.timeline,
+            policy,
+            alerting,
+            turns_critical,
+            lambda level, row: policy.time_left(level, learnt[row]),
+        )
+
+    def _apply(self, policy: Policy, score: Float32) -> tuple[Bool, UInt8]:
         rows = self.rows.copy()
         rows["slot"] = 0 if self.records else (np.diff(rows["slot"], prepend=-1) != 0).cumsum()
         rows["status"][~self.held] = Status.SKIPPED  # which ends an episode
         score = np.where(self.held, score, np.float32(np.nan))
-        return apply_policy(policy, rows, score, np.zeros(rows["slot"].max(initial=0) + 1, EPISODE))[0]
+        return apply_policy(policy, rows, score, np.zeros(rows["slot"].max(initial=0) + 1, EPISODE))
 
     def outcome(self, policy: Policy, score: Float32) -> Outcome:
         return judge(self.timeline, self.alerting(policy, score))

@@ -25,6 +25,8 @@ def held_out_verdict(held: HeldOut, policy: Policy) -> Verdict:
         labelled=bool(held.rows["label"].any()),
         days=held.days,
         calendar=shared_clock(held.timeline, held.rows["time"], dated),
+        severities=held.records_of(policy),
+        fleet=held.fleet,
     )
 
 
@@ -33,7 +35,11 @@ def verdict_lines(held: HeldOut, policy: Policy) -> list[str]:
     caught = "warned of" if held.manifest.horizon else "detected"
     above = float((held.normal(held.score) > np.float32(policy.threshold)).mean())
     if not verdict.events:
-        return _without_events(held, policy, verdict, above) + verdict.cautions(caught)
+        return (
+            _without_events(held, policy, verdict, above)
+            + _levels(held, policy, verdict)
+            + verdict.cautions(caught)
+        )
     outcome, chance = verdict.outcome, verdict.chance
     low, high = verdict.figures["warned_share"].interval
     rate, unit = _rate_unit(held)
@@ -43,6 +49,7 @@ def verdict_lines(held: HeldOut, policy: Policy) -> list[str]:
         f"{_timing(held, outcome)}, with {counted(int(outcome.false.sum()), 'false alarm')} "
         f"({number(verdict.figures[f'false_alarms_{rate}'].value)} {unit}), "
         f"and was alerting {percent(outcome.alerting_share)} of the time.",
+        *verdict.for_people(),
         f"The 95% intervals are {percent(low)} to {percent(high)} of events, and {number(fewest)} to {number(most)} "
         f"false alarms {unit}.",
         f"{'':<18}{'events':>8}{'false alarms':>14}{'average precision':>19}{'ROC AUC':>9}",
@@ -56,7 +63,16 @@ def verdict_lines(held: HeldOut, policy: Policy) -> list[str]:
     lines.append(_line("chance", chance.warned, chance.false_alarms, base_rate, 0.5))
     judged = f"This is {verdict.against_chance(caught, 'records' if held.records else 'time')}"
     judged += "" if verdict.beats_chance else " Do not rely on these alerts."
-    return [*lines, judged, *verdict.cautions(caught)]
+    return [*lines, judged, *_levels(held, policy, verdict), *verdict.cautions(caught)]
+
+
+def _levels(held: HeldOut, policy: Policy, verdict: Verdict) -> list[str]:
+    said = "No alert will be critical, as no score made an event nearly certain on held-out history."
+    if policy.critical:
+        said = f"An alert is critical above {policy.critical.threshold:.4g}."
+    if not verdict.events:
+        return [said]
+    return [said, *verdict.by_severity(held.manifest.inputs.time_kind, ahead=bool(held.manifest.horizon))]
 
 
 def _without_events(held: HeldOut, policy: Policy, verdict: Verdict, above: float) -> list[str]:
@@ -66,7 +82,8 @@ def _without_events(held: HeldOut, policy: Policy, verdict: Verdict, above: floa
     lines = [
         f"On held-out history {percent(above)} of rows were above it, with "
         f"{counted(len(verdict.outcome.start), 'alert')} ({number(alerts)} {unit}; the 95% interval is "
-        f"{number(fewest)} to {number(most)}). {why} there is no telling whether it would catch a failure."
+        f"{number(fewest)} to {number(most)}). {why} there is no telling whether it would catch a failure.",
+        *verdict.for_people(),
     ]
     if not held.records and policy.threshold > _FAR_OUT * at_share(held.normal(held.score), 0.1):
         lines.append(

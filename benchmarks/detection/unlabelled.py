@@ -166,9 +166,9 @@ def behaviours(_):
         outcome = outcome_of(make(np.random.default_rng(seed)), train)
         return {name: counts(right=outcome.right, runs=1, **outcome._asdict())}
 
-    for seed in (1, 2, 3, *range(101, 106)):
+    for seed in (1, 2, 3, *range(1001, 1006)):
         for behaviour, make in BEHAVIOURS.items():
-            name = f"{'aside ' * (seed > 100)}{behaviour} {seed}"
+            name = f"{'aside ' * (seed > 1000)}{behaviour} {seed}"
             yield Run(name, partial(measure, name, make, seed))
 
 

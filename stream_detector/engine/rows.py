@@ -28,7 +28,7 @@ ROW = np.dtype(
         ("repeat", "i8"),  # tells apart a stream's rows that have the same time
         ("marker", "i8"),  # a hash of the --reset-on value; 0 without one
         ("slot", "i4"),
-        ("context", "u1", (MAX_TEXT_CONTEXTS,)),  # each text context's category, from 1; 0 if it is unknown
+        ("context", "u1", (MAX_TEXT_CONTEXTS,)),  # each text context's category, from 1; 0 if it is missing
         ("tag", "i2"),  # the sensor of a single reading, or WHOLE_ROW
         ("status", "u1"),
         ("flags", "u1"),  # the decision's FLAGS, and RESET
@@ -92,6 +92,7 @@ def markers(column: pl.Series) -> Int64:
 
 
 def category_codes(column: pl.Series, categories: tuple[str, ...]) -> UInt8:
-    """Each text's place among `categories`, from 1, in any case; 0 for a text that is not among them."""
+    """Each text's place among `categories`, from 1, in any case; 0 for no text, and 255 for any other."""
     text, codes = column.str.strip_chars().str.to_lowercase(), range(1, len(categories) + 1)
-    return text.replace_strict(categories, codes, default=0, return_dtype=pl.UInt8).to_numpy()
+    found = text.replace_strict(categories, codes, default=255, return_dtype=pl.UInt8).to_numpy()
+    return np.where((text != "").fill_null(False).to_numpy(), found, 0).astype(np.uint8)

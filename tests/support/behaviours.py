@@ -139,6 +139,22 @@ def weekend(rng):
     return hot_bearing(pump(rng, time, load), 28 * DAY)
 
 
+def two_weekends(rng):
+    """The same, with a history of only a fortnight."""
+    return weekend(rng)._replace(split=14 * DAY)
+
+
+def weekly_stop(rng):
+    """It stands at weekends, and so has warmed up only a few times."""
+    time = clock(53 * DAY)
+    on, rows = (time.dt.weekday() < 6).to_numpy(), pump(rng, time)
+    rows |= {name: rows[name] * on for name in ("current", "flow", "vibration")}
+    heat = 20 + lfilter([0.15], [1, -0.85], on * (rows["bearing_temp"] - 20))
+    return hot_bearing(
+        rows | {"bearing_temp": heat + rng.normal(0, 0.4, len(time))}, 28 * DAY, where="current>5"
+    )
+
+
 def angle(rng):
     """Wind direction and nacelle heading wrap at 360. The fault is a yaw error of 30 degrees."""
     n = 56 * DAY
@@ -231,7 +247,7 @@ def heavy_tail(rng):
 BEHAVIOURS = {
     make.__name__: make
     for make in (
-        total, daily_total, device_clock, warm_up, warm_up_unfiltered, overhaul, weekend, angle, two_rates, grades,
-        season, curve, coarse, rinse, switched, heavy_tail,
+        total, daily_total, device_clock, warm_up, warm_up_unfiltered, overhaul, weekend, two_weekends, weekly_stop,
+        angle, two_rates, grades, season, curve, coarse, rinse, switched, heavy_tail,
     )
 }  # fmt: skip

@@ -65,6 +65,38 @@ def test_an_angle_is_expected_as_an_angle():
     assert abs((alert.sensors[0].value - alert.sensors[0].expected) % 180 - 90) == pytest.approx(60, abs=15)
 
 
+def test_angles_that_turn_together_to_a_new_direction_are_no_fault():
+    model, later = trained_on("angle")
+    turned = later[:2000].with_columns((pl.col("wind_dir", "nacelle_dir") + 180) % 360)
+    assert alerts_of(model, turned) == []
+
+
+def test_a_direction_that_never_wrapped_is_an_angle_by_its_name():
+    history = machine(500).with_columns(
+        WindDir=200 + 10 * (pl.col("speed") - 100), dirt=pl.col("flow") * 3 - 100
+    )
+    assert [sensor.kind for sensor in quick(history).manifest.channels.sensors[-2:]] == ["angle", "level"]
+
+
+def test_a_total_that_reads_zero_for_a_moment_is_no_fault():
+    model, later = trained_on("total")
+    wrong = pl.when(pl.int_range(1000) % 200 >= 198).then(0).otherwise("energy_kwh")
+    assert alerts_of(model, later[:1000].with_columns(energy_kwh=wrong)) == []
+
+
+def test_a_context_that_is_sent_only_when_it_changes_holds_until_then():
+    model, later = trained_on("grades")
+    sparse = later.with_columns(pl.when(pl.col("grade").ne_missing(pl.col("grade").shift())).then("grade"))
+    assert sparse["grade"].null_count() > len(later) / 2
+    assert alerts_of(model, sparse) == alerts_of(model, later) != []
+
+
+def test_an_overhaul_of_a_machine_with_its_own_reference_hides_no_fault():
+    behaviour = BEHAVIOURS["overhaul"](np.random.default_rng(0))
+    named = behaviour._replace(rows=behaviour.rows.with_columns(pump=pl.lit("a")), options={"stream": "pump"})
+    assert outcome_of(named, quick).right
+
+
 def test_kind_overrides_what_was_recognised():
     model, _ = trained_on("switched", kind=["FAN_ON=level", "flow=total"])
     kinds = dict(zip(model.schema.sensors, model.manifest.channels.sensors, strict=True))

@@ -85,7 +85,7 @@ def train_on(
     with threadpool_limits(1):  # sums in another order would give another model on another machine
         # 2. Fit the model that will serve, on all rows.
         fitted = fit(sample, plan, progress)
-        note(*describe(fitted.model.channels.spec, schema), *_step_notes(fitted, prepared))
+        note(*describe(fitted.model), *_step_notes(fitted, prepared))
         # 3. Score the held-out rows with models that never saw them, and choose the score there.
         found = cross_fit(sample, folds, plan, [row for row, _ in fitted.scaled.steps], progress)
     wild = np.flatnonzero(sample.usable)[fitted.scaled.normal & ~fitted.scaled.tame & ~fitted.scaled.calm]

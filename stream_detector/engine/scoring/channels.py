@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from stream_detector.arrays import Bool, Float32, Float64, Int64
+from stream_detector.arrays import Bool, Float32, Float64, Int64, UInt8
 from stream_detector.engine.rows import Table
 from stream_detector.engine.status import Status
-from stream_detector.model.file.schema import Schema
+from stream_detector.engine.streams import NO_SLOT
+from stream_detector.model.file.schema import MAX_TEXT_CONTEXTS, Schema
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.score.channels import Layout
 from stream_detector.model.score.decision import GAP, RESUMED, START
 
-_TOTAL = np.dtype([("known", "?"), ("value", "f8"), ("time", "i8")], align=True)
-"""A total's last reading."""
+_TOTAL = np.dtype([("known", "?"), ("value", "f8"), ("time", "i8"), ("before_reset", "f8")], align=True)
+"""A total's last reading, and the one before it last fell to nothing."""
 _RUNNING = np.dtype([("known", "?"), ("skipped", "?"), ("time", "i8")], align=True)
 """A stream's last row, skipped or scored."""
 
@@ -26,6 +27,8 @@ class ChannelMaker:
         self._layout, self._interval = layout, interval
         self._log_units = np.array([sensor.log_unit for sensor in spec.sensors], np.float64)
         self._turns = np.array([spec.sensors[at].turn for at in layout.angles], np.float64)
+        leaders = [spec.sensors[at].follows for at in layout.angles]
+        self._leaders = np.array([-1 if leader is None else leader for leader in leaders], np.int64)
         self._categories = np.array([len(values) for values in schema.categories.values()], np.int64)
         self._scales = np.array(spec.coldness, np.float64)
         self.state: dict[str, np.dtype[Any]] = {}
@@ -33,6 +36,7 @@ class ChannelMaker:
             self.state = {
                 "totals": np.dtype((_TOTAL, (len(layout.totals) or 1,))),
                 "running": _RUNNING,
+                "categories": np.dtype((np.uint8, (MAX_TEXT_CONTEXTS,))),  # each text context's last
                 "coldness": np.dtype((np.float32, (len(spec.coldness) or 1,))),
             }
 
@@ -45,10 +49,18 @@ class ChannelMaker:
         if layout.plain:
             return values, np.ascontiguousarray(rows["line"]), np.zeros((len(rows), 0), np.bool_)
         channels = np.zeros((len(rows), len(layout.keys)))
-        sensors = layout.totals, self._log_units, layout.angles, self._turns, self._categories
+        sensors = layout.totals, self._log_units, layout.angles, self._turns, self._leaders, self._categories
         timing = self._interval, spec.stop, spec.reset_share, self._scales
         unknown = _make(
-            rows, values, *sensors, *timing, state["totals"], state["running"], state["coldness"], channels
+            rows,
+            values,
+            *sensors,
+            *timing,
+            state["totals"],
+            state["running"],
+            state["coldness"],
+            state["categories"],
+            channels,
         )
         if spec.age:
             channels[:, -1] = rows["time"] / self._interval
@@ -57,14 +69,22 @@ class ChannelMaker:
 
 @inlined
 def _rise(last: Any, value: float, time: int, interval: int, reset_share: float, broken: bool) -> float:
-    """In one usual interval. NaN at the first reading, after a reset of the total, and where the rows are `broken`.
+    """In one usual interval. NaN at the first reading, where the rows are `broken`, at a reset of the total, and
+    where it leaps back from what was only a wrong reading.
 
     Rows of a burst may bear the time of their arrival, so a rise is measured over a good part of an interval.
     """
     value, rise, spacing = min(max(value, -_HUGE), _HUGE), np.nan, time - last.time
     if last.known and not broken and 0 <= 4 * spacing < interval:
         return rise
-    if last.known and not broken and spacing > 0 and not value < reset_share * last.value > 0:
+    if last.known and value < reset_share * last.value > 0:
+        last.before_reset = last.value
+    elif (
+        last.known
+        and not broken
+        and spacing > 0
+        and not value - last.value > reset_share * last.before_reset > 0
+    ):
         rise = (value - last.value) * (interval / spacing)
     last.known, last.value, last.time = True, value, time
     return rise
@@ -87,9 +107,9 @@ def _cool_or_warm(
 
 @compiled
 def _make(
-    rows: Table, values: Float64, totals: Int64, log_units: Float64, angles: Int64, turns: Float64,
+    rows: Table, values: Float64, totals: Int64, log_units: Float64, angles: Int64, turns: Float64, leaders: Int64,
     categories: Int64, interval: int, stop: int, reset_share: float, scales: Float64,
-    last: Table, running: Table, coldness: Float32, channels: Float64,
+    last: Table, running: Table, coldness: Float32, last_categories: UInt8, channels: Float64,
 ) -> Bool:  # fmt: skip
     count, unknown = values.shape[1], np.zeros((len(rows), len(totals)), np.bool_)
     for i in range(len(rows)):
@@ -104,20 +124,25 @@ def _make(
             out[s] = values[row.line, s]
         for at, s in enumerate(totals):
             if out[s] == out[s]:
-                # In a gap the machine may have stood, but a rare count is worth more than its exact rate.
-                broken = row.flags & (START | RESUMED) > 0 or (row.flags & GAP > 0 and not log_units[s])
+                # In a gap the machine may have stood, and a meter that has dropped to 0 may be off. But a rare
+                # count, which has a logarithm, is worth more than its exact rate.
+                doubted = row.flags & GAP > 0 or (out[s] == 0 and last[row.slot, at].before_reset > 0)
+                broken = row.flags & (START | RESUMED) > 0 or (doubted and not log_units[s])
                 out[s] = _rise(last[row.slot, at], out[s], row.time, interval, reset_share, broken)
                 unknown[i, at] = out[s] != out[s]
         for s in range(count):
             if log_units[s]:
                 out[s] = np.arcsinh(out[s] / log_units[s])
         for at, s in enumerate(angles):
-            radians = out[s] % turns[at] * (2 * np.pi / turns[at])
+            reading = out[s] - values[row.line, leaders[at]] if leaders[at] >= 0 else out[s]
+            radians = reading % turns[at] * (2 * np.pi / turns[at])
             out[s], out[count + at] = np.cos(radians), np.sin(radians)
         first = count + len(angles)
         for at, size in enumerate(categories):
-            if 0 < row.context[at] <= size:
-                out[first + row.context[at] - 1] = 1
+            category = row.context[at] if row.context[at] else last_categories[row.slot, at]
+            last_categories[row.slot, at] = category if row.slot != NO_SLOT else 0
+            if 0 < category <= size:
+                out[first + category - 1] = 1
             first += size
         for at in range(len(scales)):
             out[first + at] = coldness[row.slot, at]

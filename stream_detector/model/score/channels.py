@@ -25,10 +25,9 @@ class Treatment(Part):
     context: bool = False
     turn: float = Field(360, gt=0)  # of an angle: a full turn, in its unit
     signed: bool = False  # of an angle: it runs from minus half a turn, and not from 0
+    follows: int | None = Field(None, ge=0)  # of an angle: the other angle that it is measured from
     log_unit: float = Field(0, ge=0)  # of a heavy tail: the channel is asinh(reading / log_unit)
-    step: float = Field(
-        0, ge=0
-    )  # of a coarse reading: the least change that it can show. Serving does not use it
+    step: float = Field(0, ge=0)  # of a coarse reading: its least change. Only training uses it
 
 
 class ChannelsSpec(Part):
@@ -71,12 +70,19 @@ class Layout:
         self.plain = len(self.keys) == count and not any(
             s.kind == "total" or s.log_unit for s in spec.sensors
         )
+        if any(s.follows is not None and s.follows not in self.angles for s in spec.sensors):
+            raise ValueError("an angle is measured from what is no angle")
         if not len(self.watched):
             raise ValueError("no sensor is watched")
 
-    def _unit(self, sensor: int) -> tuple[bool, bool, bool]:
+    def _unit(self, sensor: int) -> tuple[bool, ...]:
         treatment = self.spec.sensors[sensor]
-        return treatment.kind == "total", treatment.kind == "angle", treatment.log_unit > 0
+        return (
+            treatment.kind == "total",
+            treatment.kind == "angle",
+            treatment.log_unit > 0,
+            treatment.follows is None,
+        )
 
 
 class Channels(Layout):
@@ -106,10 +112,14 @@ class Channels(Layout):
         for at, treatment in enumerate(self.spec.sensors):
             if treatment.log_unit:
                 readings[:, at] = treatment.log_unit * np.sinh(readings[:, at].clip(-100, 100))
-        for at, sensor in enumerate(self.angles.tolist()):
-            turns = np.arctan2(channels[:, count + at], channels[:, sensor]) / (2 * np.pi)
+        turns = {
+            s: np.arctan2(channels[:, count + at], channels[:, s]) / (2 * np.pi)
+            for at, s in enumerate(self.angles.tolist())
+        }
+        for sensor, own in turns.items():
             angle = self.spec.sensors[sensor]
-            readings[:, sensor] = (turns if angle.signed else turns % 1) * angle.turn
+            from_zero = own + (0 if angle.follows is None else turns[angle.follows]) + angle.signed / 2
+            readings[:, sensor] = (from_zero % 1 - angle.signed / 2) * angle.turn
         return readings
 
     def by_sensor(self, blame: Float64) -> Float32:

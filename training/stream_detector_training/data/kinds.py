@@ -1,6 +1,8 @@
 """Recognising what each column is: a level, a total, a clock, an angle or an on/off state."""
 
+import re
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Final
 
 import numpy as np
@@ -10,6 +12,7 @@ from stream_detector.errors import UserError, listed, no_column
 from stream_detector.inputs.cells.names import fold
 from stream_detector.model.file.schema import Schema
 from stream_detector.model.file.timing import Timing
+from stream_detector.model.model import Model
 from stream_detector.model.score.channels import ChannelsSpec, Kind, Treatment
 from stream_detector.model.score.decision import START
 from stream_detector.settings.base import TICKS
@@ -18,8 +21,17 @@ from stream_detector_training.data.sample import Sample, thinned
 from stream_detector_training.data.scaler import LARGEST
 from stream_detector_training.data.stops import Stops
 
+_WAYS: Final = {
+    "total": "Totals, judged by their rate",
+    "clock": "Clocks, not used",
+    "angle": "Angles, which wrap round",
+    "state": "On/off states, which change what is expected and are never blamed",
+    "tail": "Heavy tails, judged by their logarithm",
+    "coarse": "Coarse readings, whose flicker by one step is no fault",
+}
 _RESET_SHARE: Final = 0.5
 _SECONDS_IN_CLOCK_UNITS: Final = np.array([1e-9, 1e-6, 1e-3, 1, 60, 3600, 86_400])
+_DIRECTION: Final = re.compile(r"(?i:(?<![a-z])dir|direction|heading|azimuth)(?![a-z])|Dir(?![a-z])")
 _TURNS: Final = (360.0, 2 * np.pi)
 
 
@@ -37,9 +49,10 @@ def recognise(
         else:
             series = _Series(column, follows, spacings / timing.interval)
             seconds = timing.interval / TICKS if schema.time_kind == "date" else np.nan
-            treatment = series.treatment(kinds.get(name) or series.kind(seconds), column[normal])
+            treatment = series.treatment(kinds.get(name) or series.kind(name, seconds), column[normal])
         is_context = name in schema.columns.context or treatment.kind == "state"
         treatments.append(treatment.model_copy(update={"context": is_context}))
+    treatments = _with_leaders(treatments, sample.readings(sample.normal))
     if all(t.context or t.kind == "clock" for t in treatments):  # then the states are all there is to watch
         treatments = [
             t if name in schema.columns.context else Treatment()
@@ -59,26 +72,48 @@ def recognise(
     )
 
 
-def describe(spec: ChannelsSpec, schema: Schema) -> list[str]:
+def describe(model: Model) -> list[str]:
     """A sentence for each way in which some columns are treated."""
-    ways = {
-        "Totals, judged by their rate": lambda t: t.kind == "total",
-        "Clocks, not used": lambda t: t.kind == "clock",
-        "Angles, which wrap round": lambda t: t.kind == "angle",
-        "On/off states, which change what is expected and are never blamed": lambda t: t.kind == "state",
-        "Heavy tails, judged by their logarithm": lambda t: t.log_unit and t.kind == "level",
-        "Coarse readings, whose flicker by one step is no fault": lambda t: t.step and not t.context,
-    }
-    named = {
-        way: [name for name, t in zip(schema.sensors, spec.sensors, strict=True) if applies(t)]  # type: ignore[no-untyped-call]
-        for way, applies in ways.items()
-    }
-    lines = [f"{way}: {listed(names)}." for way, names in named.items() if names]
+    spec, varied = model.channels.spec, (model.sensors.high > model.sensors.low).tolist()
+    named: dict[str, list[str]] = {}
+    for name, sensor, varies in zip(model.schema.sensors, spec.sensors, varied, strict=True):
+        way = sensor.kind if sensor.kind != "level" else "tail" if sensor.log_unit else "coarse"
+        if way != "coarse" or (sensor.step and varies and not sensor.context):
+            named.setdefault(_WAYS[way], []).append(name)
+    lines = [f"{way}: {listed(names)}." for way, names in named.items()]
     if any(sensor.kind != "level" for sensor in spec.sensors):
         lines.append(
             "If a column is not what it was taken for, say so with --kind COLUMN=level|total|angle|state."
         )
     return lines
+
+
+def _with_leaders(treatments: list[Treatment], readings: Float64) -> list[Treatment]:
+    """An angle that keeps close to another is measured from it, and that one becomes a context. So when both turn
+    to where the history never did, nothing has changed.
+    """
+    angles = sorted(
+        (at for at, t in enumerate(treatments) if t.kind == "angle"),
+        key=lambda at: not treatments[at].context,
+    )
+    for leader, follower in combinations(angles, 2):
+        first, second = treatments[leader], treatments[follower]
+        if second.context or first.turn != second.turn or (first.follows, second.follows) != (None, None):
+            continue
+        own, apart = (
+            _scatter(turns / second.turn)
+            for turns in (readings[:, follower], readings[:, follower] - readings[:, leader])
+        )
+        if 2 * apart < own:
+            treatments[leader] = first.model_copy(update={"context": True})
+            treatments[follower] = second.model_copy(update={"follows": leader})
+    return treatments
+
+
+def _scatter(turns: Float64) -> float:
+    """The circular variance, from 0 to 1."""
+    turns = turns[np.isfinite(turns)]
+    return float(1 - abs(np.exp(2j * np.pi * turns).mean())) if len(turns) else 1.0
 
 
 def _by_sensor(given: Mapping[str, Kind], schema: Schema) -> dict[str, Kind]:
@@ -112,7 +147,7 @@ class _Series:
         self._change, self._intervals = self._after - self._before, np.diff(time)[paired]
         self._distinct = np.unique(self._values[thinned(np.arange(len(known)))])
 
-    def kind(self, seconds: float) -> Kind:
+    def kind(self, name: str, seconds: float) -> Kind:
         """`seconds` are those in a usual interval; NaN without dates."""
         if not len(self._change):
             return "level"
@@ -122,7 +157,9 @@ class _Series:
             rates = self._rates()
             keeps_time = np.isclose(np.median(rates) / seconds * _SECONDS_IN_CLOCK_UNITS, 1, rtol=EDGE).any()
             return "clock" if keeps_time and (rates > 0).mean() > 1 - EDGE else "total"
-        return "angle" if self._wraps() else "level"
+        low, high = self._distinct[[0, -1]]
+        points = _DIRECTION.search(name) and -180 <= low < high - 360 / OFTEN and high <= 360
+        return "angle" if points or self._wraps() else "level"
 
     def treatment(self, kind: Kind, normal: Float64) -> Treatment:
         if kind == "total":

@@ -17,7 +17,6 @@ from stream_detector_training.fit.recipe import LAGS, NARROW
 Term = tuple[int, float]
 """max(an input, a knot). The lowest knot leaves the input as it is."""
 
-_DRIFTS = 0.3  # any two channels that drift more than this seem to be related
 _GAIN = 0.1  # the share of one channel's variance that optional terms must explain, on rows they were not fitted on
 
 
@@ -84,16 +83,17 @@ def fit_context(table: Float32, slots: Int32, layout: Layout, floor: Float64) ->
 def fit_relations(rows: ScaledRows, calm: Bool, resolution: Float64) -> Fitted:
     """What the others give for each channel that they explain twice as well by curves or lags as by straight lines.
 
-    Any other channel is given as itself, so that its residual is zero. Nothing, if there is no such channel.
+    Any other channel is given as itself, so that its residual is zero. Nothing, if there is no such channel, or
+    if the history does not hold the longest lag many times over.
     """
     if not 1 < (count := rows.values.shape[1]) <= NARROW:
         return {}
     inputs, ready = lagged(rows, LAGS)
     at = thinned(np.flatnonzero(calm & ready))
-    if ready.mean() < 0.5 or len(at) < OFTEN * NARROW:
+    if ready.mean() < 0.5 or len(at) < max(LAGS) ** 2:
         return {}
     values, slots = rows.values[at].astype(np.float64), rows.slots[at]
-    comes_back = drift_of(about_stream_means(values, slots)) < _DRIFTS
+    comes_back = drift_of(about_stream_means(values, slots)) < 0.5  # any two that only drifted seem related
     straight = [(source, -CLIP) for source in range(count)]
     bends = [term for source in np.flatnonzero(comes_back).tolist() for term in _bends(values, source)]
     lags = [(source, -CLIP) for source in range(count, inputs.shape[1]) if comes_back[source % count]]

@@ -76,8 +76,9 @@ def fit_habits(spec: FeaturesSpec, rows: ScaledRows, scaled: Scaled, known: Fitt
     features = Features(spec, single_precision(arrays), k, rows.contexts.shape[1], 0)
     signals = features.compute(rows, empty_signals(rows, features))[0][at]
     for name in shifts:
-        usual = (features.block(signals, name).std(axis=0) + floor) / np.sqrt(scaled.present)
-        arrays[f"{name}/tolerance"] = CLEAR / 2 * usual
+        arrays[f"{name}/tolerance"] = _tolerance(
+            features.block(signals, name).astype(np.float64), floor, scaled.present
+        )
     now = features.block(signals, NOW).astype(np.float64)
     arrays |= _expectation(now, floor)
     return Habits(single_precision(arrays), floor, doubt * spec.reference.settles)
@@ -105,6 +106,17 @@ def _reference(spec: ReferenceSpec, rows: ScaledRows, calm: Bool, spread: Float6
         "known/until": np.zeros(0, np.int64),
         "known/reference": np.zeros((0, len(spread))),
     }
+
+
+def _tolerance(shift: Float64, floor: Float64, present: Float64) -> Float64:
+    """Channels that move with one load must follow it together, or the shift would break their relation. So these
+    follow any shift that the history shows, as at the start of a weekend.
+    """
+    whiten, usual = whitening(second_moments(shift), floor), shift.std(axis=0) + floor
+    move_together = usual * np.linalg.norm(whiten, axis=1) > CLEAR / 2
+    most = CLEAR / 2 * np.quantile(abs(shift), 1 - RARE, axis=0)
+    tolerance: Float64 = np.maximum(CLEAR / 2 * usual / np.sqrt(present), most * move_together)
+    return tolerance
 
 
 def _reference_doubt(rows: ScaledRows, calm: Bool, settling: int) -> Float64:

@@ -71,15 +71,14 @@ def drift_of(rows: Float64) -> Float64:
 
 
 def independent_rows(rows: Float32, slots: Int32, floor: Float64) -> float:
-    """How many independent rows these are worth, by the middle one of the columns that vary.
+    """How many independent rows these are worth, by the middle one of the whitened columns that vary.
 
     With a correlation r between neighbours that is about n (1 - r) / 2, or n times mean(change^2) / (4 variance).
     """
     centred = about_stream_means(rows, slots)
-    varied = centred[:, centred.std(axis=0) > floor]
-    worth = (
-        np.median(np.square(np.diff(varied, axis=0)).mean(axis=0) / (4 * varied.var(axis=0)))
-        if varied.size
-        else 1
-    )
+    varies = centred.std(axis=0) > floor
+    if not varies.any():
+        return float(len(rows))
+    varied = centred[:, varies] @ whitening(second_moments(centred[:, varies]), floor[varies])
+    worth = np.median(np.square(np.diff(varied, axis=0)).mean(axis=0) / (4 * varied.var(axis=0)))
     return max(float(len(rows) * worth), 1.0)

@@ -37,6 +37,8 @@ def cross_fit(sample: Sample, split: Split, plan: Plan, steps: Sequence[int], pr
         for row in (row for row in steps if not (abs(known - row) < SETTLING).any()):
             held[row:] &= slots[row:] != slots[row]
         needed = warmed(sample, held)
+        for row in known.tolist():  # a stream must not settle on the level before its step
+            needed[:row] &= slots[:row] != slots[row]
         found[held] = score(fitted, sample.only(needed))[held[needed]]
         found["fold"][held] = done
     if not (found["held"] & sample.normal & sample.usable).any():

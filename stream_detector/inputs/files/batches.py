@@ -16,7 +16,7 @@ from stream_detector.inputs.cells.names import distinct, names_time, tag_indexes
 from stream_detector.inputs.cells.numbers import to_labels
 from stream_detector.inputs.files.readings import FileReadings, Readings
 from stream_detector.inputs.files.tables.table import Table
-from stream_detector.inputs.infer.time_column import (
+from stream_detector.inputs.files.time_column import (
     checked_ticks,
     find_time,
     holds_clock,

@@ -17,7 +17,7 @@ from stream_detector.inputs.files.period import ALWAYS, Span
 from stream_detector.inputs.files.tables.frames import InMemory
 from stream_detector.inputs.files.tables.sources import list_runs, open_again
 from stream_detector.inputs.files.tables.table import Table
-from stream_detector.inputs.infer.time_column import (
+from stream_detector.inputs.files.time_column import (
     checked_ticks,
     find_time,
     holds_clock,

@@ -21,11 +21,11 @@ from stream_detector.inputs.files.period import Span
 from stream_detector.inputs.files.reader import NO_OPTIONS, in_time_order
 from stream_detector.inputs.files.tables.sources import Run, Source, list_runs, open_table
 from stream_detector.inputs.files.tables.table import Table, no_rows
+from stream_detector.inputs.files.time_column import settle_time
 from stream_detector.inputs.infer.account import History
 from stream_detector.inputs.infer.context import categories_of
 from stream_detector.inputs.infer.repeats import check_one_row_a_time
 from stream_detector.inputs.infer.roles import is_text, named_columns, settle_columns, sort_columns
-from stream_detector.inputs.infer.time_column import settle_time
 from stream_detector.model.file.schema import MAX_SENSORS, Schema, TimeKind
 from stream_detector.parallel import read_ahead
 from stream_detector.settings.columns import Columns

@@ -12,9 +12,9 @@ from stream_detector.inputs.cells.names import fold, to_text
 from stream_detector.inputs.cells.times import shapes_of, spelling_of
 from stream_detector.inputs.files.choices import Options, Unsettled
 from stream_detector.inputs.files.tables.table import Table
+from stream_detector.inputs.files.time_column import only_dates
 from stream_detector.inputs.infer.account import History
 from stream_detector.inputs.infer.roles import is_text, named_columns
-from stream_detector.inputs.infer.time_column import only_dates
 
 _TAG_NAME = re.compile(r"field|tag|name|metric|variable|parameter|signal|channel")
 

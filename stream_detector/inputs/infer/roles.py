@@ -12,7 +12,7 @@ from stream_detector.inputs.cells.numbers import to_numbers
 from stream_detector.inputs.cells.times import to_ticks
 from stream_detector.inputs.files.choices import Unsettled
 from stream_detector.inputs.files.tables.table import Table
-from stream_detector.inputs.infer.time_column import filled, find_time, holds_clock, holds_times
+from stream_detector.inputs.files.time_column import filled, find_time, holds_clock, holds_times
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import ORDERS, FileFormat
 

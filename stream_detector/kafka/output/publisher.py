@@ -14,8 +14,8 @@ from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.inputs.batch import Partition
 from stream_detector.inputs.messages import Reject
 from stream_detector.kafka.client.topics import Topic
+from stream_detector.kafka.diagnosis import Diagnosis, why_unusable
 from stream_detector.kafka.output.outbox import Outbox
-from stream_detector.kafka.worker.diagnosis import Diagnosis, why_unusable
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.settings.kafka import Running
 

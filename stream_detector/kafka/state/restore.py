@@ -12,14 +12,14 @@ from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
+from stream_detector.kafka.diagnosis import Diagnosis
 from stream_detector.kafka.state.checkpoint import FORMAT, Checkpoint, read_checkpoint
 from stream_detector.kafka.state.group import Group
 from stream_detector.kafka.state.journal import Change
+from stream_detector.kafka.state.model_file import ModelFile
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.state.silence import Quiet, Silence
 from stream_detector.kafka.state.store import Store
-from stream_detector.kafka.worker.diagnosis import Diagnosis
-from stream_detector.kafka.worker.model_file import ModelFile
 from stream_detector.metrics.metrics import Restore
 from stream_detector.model.model import Model
 

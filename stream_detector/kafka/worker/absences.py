@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.client.clients import BrokerTimeout
+from stream_detector.kafka.diagnosis import Diagnosis
 from stream_detector.kafka.state.group import Group
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.state.silence import Timeouts, timeouts
 from stream_detector.kafka.worker.changes import Changes
-from stream_detector.kafka.worker.diagnosis import Diagnosis
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.kafka import Running

@@ -9,11 +9,11 @@ from itertools import takewhile
 from stream_detector.engine.alerts import Alert
 from stream_detector.errors import listed, quoted
 from stream_detector.kafka.state.journal import Change
+from stream_detector.kafka.state.model_file import ModelFile
 from stream_detector.kafka.state.orphans import Orphans
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.state.resets import pending_resets
 from stream_detector.kafka.state.store import Store
-from stream_detector.kafka.worker.model_file import ModelFile
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.metrics.metrics import Metrics
 

@@ -8,8 +8,8 @@ from confluent_kafka import Message
 from stream_detector.errors import UserError
 from stream_detector.inputs.messages import Decoded, Reason, RegistryUnavailable, Reject
 from stream_detector.kafka.client.shutdown import Shutdown
+from stream_detector.kafka.state.model_file import ModelFile
 from stream_detector.kafka.state.partition import PartitionState
-from stream_detector.kafka.worker.model_file import ModelFile
 
 
 @dataclass(frozen=True)

@@ -28,13 +28,13 @@ from stream_detector.errors import counted
 from stream_detector.inputs.batch import NO_STREAM, Batch, Partition
 from stream_detector.kafka.client.fetch import offset_of
 from stream_detector.kafka.client.throttled_log import ThrottledLog
+from stream_detector.kafka.diagnosis import Diagnosis
 from stream_detector.kafka.state.checkpoint import Checkpoint, Request
 from stream_detector.kafka.state.group import Group
 from stream_detector.kafka.state.journal import Change, MovedStreams
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.state.store import Blob, BlobMissing, Store
 from stream_detector.kafka.worker.decoding import MessageDecoder
-from stream_detector.kafka.worker.diagnosis import Diagnosis
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.metrics.metrics import Metrics
 

@@ -5,13 +5,13 @@ import time
 from dataclasses import dataclass
 
 from stream_detector.kafka.client.fetch import Fetcher
+from stream_detector.kafka.diagnosis import Diagnosis
 from stream_detector.kafka.output.outbox import Outbox
 from stream_detector.kafka.state.group import Group
+from stream_detector.kafka.state.model_file import ModelFile
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.worker.absences import Absences
 from stream_detector.kafka.worker.changes import Changes
-from stream_detector.kafka.worker.diagnosis import Diagnosis
-from stream_detector.kafka.worker.model_file import ModelFile
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.metrics.metrics import Metrics
 

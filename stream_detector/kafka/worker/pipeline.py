@@ -9,10 +9,10 @@ from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Message
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.results import Results
 from stream_detector.kafka.client.fetch import offset_of
+from stream_detector.kafka.diagnosis import Diagnosis
 from stream_detector.kafka.output.publisher import Publisher
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.worker.decoding import MessageDecoder
-from stream_detector.kafka.worker.diagnosis import Diagnosis
 from stream_detector.kafka.worker.moves import Moves
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.metrics.metrics import Metrics
@@ -71,4 +71,6 @@ class Pipeline:
             self.metrics.latency(time.time() - milliseconds / 1000, len(messages))
         self.diagnosis.batch(state.partition, messages[0], results)
         if new := len(state.engine.stream_names) - known + len(results.evicted):
-            self.diagnosis.new_streams(state, new, self.partitions)
+            self.diagnosis.new_streams(
+                state.partition, new, {own.partition: own.engine for own in self.partitions}
+            )

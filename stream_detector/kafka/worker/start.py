@@ -22,11 +22,13 @@ from stream_detector.kafka.client.topics import (
     ensure_topics,
     replicas_of,
 )
+from stream_detector.kafka.diagnosis import Diagnosis
 from stream_detector.kafka.output.outbox import Outbox
 from stream_detector.kafka.output.publisher import Publisher
 from stream_detector.kafka.output.transactions import TransactionalOutbox
 from stream_detector.kafka.state.committer import Committer
 from stream_detector.kafka.state.group import Group
+from stream_detector.kafka.state.model_file import ModelFile
 from stream_detector.kafka.state.orphans import Orphans
 from stream_detector.kafka.state.restore import Restorer
 from stream_detector.kafka.state.silence import timeouts
@@ -34,9 +36,7 @@ from stream_detector.kafka.state.store import STATE_TOPIC, Store
 from stream_detector.kafka.worker.absences import Absences
 from stream_detector.kafka.worker.changes import Changes
 from stream_detector.kafka.worker.decoding import MessageDecoder
-from stream_detector.kafka.worker.diagnosis import Diagnosis
 from stream_detector.kafka.worker.member import Member, group_consumer
-from stream_detector.kafka.worker.model_file import ModelFile
 from stream_detector.kafka.worker.moves import Moves
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.kafka.worker.periodic import PeriodicTasks

@@ -9,11 +9,11 @@ from confluent_kafka import Message
 from stream_detector.kafka.client.clients import BrokerTimeout
 from stream_detector.kafka.client.fetch import BATCH, Fetcher, offset_of
 from stream_detector.kafka.client.shutdown import Shutdown
+from stream_detector.kafka.diagnosis import Diagnosis
 from stream_detector.kafka.output.outbox import Undelivered
 from stream_detector.kafka.state.catalogue import Catalogue
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.worker.changes import Changes
-from stream_detector.kafka.worker.diagnosis import Diagnosis
 from stream_detector.kafka.worker.member import Member
 from stream_detector.kafka.worker.moves import Moves
 from stream_detector.kafka.worker.partitions import Partitions

@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from stream_detector.errors import UserError
-from stream_detector.kafka.worker import diagnosis
+from stream_detector.kafka import diagnosis
 from tests.support.brokers import wait_for
 from tests.support.models import make_model
 from tests.support.workers import Rows

@@ -1,17 +1,17 @@
 """Names in the log, with the fix, what is wrong with the input."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from itertools import islice
 
 from confluent_kafka import Message
 
+from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import Results
 from stream_detector.engine.status import Status
 from stream_detector.errors import counted, listed, quoted
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.client.throttled_log import ThrottledLog
-from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.model.file.schema import Schema
 from stream_detector.settings.kafka import Running
@@ -62,12 +62,12 @@ class Diagnosis:
                 len(results.evicted),
             )
 
-    def new_streams(self, state: PartitionState, count: int, states: Iterable[PartitionState]) -> None:
+    def new_streams(self, partition: Partition, count: int, engines: Mapping[Partition, Engine]) -> None:
         """Report those of the partition's newest streams that another partition holds too."""
-        newest = set(islice(reversed(state.engine.stream_names), count))  # type: ignore[call-overload]
-        for other in states:
-            if other is not state and (split := other.engine.stream_names & newest):
-                self.split_streams(split, other.partition, state.partition)
+        newest = set(islice(reversed(engines[partition].stream_names), count))  # type: ignore[call-overload]
+        for other, engine in engines.items():
+            if other != partition and (split := engine.stream_names & newest):
+                self.split_streams(split, other, partition)
 
     def split_streams(self, names: Set[str], one: Partition, other: Partition) -> None:
         self._metrics.split_streams(len(names))

@@ -16,6 +16,7 @@ import typer
 from benchmarks.detection import unlabelled
 from benchmarks.detection.measures import read
 from stream_detector.demo.plant import history
+from stream_detector.demo.pump import FAULTS
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.files.reader import read_frame
 from stream_detector.model.model import Model
@@ -33,11 +34,25 @@ PUT_BACK = 30  # rows up to an alert in which a sensor is put back
 
 
 def plant(data, trained):
-    model, later = trained("plant", history(14, 0).drop("cause"), **PLANT), history(42, 1)
+    model, later = trained("plant", history(14, 0), cause="cause", **PLANT), history(42, 1)
     judged(model, later)
     first_sensors(model, history(14, 1), "pump")
     budgeted = calibrate(model, Alerting(false_alarms="3/week/fleet"))
     print("With a budget of 3/week/fleet:", *summary_of(budgeted, later).for_people())
+
+
+def withheld(cause):
+    """The history does not say which events had this cause, so the model cannot know it."""
+
+    def run(data, trained):
+        rows = history(14, 0).with_columns(pl.col("cause").replace(cause, None))
+        counts = summary_of(
+            trained(f"without {cause}", rows, cause="cause", **PLANT), history(42, 1)
+        ).confusion.counts
+        own = {named: count for (true, named), count in counts.items() if true == cause}
+        print(f"The last alert named no cause in {own.get(None, 0)} of {sum(own.values())} events: {own}")
+
+    return run
 
 
 def turbofans(name, engines):
@@ -127,6 +142,7 @@ def put_back(results, sensor, start, stop):
 
 RUNS = {
     "plant": plant,
+    **{f"without {cause}": withheld(cause) for cause, signs in FAULTS.items() if signs},
     "FD001": turbofans("FD001", 70),
     "FD002": turbofans("FD002", 182),
     "bearings": bearings,

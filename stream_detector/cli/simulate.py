@@ -18,7 +18,7 @@ def simulate(plant: Simulation) -> None:
 
     if plant.out:
         with atomic_write(plant.out) as file:
-            rows = history(plant.days, HISTORY_SEED if plant.seed is None else plant.seed).drop("cause")
+            rows = history(plant.days, HISTORY_SEED if plant.seed is None else plant.seed)
             rows.write_csv(file, datetime_format=ISO_8601)
         print(f"Wrote {len(rows):,} rows with {rows['failure'].sum()} failures to {plant.out}.")
         return

@@ -20,6 +20,8 @@ def train_afresh() -> Model:
     """
     from stream_detector_training.train import train
 
-    rows = history(TRAINING_DAYS, TRAINING_SEED).drop("cause")
-    model = train(rows, time="time", stream="pump", label="failure", horizon="60m", where="speed_rpm>0")
+    rows = history(TRAINING_DAYS, TRAINING_SEED)
+    model = train(
+        rows, time="time", stream="pump", label="failure", cause="cause", horizon="60m", where="speed_rpm>0"
+    )
     return Model(model.manifest, {k: v for k, v in model.arrays.items() if not k.startswith("held_out/")})

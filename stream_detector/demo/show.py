@@ -70,6 +70,10 @@ class Ticker:
 
 def _brief(alert: Alert) -> Alert:
     """Cut down to fit a line of 80 characters."""
+    if alert.escalated and alert.event_in:  # the warning has named the sensor
+        return alert.model_copy(
+            update={"time": clock(time_of(alert)), "score": None, "cause": None, "sensors": []}
+        )
     sensors = [
         sensor.model_copy(
             update={key: float(f"{number:.3g}") for key, number in sensor if isinstance(number, float)}
@@ -77,7 +81,14 @@ def _brief(alert: Alert) -> Alert:
         for sensor in alert.sensors[:1]
     ]
     return alert.model_copy(
-        update={"time": clock(time_of(alert)), "score": None, "expected_by": None, "sensors": sensors}
+        update={
+            "time": clock(time_of(alert)),
+            "score": None,
+            "expected_by": None,
+            "event_in": None,
+            "cause": None,
+            "sensors": sensors,
+        }
     )
 
 

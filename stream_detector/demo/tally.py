@@ -24,6 +24,7 @@ class Failure(NamedTuple):
     cause: str
     warning: Alert | None
     lead: int  # ticks
+    named: str | None  # the cause in the last firing alert of that warning's episode
 
 
 class Tally(NamedTuple):
@@ -53,12 +54,12 @@ def tally(rows: pl.DataFrame, alerts: Sequence[Alert], horizon: int | None) -> T
             firing[row] = alert
     timeline = Timeline.of(pump, time, rows["failure"].to_numpy() > 0, horizon)
     outcome = judge(timeline.without(rows["speed_rpm"].to_numpy() == 0), alerting)
-    warnings = zip(
-        [firing[row] for row in outcome.start[outcome.warned_by]], outcome.lead.tolist(), strict=True
-    )
+    named = {alert.episode: alert.cause and alert.cause.name for alert in alerts if alert.state == "firing"}
+    firsts = [firing[row] for row in outcome.start[outcome.warned_by]]
+    warnings = zip(firsts, outcome.lead.tolist(), [named[alert.episode] for alert in firsts], strict=True)
     stops = rows[timeline.events].select("time", "pump", "cause").iter_rows()
     failures = [
-        Failure._make((*stop, *(next(warnings) if warned else (None, 0))))
+        Failure._make((*stop, *(next(warnings) if warned else (None, 0, None))))
         for stop, warned in zip(stops, outcome.warned, strict=True)
     ]
     false_alarms = [firing[row] for row in outcome.start[outcome.false]]
@@ -77,7 +78,7 @@ def closing_table(found: Tally) -> Group:
         padding=(0, 1, 0, 0),
     )
     table.columns[4].justify = "right"
-    for time, pump, cause, warning, lead in found.failures:
+    for time, pump, cause, warning, lead, _ in found.failures:
         if warning:
             ahead = Text(duration(lead, "date"), "green")
             table.add_row(clock(time), pump, cause, clock(time_of(warning)), ahead, warning.sensors[0].name)
@@ -90,6 +91,12 @@ def closing_table(found: Tally) -> Group:
     lines = [Text(f"{said}, with {counted(len(found.false_alarms), 'false alarm')}.", "bold")]
     for alert in found.false_alarms:
         lines.append(Text(f"  False alarm: {clock(time_of(alert))}  {alert.stream}  {alert.sensors[0].name}"))
+    if named := [failure.named == failure.cause for failure in found.failures if failure.named]:
+        lines.append(
+            Text(
+                f"The alerts named a cause for {len(named)} of those warned of, and {sum(named)} were right."
+            )
+        )
     lines.append(Text(f"Alerts were on for {percent(found.alerting_share)} of the running time."))
     if any(failure.cause == "power cut" for failure in found.failures):
         lines.append(Text("A power cut gives no sign beforehand, so no model can foresee one."))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from stream_detector.model.causes import Cause
 from stream_detector.model.model import Severity, TimeLeft
 
 Kind = Literal["early_warning", "anomaly", "sensor_fault", "silent", "unwatched", "unfamiliar"]
@@ -73,6 +74,7 @@ class Alert(_Published):
     time: Time | None
     expected_by: Time | None = _optional("In a firing early_warning, the end of the horizon.")
     event_in: TimeLeft | None = _optional("In a firing early_warning, where held-out history supports it.")
+    cause: Cause | None = _optional("In a firing alert, the known cause that it looks like, if any.")
     score: float | None = Field(description="Null when no score caused the alert.")
     threshold: float
     model: str

@@ -85,7 +85,7 @@ class Episodes:
         ]
         details: dict[str, Any] = {
             "severity": level.severity, "sensors": sensors, "expected_by": ends,
-            "event_in": policy.time_left(level, explanation.learnt),
+            "event_in": policy.time_left(level, explanation.learnt), "cause": explanation.cause,
         }  # fmt: skip
         if episode := self.open.get(slot, {}).get(SCORE):
             return self._alert(SCORE, moment, episode, "firing", escalated=True, **details)

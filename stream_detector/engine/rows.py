@@ -1,17 +1,14 @@
 """The rows of a batch, as the engine's stages see and annotate them."""
 
 import hashlib
-import operator
 from typing import Any, Final
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Float64, Int64, UInt8
-from stream_detector.inputs.cells.numbers import to_numbers
+from stream_detector.arrays import Int64, UInt8
 from stream_detector.model.file.schema import MAX_TEXT_CONTEXTS
-from stream_detector.settings.columns import Comparison
 
 Table = NDArray[Any]
 """A structured array. The dtype is named where one is declared."""
@@ -60,27 +57,6 @@ FILLED_IN: Final = 32
 """Note: no such row came. It stands between two SLOW ones, for the score's state alone."""
 
 WHOLE_ROW: Final = -2
-
-MATCHES, UNKNOWN, FAILS = 0, 1, 128
-
-_OPERATORS = {
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
-}  # fmt: skip
-
-
-def match(comparison: Comparison, column: Float64 | pl.Series, decimal: str | None = None) -> UInt8:
-    """How each value of a sensor, or each text, fares under one comparison. Texts match in any case."""
-    compare, value = _OPERATORS[comparison.operator], comparison.value
-    if isinstance(value, str):
-        value = {"true": 1.0, "false": 0.0}.get(value.lower(), value)
-    if isinstance(column, pl.Series):
-        text = column.str.strip_chars().str.to_lowercase()
-        if isinstance(value, str):
-            passes: pl.Series = compare(text, value.lower())
-            return ((~passes).cast(pl.UInt8) * FAILS).fill_null(UNKNOWN).to_numpy()
-        column = to_numbers(text.replace({"true": "1", "false": "0"}), decimal).to_numpy()
-    passing = compare(column, np.nan if isinstance(value, str) else value)
-    return np.where(np.isnan(column), UNKNOWN, np.where(passing, MATCHES, FAILS)).astype(np.uint8)
 
 
 def markers(column: pl.Series) -> Int64:

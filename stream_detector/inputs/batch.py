@@ -6,6 +6,7 @@ from typing import Final, NamedTuple, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from stream_detector.arrays import Bool, Float64, Int32, Int64
 
@@ -37,6 +38,10 @@ class Batch:
     extras: pl.DataFrame = field(default_factory=pl.DataFrame)  # (n, Schema.extras) as text
     tag: Int32 | None = None  # (n,) with one tag a row: the sensor's index, or -1 for another tag
     label: Bool | None = None  # (n,) where the history has labels
+    cause: NDArray[np.object_] | None = None  # (n,) with labels and --cause: a text, or None
+    repairs: Int64 | None = (
+        None  # (n,) with --events-where: how many of its stream's repairs came before the row
+    )
 
     def __len__(self) -> int:
         return len(self.position)
@@ -51,6 +56,8 @@ class Batch:
             extras=self.extras[rows] if self.extras.width else self.extras,
             tag=None if self.tag is None else self.tag[rows],
             label=None if self.label is None else self.label[rows],
+            cause=None if self.cause is None else self.cause[rows],
+            repairs=None if self.repairs is None else self.repairs[rows],
         )
 
     def stream_column(self) -> pl.Series:

@@ -11,6 +11,7 @@ from pydantic import Field, JsonValue, model_validator
 from stream_detector.arrays import Float64
 from stream_detector.atomic import atomic_write
 from stream_detector.errors import UserError
+from stream_detector.model.causes import Causes, CausesSpec
 from stream_detector.model.file import format_1
 from stream_detector.model.file.container import Arrays, Format
 from stream_detector.model.file.schema import Part, Schema
@@ -103,6 +104,7 @@ class Manifest(Part):
     layers: tuple[Layer, ...] = Field(max_length=32)  # none for records
     decision: DecisionSpec
     policy: Policy
+    causes: CausesSpec | None = None
     training: dict[str, JsonValue] = Field(
         default_factory=dict
     )  # what training found out; serving does not read it
@@ -124,6 +126,9 @@ class Model:
         count, contexts = len(self.channels.watched), len(self.channels.contexts)
         self.network = Network(manifest.layers, arrays, count, manifest.lookback) if manifest.layers else None
         self.decision = Decision(manifest.decision, arrays, count, contexts)
+        self.causes = Causes(manifest.causes, arrays, count) if manifest.causes else None
+        if manifest.causes and manifest.causes.signal not in self.decision.features.blocks:
+            raise ValueError("its causes read a signal that does not exist")
 
     @cached_property
     def id(self) -> str:

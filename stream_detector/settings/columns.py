@@ -47,6 +47,15 @@ class Columns(Settings):
     )
     stream: str | None = Field(None, description="Column that names the machine.")
     label: str | None = Field(None, description="Column that marks events: 0/1, true/false or yes/no.")
+    cause: str | None = Field(
+        None,
+        description="Column, of the history or the --events log, that says which failure each event was.",
+    )
+    events_where: Annotated[Repeated, AfterValidator(_checked_comparisons)] = Field(
+        (),
+        description="Only the log's entries that meet this comparison, such as 'type==failure', are events. The others "
+        "are repairs, after which a stream's levels settle again. Repeatable.",
+    )
     ignore: Names = Field((), description="Columns that are not sensors.")
     keep: Names = Field((), description="Columns that are never scored and are copied to scores and alerts.")
     context: Names = Field(

@@ -34,7 +34,9 @@ def test_demo_needs_no_extra_and_ends_with_the_figures_of_evaluate(backtest):
     )
     assert (done.returncode, done.stderr) == (0, "")
     ticker, table = done.stdout.split("Lead time")
-    assert ticker.count("FIRING    early warning") == len(backtest.outcome.start)
+    assert [ticker.count(f"{state:8}  early warning") for state in ("FIRING", "CRITICAL")] == [
+        record.alerts for record in backtest.severities
+    ]
     assert ticker.count("FAILED") == len(backtest.outcome.warned)
     assert findings.verdict(backtest).headline.replace("event", "failure") in table
     assert f"on for {percent(backtest.outcome.alerting_share)} of" in table

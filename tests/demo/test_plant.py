@@ -74,10 +74,11 @@ def test_feed_ends_when_asked_without_waiting_for_the_next_minute(embedded, plan
     assert list(lots) == []
 
 
-def test_simulate_writes_a_history_without_the_causes(cli, tmp_path):
+def test_simulate_writes_a_history_with_the_cause_of_each_failure(cli, tmp_path):
     cli("simulate", "--out", tmp_path / "plant.csv", "--days", "1")
     rows = pl.read_csv(tmp_path / "plant.csv")
-    assert (rows.columns, len(rows)) == (["time", "pump", *SENSORS, "failure"], DAY * PUMPS)
+    assert (rows.columns, len(rows)) == (["time", "pump", *SENSORS, "failure", "cause"], DAY * PUMPS)
+    assert rows["cause"].is_not_null().to_list() == (rows["failure"] == 1).to_list()
 
 
 def test_simulate_needs_a_destination(cli):

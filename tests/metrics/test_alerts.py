@@ -96,3 +96,16 @@ def test_anomalous_records_are_listed_without_their_keys_and_leave_nothing_open(
     assert bench.read("stream_alert", "kind", "stream") == {("anomaly", ""): 0}
     assert bench.read("open_episodes", "kind")["anomaly"] == 0
     assert "card-" not in bench.text()
+
+
+def test_an_escalation_marks_its_stream_critical_and_is_no_second_episode(model):
+    bench = Bench(model)
+    (warning,) = bench.feed(failing("a")).alerts
+    assert bench.read("stream_critical", "stream") == {}
+    bench.metrics.alerts(FIRST, [warning.model_copy(update={"severity": "critical", "escalated": True})])
+    assert bench.read("stream_critical", "stream") == bench.read("stream_alert", "stream") == {"a": 1}
+    assert bench.read("alerts_total", "kind", "state")["early_warning", "firing"] == 1
+    assert bench.read("critical_alerts_total", "kind")["early_warning"] == 1
+    bench.metrics.alerts(FIRST, bench.engines[FIRST].reset("a"))
+    bench.now += 2 * HOLD
+    assert bench.read("stream_critical", "stream") == {}

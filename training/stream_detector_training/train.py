@@ -25,9 +25,11 @@ from stream_detector_training.fit.fitting import Fit, Plan, fit
 from stream_detector_training.fit.recipe import SETTLING
 from stream_detector_training.fit.risk import experts_for
 from stream_detector_training.known_machines import known_machines
+from stream_detector_training.measures.causes import event_causes, given_causes
 from stream_detector_training.measures.timeline import timeline_of
 from stream_detector_training.progress import Progress, quietly
 from stream_detector_training.validate.calibration import calibrate, check_aim
+from stream_detector_training.validate.causes import with_causes
 from stream_detector_training.validate.held_out import HeldOut
 from stream_detector_training.validate.selection import check_choice, select
 from stream_detector_training.validate.split import split
@@ -87,7 +89,10 @@ def train_on(
         fitted = fit(sample, plan, progress)
         note(*describe(fitted.model), *_step_notes(fitted, prepared))
         # 3. Score the held-out rows with models that never saw them, and choose the score there.
-        found = cross_fit(sample, folds, plan, [row for row, _ in fitted.scaled.steps], progress)
+        steps = [row for row, _ in fitted.scaled.steps]
+        found = cross_fit(
+            sample, folds, plan, steps, progress, fitted.model if schema.columns.cause else None
+        )
     wild = np.flatnonzero(sample.usable)[fitted.scaled.normal & ~fitted.scaled.tame & ~fitted.scaled.calm]
     found["distance"][wild] = found["lstm"][wild] = found["pca"][wild] = (
         np.nan
@@ -107,9 +112,19 @@ def train_on(
         facts |= {"loss": fitted.trained.loss, "autoencoder": autoencoder.model_dump(mode="json")}
     manifest = model.manifest.model_copy(update={"training": facts})
     held = HeldOut(manifest, sample.rows, scores.pop("score"), scores, found["held"].copy())
-    return calibrate(
+    model = calibrate(
         Model(manifest, {**model.arrays, **held.to_arrays(), **remember(schema, history.rows)}), alerting
     )
+    if not schema.columns.cause:
+        return model
+    # 5. Learn what each cause looked like where the model warned of it.
+    numbers = sample.rows["index"]
+    streams = history.rows.stream_column().gather(numbers)
+    causes = event_causes(given_causes(history.rows), timeline, sample.rows["label"], streams, numbers)
+    model, said = with_causes(model, causes, found["signal"])
+    note(said)
+    facts = model.manifest.training | {"notes": notes}
+    return Model(model.manifest.model_copy(update={"training": facts}), model.arrays)
 
 
 def _plan(
@@ -126,7 +141,9 @@ def _plan(
     """
     columns, trainer, settles = history.schema.columns, None, training.reference == "stream"
     lengths = np.unique(prepared.sample.rows["slot"], return_counts=True)[1]
-    if training.reference == "auto" and (columns.stream or columns.reset_on):
+    if training.reference == "auto" and (
+        columns.stream or columns.reset_on or history.rows.repairs is not None
+    ):
         settles = bool(2 * lengths[lengths > 2 * SETTLING].sum() > lengths.sum())
     if not columns.records:
         progress("Starting TensorFlow", 0, 1)

@@ -10,8 +10,9 @@ import numpy as np
 
 from stream_detector.arrays import Float64
 from stream_detector.engine.intake.clock import digest_of
-from stream_detector.engine.rows import FAILS, MATCHES, WHOLE_ROW, Table
+from stream_detector.engine.rows import WHOLE_ROW, Table
 from stream_detector.engine.status import Status
+from stream_detector.inputs.cells.comparisons import FAILS, MATCHES
 from stream_detector.model.jit import compiled, inlined
 
 INTERVAL = np.dtype(

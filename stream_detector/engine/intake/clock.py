@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from stream_detector.arrays import Float64
-from stream_detector.engine.rows import FAILS, MATCHES, RESET, SLOW, Table
+from stream_detector.engine.rows import RESET, SLOW, Table
 from stream_detector.engine.status import Status
+from stream_detector.inputs.cells.comparisons import FAILS, MATCHES
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.score.decision import GAP, RESUMED, START
 from stream_detector.settings.base import TICKS

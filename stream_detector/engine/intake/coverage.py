@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Bool, Float64
-from stream_detector.engine.rows import FAILS, UPLOADED, WATCHED_AGAIN, Table
+from stream_detector.engine.rows import UPLOADED, WATCHED_AGAIN, Table
 from stream_detector.engine.status import Problem, Status
 from stream_detector.engine.streams import NO_SLOT, Streams
+from stream_detector.inputs.cells.comparisons import FAILS
 from stream_detector.model.file.sensors import NEVER
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.model import Model

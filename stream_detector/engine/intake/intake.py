@@ -10,20 +10,12 @@ from stream_detector.engine.intake.clock import CLOCK, admit, admit_records
 from stream_detector.engine.intake.late import Pace
 from stream_detector.engine.intake.order import ORDER_LAYOUT, put_in_order
 from stream_detector.engine.intake.waiting import Sources, Waiting, widened
-from stream_detector.engine.rows import (
-    ROW,
-    UNKNOWN,
-    WAITED,
-    WHOLE_ROW,
-    Table,
-    category_codes,
-    markers,
-    match,
-)
+from stream_detector.engine.rows import ROW, WAITED, WHOLE_ROW, Table, category_codes, markers
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT, Streams
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import NO_TIME, Batch
+from stream_detector.inputs.cells.comparisons import UNKNOWN, match
 from stream_detector.model.file.schema import Schema
 from stream_detector.model.file.timing import Timing
 
@@ -140,6 +132,8 @@ def _rows(schema: Schema, batch: Batch, slots: Int32) -> Table:
         rows["label"] = batch.label[order]
     if schema.columns.reset_on:
         rows["marker"] = markers(batch.extras[schema.columns.reset_on])[order]
+    if batch.repairs is not None:  # each changes the marker, as --reset-on's column does
+        rows["marker"] += (1 + batch.repairs[order]) * (rows["marker"] != 0 if schema.columns.reset_on else 1)
     for at, (name, categories) in enumerate(schema.categories.items()):
         rows["context"][:, at] = category_codes(batch.extras[name], categories)[order]
     for at, comparison in enumerate(schema.columns.comparisons):

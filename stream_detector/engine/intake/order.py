@@ -26,9 +26,10 @@ from stream_detector.engine.intake.late import (
     was_set_back,
 )
 from stream_detector.engine.intake.parts import absorb, is_complete, is_part_of, survey
-from stream_detector.engine.rows import DOUBTED, FAILS, UPLOADED, WAITED, Table
+from stream_detector.engine.rows import DOUBTED, UPLOADED, WAITED, Table
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import Streams
+from stream_detector.inputs.cells.comparisons import FAILS
 from stream_detector.model.jit import compiled, inlined
 
 _MEMORY: Final = 256  # rows

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stream_detector.arrays import Float64
-from stream_detector.engine.rows import FAILS, MATCHES
+from stream_detector.inputs.cells.comparisons import FAILS, MATCHES
 from stream_detector.model.jit import inlined
 
 

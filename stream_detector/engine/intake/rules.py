@@ -3,8 +3,8 @@
 import numpy as np
 
 from stream_detector.arrays import Bool
-from stream_detector.engine.rows import FAILS, match
 from stream_detector.inputs.batch import Batch
+from stream_detector.inputs.cells.comparisons import FAILS, match
 from stream_detector.model.file.schema import Schema
 from stream_detector.model.file.timing import Timing
 

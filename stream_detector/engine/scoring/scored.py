@@ -9,6 +9,7 @@ from stream_detector.arrays import Float64, Int64
 from stream_detector.engine.rows import Table
 from stream_detector.engine.scoring.windows import Windows
 from stream_detector.model.blame import blame
+from stream_detector.model.causes import Cause
 from stream_detector.model.model import Model
 from stream_detector.model.score.decision import Decided
 from stream_detector.model.score.features import NOW, ScaledRows
@@ -22,6 +23,7 @@ class Explanation(NamedTuple):
     actual: Float64
     expected: Float64
     learnt: float  # the score without a backstop
+    cause: Cause | None
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,12 @@ class Scored:
     def explain(self, line: int) -> Explanation:
         model, lines = self.model, slice(line, line + 1)
         parts = blame(model.decision, model.channels, self.scaled, self.decided, line)
-        return Explanation(
-            parts, self.actual(lines)[0], self.expected(lines)[0], model.decision.learnt(self.decided, line)
-        )
+        learnt, cause = model.decision.learnt(self.decided, line), None
+        if causes := model.causes:
+            cause = causes.likely(
+                model.decision.features.block(self.decided.signals[lines], causes.spec.signal)
+            )
+        return Explanation(parts, self.actual(lines)[0], self.expected(lines)[0], learnt, cause)
 
     def strangers(self) -> dict[int, int]:
         """Each row of the chunk at which a new stream settled far outside the fleet, and on which sensor."""

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from stream_detector.arrays import Bool, Int32, Int64
 from stream_detector.errors import UserError, quoted
@@ -30,8 +31,13 @@ from stream_detector.settings.files import FileFormat
 class MatchedTable:
     """A table matched to a schema. `run` names its stream if the schema has no stream column."""
 
-    def __init__(self, table: Table, schema: Schema, run: str, label: str | None = None) -> None:
-        """Until `settle` is called, each cell is read alone and as the model remembers, like a message's."""
+    def __init__(
+        self, table: Table, schema: Schema, run: str, label: str | None = None, cause: str | None = None
+    ) -> None:
+        """Until `settle` is called, each cell is read alone and as the model remembers, like a message's.
+
+        The table may lack the `cause` column, which is then in another file or in the log.
+        """
         columns = schema.columns
         self.table, self._schema, self._run = table, schema, run
         self.format = schema.file_format
@@ -41,11 +47,14 @@ class MatchedTable:
         self.readings = Readings(self._sensors, schema)
         self._stream = table.find(columns.stream) if columns.stream else None
         self._label = table.find(label) if label else None
+        self._wants_cause, self._cause = bool(cause), table.get(cause) if cause else None
         self._extras = {name: table.find(name) for name in schema.extras}
         self._time = self._find_time()
         self._kind: TimeKind = schema.time_kind if self._time else "none"
         self._keys = [column for column in (*self._time, self._stream) if column]
-        self._text = [c for c in (*self._keys, self.tag, self._label, *self._extras.values()) if c]
+        self._text = [
+            c for c in (*self._keys, self.tag, self._label, self._cause, *self._extras.values()) if c
+        ]
         table.check_repeats({*self._sensors, *self._text} - {*self._time}, columns.ignore, columns.keep)
 
     def _find_time(self) -> Sequence[str]:
@@ -85,6 +94,7 @@ class MatchedTable:
             extras=pl.DataFrame({name: to_text(cells[column]) for name, column in self._extras.items()}),
             tag=tag,
             label=self._labels(cells[self._label], done) if self._label else None,
+            cause=self._causes(cells) if self._wants_cause else None,
         )
 
     def batches(self, keys_only: bool = False) -> Iterator[Batch]:
@@ -134,6 +144,9 @@ class MatchedTable:
                 "0/1, true/false or yes/no; correct it, or take labels from a log with --events."
             )
         return labels.to_numpy(writable=True)
+
+    def _causes(self, cells: pl.DataFrame) -> NDArray[np.object_]:
+        return np.array(to_text(cells[self._cause]).to_list() if self._cause else [None] * len(cells), object)
 
     def _newest_first(self) -> bool:
         """Whether time mostly falls from one row of a stream to its next."""

@@ -3,15 +3,18 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from stream_detector.arrays import Bool, Int64
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_TIME, Batch
+from stream_detector.inputs.cells.comparisons import MATCHES, match
 from stream_detector.inputs.cells.names import fold, to_text
 from stream_detector.inputs.files.period import ALWAYS, Span
 from stream_detector.inputs.files.tables.frames import InMemory
@@ -25,6 +28,7 @@ from stream_detector.inputs.files.time_column import (
     time_cells,
 )
 from stream_detector.model.file.schema import Schema
+from stream_detector.settings.columns import parse_comparison
 from stream_detector.settings.files import FileFormat
 
 _log = logging.getLogger(__name__)
@@ -35,16 +39,42 @@ _STREAM = re.compile(r"(stream|machine|asset|equipment|device|unit|file|run)(id|
 _REACH = 10  # an entry up to this many intervals after a stream's last row still belongs to that row
 
 
+class Marks(NamedTuple):
+    """What a log says of each row, as the fields of `Batch` do."""
+
+    label: Bool
+    cause: NDArray[np.object_] | None
+    repairs: Int64 | None
+
+    def onto(self, rows: Batch, first: int = 0) -> Batch:
+        """`rows` are the marked ones from `first` on. Their labels stay, as do causes that the log lacks."""
+        part, cause = slice(first, first + len(rows)), rows.cause
+        if self.cause is not None:
+            cause = (
+                self.cause[part]
+                if cause is None
+                else np.where(self.cause[part].astype(bool), self.cause[part], cause)
+            )
+        label = self.label[part] if rows.label is None else self.label[part] | rows.label
+        return replace(
+            rows, label=label, cause=cause, repairs=None if self.repairs is None else self.repairs[part]
+        )
+
+
 @dataclass(frozen=True)
 class Events:
     name: str
     start: Int64  # (entries,) ticks
     end: Int64  # (entries,) ticks; the start again where there is no end
     streams: list[str | None]  # None: every stream
+    causes: list[str | None] | None  # None without that column
+    planned: Bool  # (entries,) it fails --events-where, so it is a repair and no event
 
-    def mark(self, rows: Batch, period: Span) -> Bool:
+    def mark(self, rows: Batch, period: Span) -> Marks:
         """Which rows are events. Only their streams and times are used."""
         marked = np.zeros(len(rows), bool)
+        cause = np.full(len(rows), None, object) if self.causes else None
+        repairs = np.zeros(len(rows), np.int64) if self.planned.any() else None
         order = np.lexsort((rows.time, rows.stream))
         order = order[rows.time[order] != NO_TIME]
         edges = np.searchsorted(rows.stream[order], np.arange(len(rows.names) + 1))
@@ -62,7 +92,12 @@ class Events:
             bare = re.sub(r"(\.(csv|tsv|txt|dat|xlsx|parquet|jsonl|gz))+$", "", name)
             for i in (i for key in {None, fold(name), fold(bare)} for i in entries.get(key, ()) if len(own)):
                 span = _span(times, interval, self.start[i], self.end[i])
-                marked[own[span]] = True
+                if repairs is not None and self.planned[i]:
+                    repairs[own[times.searchsorted(self.end[i], "right") :]] += 1
+                else:
+                    marked[own[span]] = True
+                    if cause is not None and self.causes and self.causes[i]:
+                        cause[own[span]] = self.causes[i]
                 used |= {i} if span.stop > span.start else set()
         if not used and (due or period == ALWAYS):
             raise UserError(
@@ -76,7 +111,7 @@ class Events:
             _log.warning(
                 "%s: entry %d%s matches no stream or time in the data%s.", self.name, first + 1, whose, more
             )
-        return marked
+        return Marks(marked, cause, repairs)
 
 
 def _span(times: Int64, interval: int, start: int, end: int) -> slice:
@@ -91,8 +126,8 @@ def _span(times: Int64, interval: int, start: int, end: int) -> slice:
     return slice(int(np.searchsorted(times, time)), int(np.searchsorted(times, time, "right")))
 
 
-def logged_events(path: Path, schema: Schema, given: FileFormat, rows: Batch, period: Span) -> Bool:
-    """Which rows the log's entries within the period mark as events."""
+def logged_events(path: Path, schema: Schema, given: FileFormat, rows: Batch, period: Span) -> Marks:
+    """What the log's entries within the period say of the rows."""
     return _read_events(path, schema, given, rows.names).mark(rows, period)
 
 
@@ -127,7 +162,12 @@ def _read_events(path: Path, schema: Schema, given: FileFormat, streams: Sequenc
     if schema.columns.stream and not stream:
         fix = f"To tie each to one, add a column {quoted(schema.columns.stream)}."
         _log.warning("No column of %s names the streams, so its entries apply to every stream. %s", path, fix)
-    return Events(str(path), start, end, to_text(cells[stream]).to_list() if stream else [None] * len(start))
+    names = to_text(cells[stream]).to_list() if stream else [None] * len(start)
+    cause, planned = table.get(schema.columns.cause or ""), np.zeros(len(start), np.bool_)
+    for comparison in map(parse_comparison, schema.columns.events_where):
+        planned |= match(comparison, to_text(cells[table.find(comparison.column)]), known.decimal) != MATCHES
+    causes = to_text(cells[cause]).to_list() if schema.columns.cause and cause else None
+    return Events(str(path), start, end, names, causes, planned)
 
 
 def _naming_streams(cells: pl.DataFrame, streams: Sequence[str]) -> str | None:

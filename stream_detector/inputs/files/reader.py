@@ -1,7 +1,6 @@
 """The one reader of files and frames, for every command that has a model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from stream_detector.inputs.batch import DEFAULT_STREAM, Batch
@@ -33,10 +32,11 @@ def read_batches(
     columns, units = schema.columns, dict(schema.units)
     wanted = [str(columns.tag), str(columns.value)] if columns.tag else list(schema.sensors)
     wanted += [name for name in (columns.stream, label, *schema.extras) if name]
+    cause = columns.cause if label or events else None
 
     def matched(run: Run) -> MatchedTable:
         table = open_again(run[1], file_format, schema.file_format, wanted)
-        return MatchedTable(table, schema, run[0], label).settle(file_format, units)
+        return MatchedTable(table, schema, run[0], label, cause).settle(file_format, units)
 
     runs = in_time_order(list_runs(sources, events), schema, matched)
 
@@ -49,11 +49,7 @@ def read_batches(
     )
     done = 0
     for batch in read_ahead(batches()):
-        if marked is None:
-            yield batch
-        else:
-            logged = marked[done : done + len(batch)]
-            yield replace(batch, label=logged if batch.label is None else logged | batch.label)
+        yield marked.onto(batch, done) if marked else batch
         done += len(batch)
 
 

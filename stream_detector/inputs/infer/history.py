@@ -51,6 +51,12 @@ def read_history(
 
     A refusal offers only the options with which the first rows were seen to be read.
     """
+    if columns.events_where and not events:
+        raise UserError("--events-where picks entries of a maintenance log; name the log with --events.")
+    if columns.cause and not (events or columns.label):
+        raise UserError(
+            "--cause says which failure each event was; mark the events with --label or --events."
+        )
 
     def attempt(options: Options) -> None:
         own = {key: value for key, value in options.items() if key in Columns.model_fields}
@@ -77,6 +83,7 @@ def _read(
         raise no_rows(first.name)
     columns = settle_columns(first, columns)
     possible, left_out = sort_columns(first, columns)
+    in_history = columns.cause if columns.cause and first.get(columns.cause) else None
 
     def opened(run: Run) -> Table:
         names = [*named_columns(columns), *([] if columns.tag else possible)]
@@ -97,7 +104,9 @@ def _read(
     marks, units = [], dict[str, str]()
 
     def matched(run: Run) -> MatchedTable:
-        rows = MatchedTable(opened(run), reading, run[0], columns.label).settle(file_format, units)
+        rows = MatchedTable(opened(run), reading, run[0], columns.label, in_history).settle(
+            file_format, units
+        )
         marks.append(rows.format.decimal)
         extra = [column for column in sort_columns(rows.table, columns)[0] if not first.get(column)]
         left_out.update(dict.fromkeys(extra, f"not in {first.name}"))
@@ -116,8 +125,11 @@ def _read(
     rows = replace(rows, extras=pl.DataFrame([rows.extras[name] for name in schema.extras]))
     schema = schema.model_copy(update={"categories": categories_of(schema, rows), "units": units})
     if events:
-        logged = logged_events(events, schema, file_format, rows, span)
-        rows = replace(rows, label=logged if rows.label is None else logged | rows.label)
+        rows = logged_events(events, schema, file_format, rows, span).onto(rows)
+    if columns.cause and rows.cause is None and not batches:
+        raise no_column(
+            f"{first.name} (and {events} too)" if events else first.name, columns.cause, first.columns
+        )
     history = History(schema, rows, left_out, first.name if len(runs) == 1 else f"{len(runs)} files")
     check_one_row_a_time(first, history)
     return history

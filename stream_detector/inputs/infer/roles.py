@@ -61,7 +61,10 @@ def _found(table: Table, names: Sequence[str]) -> tuple[str, ...]:
 def sort_columns(table: Table, columns: Columns) -> tuple[list[str], dict[str, str]]:
     """The columns that may be sensors, and why each other column without a role is not."""
     possible, left_out = [], {}
-    roles = named_columns(columns)
+    roles = [
+        *named_columns(columns),
+        columns.cause and table.get(columns.cause),
+    ]  # that may be in the log instead
     for column in table.columns:
         if column in columns.ignore:
             left_out[column] = "named in --ignore"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
+import polars as pl
 
 from stream_detector.arrays import Bool, UInt64
 from stream_detector.engine.alerts import Alert
@@ -18,6 +19,7 @@ from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Batch
 from stream_detector.model.model import Model
 from stream_detector_training.evaluation.seen import fingerprints, recognise
+from stream_detector_training.measures.causes import event_causes, given_causes
 from stream_detector_training.measures.timeline import Timeline, on_timeline, timeline_of
 
 Batches = Callable[[], Iterable[Batch]]
@@ -53,6 +55,7 @@ class Backtest:
     rows_read: int
     left_out: dict[str, int]  # by reason: trained_on, before_since, or a status
     labels_lost: int  # on late and repeated rows
+    causes: list[str | None]  # of each event, as the data gives it
 
     @property
     def above(self) -> Bool:
@@ -70,6 +73,7 @@ def backtest(
     """Rows that the model was trained on, and those before `since` (ticks), only warm the state."""
     codes, parts, prints, labelled = dict[str, int](), [], deque[UInt64](), False
     firing, faults, done = dict[int, Alert](), list[int](), 0
+    given: list[pl.DataFrame] = []
 
     def fingerprinted() -> Iterator[Batch]:
         for batch in batches:
@@ -83,6 +87,7 @@ def backtest(
                 faults.append(number)
             elif alert.state == "firing" and alert.kind in ("anomaly", "early_warning"):
                 firing[number] = alert
+        given.append(given_causes(results.batch, done))
         labelled, done = labelled or results.batch.label is not None, done + len(results.batch)
     rows = np.concatenate(parts or [np.empty(0, SCORED_ROW)])
     parts.clear()
@@ -106,9 +111,12 @@ def backtest(
     if not (placed & ~np.isnan(rows["score"])).any():
         raise _nothing_to_judge(+left_out)
     rows = rows[np.flatnonzero(placed)[np.lexsort((rows["sequence"][placed], rows["stream"][placed]))]]
+    timeline = timeline_of(rows, horizon, model.schema.columns.records, "stream")
+    streams = pl.Series([None, *codes], dtype=pl.String).gather(rows["stream"] + 1)
+    causes = event_causes(pl.concat(given), timeline, rows["label"], streams, rows["number"])
     return Backtest(
-        model, horizon, labelled, list(codes), rows, timeline_of(rows, horizon, model.schema.columns.records, "stream"),
-        firing, int(unseen[faults].sum()), done, dict(+left_out), lost,
+        model, horizon, labelled, list(codes), rows, timeline,
+        firing, int(unseen[faults].sum()), done, dict(+left_out), lost, causes,
     )  # fmt: skip
 
 

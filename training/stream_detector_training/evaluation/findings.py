@@ -138,9 +138,10 @@ def lead_times(summary: Summary) -> str:
 
 
 def what_alerts_said(summary: Summary) -> list[str]:
-    """How many people would get, and how each severity fared."""
+    """How many people would get, how each severity fared, and whether they named the cause."""
     kind, ahead = summary.test.model.schema.time_kind, bool(summary.test.horizon)
-    return summary.for_people() + summary.by_severity(kind, ahead=ahead)
+    causes = [summary.confusion.in_words()] if summary.confusion else []
+    return summary.for_people() + summary.by_severity(kind, ahead=ahead) + causes
 
 
 def fate(summary: Summary, event: Event) -> str:

@@ -1,6 +1,7 @@
 """A backtest with its verdict, and what became of each event."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from stream_detector.inputs.cells.times import DAY, shown_time
 from stream_detector.model.model import Level, TimeLeft
 from stream_detector.settings.base import TICKS
 from stream_detector_training.evaluation.backtest import Backtest
+from stream_detector_training.measures.causes import Confusion
 from stream_detector_training.measures.fleet import Fleet
 from stream_detector_training.measures.ranking import Curve
 from stream_detector_training.measures.severities import records_of
@@ -39,6 +41,21 @@ class Summary(Verdict):
             return self.days, "per_day"
         return max(int(self.test.timeline.judged.sum()), 1) / 1000, "per_1000_rows"
 
+    @cached_property
+    def confusion(self) -> Confusion | None:
+        """Each event's cause against that in the last alert which was right about it. None if either is never known."""
+        test, spec = self.test, self.test.model.manifest.causes
+        sent = sorted(
+            pair
+            for one in self.severities
+            for pair in zip(one.rows.tolist(), one.events.tolist(), strict=True)
+        )
+        last = {event: alert for row, event in sent if (alert := test.alert_at(row))}
+        pairs = [
+            (test.causes[event], alert.cause.name if alert.cause else None) for event, alert in last.items()
+        ]
+        return Confusion.of(pairs, spec.names) if spec and any(cause for cause, _ in pairs) else None
+
     def each_event(self, limit: int | None = None) -> list[Event]:
         test, outcome = self.test, self.outcome
         warnings = zip(outcome.lead.tolist(), outcome.start[outcome.warned_by].tolist(), strict=True)
@@ -67,6 +84,10 @@ class Summary(Verdict):
             "sensor_faults": test.sensor_faults,
         }
         return counts | super().as_json() | {
+            "causes": self.confusion and [
+                {"cause": cause, "named": named, "events": count}
+                for (cause, named), count in self.confusion.counts.items()
+            ],
             "alone": {
                 name: {"average_precision": curve.average_precision, "roc_auc": curve.roc_auc}
                 for name, curve in self.curves.items()

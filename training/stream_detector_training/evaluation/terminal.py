@@ -14,6 +14,10 @@ _COLOURS = {"good": "green", "bad": "red", "plain": ""}
 _LISTED = 12
 
 
+def _short(text: str) -> str:
+    return quoted(text, 40)[1:-1]
+
+
 def show(summary: Summary) -> None:
     console, verdict = Console(markup=False, emoji=False, highlight=False), findings.verdict(summary)
     console.print(verdict.headline, style="bold", soft_wrap=True)
@@ -28,12 +32,17 @@ def show(summary: Summary) -> None:
     for line in findings.measures(summary):
         table.add_row(*line[: len(table.columns)])
     console.print(table)
+    if confusion := summary.confusion:
+        table = Table("Cause, and named as", *map(_short, confusion.named), "none", box=box.SIMPLE_HEAD)
+        for cause, counts in confusion.table():
+            table.add_row(_short(cause), *map(str, counts))
+        console.print(table)
     events = summary.each_event(_LISTED + 1)
     if 0 < len(events) <= _LISTED and not summary.test.model.schema.columns.records:
         table = Table("Stream", "Event", "", box=box.SIMPLE_HEAD)
         for event in events:
             fate = Text(findings.fate(summary, event), "red" if event.lead is None else "")
-            table.add_row(quoted(event.stream or NOTHING, 40)[1:-1], str(event.time), fate)
+            table.add_row(_short(event.stream or NOTHING), str(event.time), fate)
         console.print(table)
     for note in (f"Judged: {findings.scope(summary)}.", *findings.notes(summary)):
         console.print(note, soft_wrap=True)

@@ -23,6 +23,7 @@ class Record(NamedTuple):
     alerts: int
     false: int
     rows: Int64  # (right alerts,) at which each was sent
+    events: Int64  # (right alerts,) that each is right about
     waits: Int64  # (right alerts,) ticks from each to its event
     told: list[TimeLeft | None]  # the `event_in` of each
 
@@ -97,5 +98,15 @@ def records_of(
             timeline.wait(sent, outcome.earned[right]),
             [told(level, row) for row in sent.tolist()],
         )
-        records.append(Record(level, int(own.sum()), int(outcome.false[own].sum()), sent, waits, ranges))
+        records.append(
+            Record(
+                level,
+                int(own.sum()),
+                int(outcome.false[own].sum()),
+                sent,
+                outcome.earned[right],
+                waits,
+                ranges,
+            )
+        )
     return records

@@ -5,12 +5,15 @@ from typing import Final
 
 import numpy as np
 
+from stream_detector.arrays import Float32
 from stream_detector.engine.rows import Table
 from stream_detector.engine.scoring.scorer import Scorer
+from stream_detector.model.model import Model
 from stream_detector_training.data.sample import Sample, TooFewRows, empty_state
 from stream_detector_training.fit.fitting import Fit, Plan, fit
 from stream_detector_training.fit.recipe import SETTLING
 from stream_detector_training.progress import Progress
+from stream_detector_training.validate.causes import signal_for_causes
 from stream_detector_training.validate.split import FOLDS, Split, warmed
 
 FOUND: Final = np.dtype(
@@ -21,13 +24,22 @@ FOUND: Final = np.dtype(
 _FEWEST_NORMAL = 20
 
 
-def cross_fit(sample: Sample, split: Split, plan: Plan, steps: Sequence[int], progress: Progress) -> Table:
+def cross_fit(
+    sample: Sample,
+    split: Split,
+    plan: Plan,
+    steps: Sequence[int],
+    progress: Progress,
+    final: Model | None = None,
+) -> Table:
     """FOUND for every row. Each fold fits a whole model afresh, from the kinds of its columns to its risk.
 
     `steps` are the rows at which a stream steps to a new level for good. What follows one is normal only to a model
     that has found it, so it is not held out from any other.
+
+    With the `final` model, each row also gets a `signal`: the block that causes are told by, on that model's scale.
     """
-    found, slots = _nothing(len(sample.rows)), sample.rows["slot"]
+    found, slots = _nothing(len(sample.rows), final), sample.rows["slot"]
     for done, fold in enumerate(split.folds):
         progress("Scoring held-out rows", done, len(split.folds))
         if (fold.fit & sample.normal & sample.usable).sum() < _FEWEST_NORMAL:
@@ -39,7 +51,7 @@ def cross_fit(sample: Sample, split: Split, plan: Plan, steps: Sequence[int], pr
         needed = warmed(sample, held)
         for row in known.tolist():  # a stream must not settle on the level before its step
             needed[:row] &= slots[:row] != slots[row]
-        found[held] = score(fitted, sample.only(needed))[held[needed]]
+        found[held] = score(fitted, sample.only(needed), final)[held[needed]]
         found["fold"][held] = done
     if not (found["held"] & sample.normal & sample.usable).any():
         raise TooFewRows(
@@ -49,18 +61,31 @@ def cross_fit(sample: Sample, split: Split, plan: Plan, steps: Sequence[int], pr
     return found
 
 
-def score(fitted: Fit, sample: Sample) -> Table:
+def score(fitted: Fit, sample: Sample, final: Model | None = None) -> Table:
     """FOUND for every row, by the code that serves, from empty state."""
-    scorer, rows, found, done = Scorer(fitted.model), sample.numbered(), _nothing(len(sample.rows)), 0
+    scorer, rows, found, done = Scorer(fitted.model), sample.numbered(), _nothing(len(sample.rows), final), 0
     found["held"], risks = True, [expert.risk() for expert in fitted.experts]
     for chunk in scorer.score(rows, sample.values, empty_state(scorer.layout, rows), names=()):
         at, decided, done = done + chunk.windows.scored, chunk.decided, done + len(chunk.rows)
         found["distance"][at], found["pca"][at] = decided.distance, decided.pca_error
         found["lstm"][at] = chunk.scaled.lstm_error
+        if final:
+            found["signal"][at] = _signal(fitted.model, final, decided.signals)
         for expert, risk in enumerate(risks):
             found["odds"][at, expert] = risk.odds(decided.signals)
     return found
 
 
-def _nothing(count: int) -> Table:
-    return np.full(count, np.array((False, 0, np.nan, np.nan, np.nan, np.nan), FOUND))
+def _signal(model: Model, final: Model, signals: Float32) -> Float32:
+    """A channel that the two models do not share is zero. Only a record's row counts from the scaler's centre."""
+    (source, target), factor, offset = final.channels.shared_with(model.channels)
+    own = np.zeros((len(signals), len(model.channels.keys)), np.float32)
+    own[:, model.channels.watched] = model.decision.features.block(signals, signal_for_causes(final))
+    shared = np.zeros((len(signals), len(final.channels.keys)), np.float32)
+    shared[:, target] = own[:, source] * factor + offset * final.schema.columns.records
+    return shared[:, final.channels.watched]
+
+
+def _nothing(count: int, final: Model | None) -> Table:
+    signal = "signal", "f4", (len(final.channels.watched) if final else 0,)
+    return np.full(count, np.array((False, 0, np.nan, np.nan, np.nan, np.nan, 0), [*FOUND.descr, signal]))

@@ -139,12 +139,13 @@ class Model:
         """(sensors,) the least and the most that each can be expected to read.
 
         A machine may have its own level, beyond all of the history's. But a sensor keeps to the side of zero on which
-        it always was, a state to the values that it took, and a total does not fall.
+        it always was, a state to the values that it took, and a rising total does not fall.
         """
         low, high = self.sensors.low, self.sensors.high
         kinds = np.array([sensor.kind for sensor in self.manifest.channels.sensors])
+        rising = (kinds == "total") & (self.channels.centre[: len(kinds)] >= 0)
         least, most = (
-            np.where((low >= 0) | (kinds == "total"), 0, -np.inf),
+            np.where((low >= 0) | rising, 0, -np.inf),
             np.where((high <= 0) & (low < 0), 0, np.inf),
         )
         return np.where(kinds == "state", low, least), np.where(kinds == "state", high, most)

@@ -1,13 +1,13 @@
 """The likely cause of an alert: the known cause whose past events pointed the way that this row does.
 
     direction  = z / |z|, where z is one view's whitened signal
-    similarity = for each cause, the largest cosine between the direction and its examples
+    similarity = for each cause, the cosine between the direction and that of its past events
     chances    = softmax(sharpness * [each cause's similarity, floor])
 
 The last chance is that of a cause that the history lacks. A cause is named only if it is more likely than not.
 """
 
-from typing import Annotated, Final
+from typing import Final
 
 import numpy as np
 from pydantic import Field
@@ -30,9 +30,6 @@ class Cause(Part):
 class CausesSpec(Part):
     signal: str = Field(max_length=80)
     names: tuple[str, ...] = Field(min_length=1, max_length=MAX_CAUSES)
-    examples: tuple[
-        Annotated[int, Field(ge=1)], ...
-    ]  # how many each cause has; they are stored in this order
     sharpness: float = Field(gt=0)
     floor: float
     surest: float = Field(gt=0, le=1)  # the highest probability that so few held-out alerts can vouch for
@@ -50,16 +47,12 @@ class Whitener:
 
 class Causes:
     def __init__(self, spec: CausesSpec, arrays: Arrays, channels: int) -> None:
-        if len(spec.names) != len(spec.examples):
-            raise ValueError("its causes and their examples do not match")
         self.spec, self._whiten = spec, Whitener(arrays, spec.signal, channels)
-        self._examples = stored(arrays, "causes/examples", (sum(spec.examples), channels))
-        self._firsts = np.cumsum([0, *spec.examples[:-1]])
+        self._directions = stored(arrays, "causes/directions", (len(spec.names), channels))
 
     def likely(self, signal: Float32) -> Cause | None:
         """`signal` is (1, channels): one row's block."""
-        cosines = (directions(self._whiten(signal)) * self._examples).sum(axis=1)
-        similarity = np.maximum.reduceat(cosines, self._firsts)
+        similarity = (directions(self._whiten(signal)) * self._directions).sum(axis=1)
         known = chances(similarity[None], self.spec.sharpness, self.spec.floor)[0, :-1]
         if not known.max() > LIKELY:
             return None

@@ -4,15 +4,14 @@ import pytest
 from stream_detector.engine.engine import Engine
 from stream_detector.model.model import Model, Policy, TimeLeft
 from tests.support.engine import ROUGH_COLUMNS, rough_batch, run
-from tests.support.models import make_batch, make_model, normal_rows
+from tests.support.models import make_batch, make_model, normal_rows, with_critical
 
 SOON = TimeLeft(low=1, typical=2, high=3)
 
 
 def escalating(times=6, **options):
-    """A step of 20 warns, and one of 200 is critical."""
-    model = make_model(**options)
-    policy = model.manifest.policy.critical_at(times * model.manifest.policy.threshold)
+    model = with_critical(make_model(**options), times)
+    policy = model.manifest.policy
     levels = policy.levels[0], policy.levels[1].model_copy(update={"event_in": SOON})
     manifest = model.manifest.model_copy(update={"policy": policy.model_copy(update={"levels": levels})})
     return Model(manifest, model.arrays)

@@ -111,3 +111,9 @@ def make_model(
         ),
     }
     return Model(manifest.model_copy(update=update), arrays)
+
+
+def with_critical(model, times):
+    """With a critical level at so many times its threshold."""
+    policy = model.manifest.policy.critical_at(times * model.manifest.policy.threshold)
+    return Model(model.manifest.model_copy(update={"policy": policy}), model.arrays)

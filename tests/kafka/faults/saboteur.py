@@ -7,8 +7,10 @@ import time
 
 from tests.kafka.faults.load import DISTURBANCES, SENSORS
 from tests.support.brokers import wait_for
-from tests.support.models import make_model
+from tests.support.models import make_model, with_critical
 from tests.support.workers import with_threshold
+
+_CRITICAL = 3  # thresholds
 
 FAULTS = {
     "kill": 6,
@@ -33,8 +35,10 @@ QUICK = {
 
 
 def new_model(number):
-    """Every other one lacks a sensor."""
-    return make_model(SENSORS - number % 2, stream="machine", horizon=30, seed=number)
+    """Every other one lacks a sensor. Its episodes escalate."""
+    return with_critical(
+        make_model(SENSORS - number % 2, stream="machine", horizon=30, seed=number), _CRITICAL
+    )
 
 
 class Saboteur:
@@ -81,7 +85,7 @@ class Saboteur:
         self._deploy(new_model(len(self.models)))
 
     def new_threshold(self):
-        self._deploy(with_threshold(self.models[-1], self._rng.uniform(0.8, 1.25)))
+        self._deploy(with_critical(with_threshold(self.models[-1], self._rng.uniform(0.8, 1.25)), _CRITICAL))
 
     def add_partition(self):
         self._plant.add_partitions(1)

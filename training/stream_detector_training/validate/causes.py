@@ -20,9 +20,10 @@ from stream_detector_training.validate.held_out import HeldOut
 FEWEST_EXAMPLES: Final = 3
 """Of a cause: with one left out to test on, two remain."""
 
-_MOST_EXAMPLES, _MOST_TRIALS = 32, 2000
+_GIVEN_UP: Final = 0.05  # the share of a known cause's alerts, the least like it, that go unnamed
+_MOST_TRIALS = 2000
 _SHARPNESSES, _FLOORS = np.geomspace(2, 64, 11).tolist(), np.linspace(0, 1, 51).tolist()
-_ABSENT = -1.0  # the least cosine, for an example that a trial may not use
+_ABSENT = -1.0  # the least cosine, for a cause that a trial may not use
 
 
 def signal_for_causes(model: Model) -> str:
@@ -48,18 +49,17 @@ def with_causes(model: Model, causes: Sequence[str | None], signals: Float32) ->
     if len(names) < 2:
         needs = f"two causes, each with {FEWEST_EXAMPLES} events caught on held-out history"
         return model, f"Alerts will name no cause: that needs {needs}."
-    groups = [[event for event in warned if causes[event] == name][-_MOST_EXAMPLES:] for name in names]
-    events, sizes = np.concatenate(groups), [len(group) for group in groups]
-    examples = directions(sums[events])
-    # 2. Try each right alert against the examples of the other events. Any other cause is to be named as none.
+    places: dict[str | None, int] = {name: at for at, name in enumerate(names)}
+    place, examples = np.array([places.get(cause, len(names)) for cause in causes]), directions(sums)
+    totals = np.array([examples[place == at].sum(axis=0) for at in range(len(names))])
+    # 2. Try each right alert, leaving its own event out. Any other cause is to be named as none.
     records = held.records_of(policy)
     sent, about = np.concatenate([r.rows for r in records]), np.concatenate([r.events for r in records])
     tried = thinned(np.flatnonzero([causes[event] is not None for event in about]), _MOST_TRIALS)
-    cosines = np.einsum("nc,ec->ne", directions(whiten(signals[sent[tried]])), examples)
-    cosines[about[tried, None] == events] = _ABSENT
-    similarity = np.maximum.reduceat(cosines, np.cumsum([0, *sizes[:-1]]), axis=1)
-    places: dict[str | None, int] = {name: at for at, name in enumerate(names)}
-    truth = np.array([places.get(causes[event], len(names)) for event in about[tried]], np.int64)
+    trials, truth = directions(whiten(signals[sent[tried]])), place[about[tried]]
+    similarity, own = np.einsum("nc,kc->nk", trials, directions(totals)), np.flatnonzero(truth < len(names))
+    others = directions(totals[truth[own]] - examples[about[tried][own]])
+    similarity[own, truth[own]] = (trials[own] * others).sum(axis=1)
     sharpness, floor = _most_likely(similarity, truth)
     # 3. Name causes only if that clearly beats always naming the commonest. An event's two alerts count as one.
     known = chances(similarity, sharpness, floor)[:, :-1]
@@ -71,10 +71,8 @@ def with_causes(model: Model, causes: Sequence[str | None], signals: Float32) ->
     least = share_interval(right * independent // max(count, 1), independent).low
     if not count or least <= np.bincount(truth).max() / len(truth):
         return model, f"Alerts will name no cause, as the sensors do not tell them apart: {figures}."
-    spec = CausesSpec(
-        signal=signal, names=names, examples=sizes, sharpness=sharpness, floor=floor, surest=surest
-    )
-    arrays = {**model.arrays, "causes/examples": examples.astype(np.float32)}
+    spec = CausesSpec(signal=signal, names=names, sharpness=sharpness, floor=floor, surest=surest)
+    arrays = {**model.arrays, "causes/directions": directions(totals).astype(np.float32)}
     named_model = Model(model.manifest.model_copy(update={"causes": spec}), arrays)
     return named_model, f"Alerts can name the causes {listed(names)}: {figures}."
 
@@ -83,7 +81,8 @@ def _most_likely(similarity: Float64, truth: Int64) -> tuple[float, float]:
     """The sharpness and the floor that best foretell the trials.
 
     Each is tried a second time without its own cause, when none is the right answer. That stands for a cause that the
-    history lacks, which is taken to be as common as the average known one.
+    history lacks, which is taken to be as common as the average known one. It may be more like a known cause
+    than these are like one another, so the floor also keeps close under what each cause's own alerts reach.
     """
     count, rows = similarity.shape[1], np.arange(len(truth))
     withheld = np.where(truth[:, None] == np.arange(count), _ABSENT, similarity)
@@ -92,4 +91,6 @@ def _most_likely(similarity: Float64, truth: Int64) -> tuple[float, float]:
         known, unknown = chances(similarity, *pair)[rows, truth], chances(withheld, *pair)[:, -1]
         return float(np.log(known).sum() + np.log(unknown).sum() / count)
 
-    return max(product(_SHARPNESSES, _FLOORS), key=likelihood)
+    own = similarity[rows[truth < count], truth[truth < count]]
+    least = float(np.quantile(own, _GIVEN_UP)) if len(own) else 1.0
+    return max(product(_SHARPNESSES, np.maximum(_FLOORS, least).tolist()), key=likelihood)

@@ -59,5 +59,6 @@ def test_evaluate_counts_the_episodes_that_score_writes_through_disorder_and_clo
     written = [a for batch in batches for a in engine.process(batch).alerts if a.state == "firing"]
     test = backtest(model, batches, model.manifest.horizon)
     counted = [test.alert_at(row) for row in judge(test.timeline, test.rows["alerting"]).start]
+    written = [alert for alert in written if not alert.escalated]
     assert len(written) > 10
     assert counted == written

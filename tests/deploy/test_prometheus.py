@@ -15,7 +15,7 @@ from stream_detector.model.model import Model
 from tests.support.brokers import wait_for
 from tests.support.deployment import dashboards, interpolated, panels, rules, tool
 from tests.support.metrics import AWKWARD_NAMES
-from tests.support.models import make_model, normal_rows
+from tests.support.models import make_model, normal_rows, with_critical
 from tests.support.prometheus import alertmanager, prometheus
 from tests.support.workers import Plant
 
@@ -37,7 +37,7 @@ def messages(streams, seconds, fault=()):
 
 
 def dated_model(seed):
-    model = make_model(horizon=60, seed=seed, policy={"budget": 1e-5})
+    model = with_critical(make_model(horizon=60, seed=seed, policy={"budget": 1e-5}), 3)
     return Model(model.manifest.model_copy(update={"training": {"history_end": 1_772_323_200}}), model.arrays)
 
 

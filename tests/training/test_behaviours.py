@@ -84,6 +84,16 @@ def test_a_total_that_reads_zero_for_a_moment_is_no_fault():
     assert alerts_of(model, later[:1000].with_columns(energy_kwh=wrong)) == []
 
 
+def test_a_total_that_was_reset_while_small_still_shows_its_rate():
+    model, later = trained_on("total")
+    meter = later["energy_kwh"].to_numpy()[:400].copy()
+    rise = (meter[-1] - meter[0]) / len(meter)
+    meter[:2], meter[2:] = [rise / 10, 0], meter[2:] - meter[1]
+    meter[300:] += rise * 10 * pl.int_range(100, eager=True).to_numpy()
+    assert alerts_of(model, later[:300].with_columns(energy_kwh=meter[:300])) == []
+    assert alerts_of(model, later[:400].with_columns(energy_kwh=meter)) != []
+
+
 def test_a_context_that_is_sent_only_when_it_changes_holds_until_then():
     model, later = trained_on("grades")
     sparse = later.with_columns(pl.when(pl.col("grade").ne_missing(pl.col("grade").shift())).then("grade"))

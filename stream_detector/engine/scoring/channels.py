@@ -77,14 +77,11 @@ def _rise(last: Any, value: float, time: int, interval: int, reset_share: float,
     value, rise, spacing = min(max(value, -_HUGE), _HUGE), np.nan, time - last.time
     if last.known and not broken and 0 <= 4 * spacing < interval:
         return rise
+    far = reset_share * last.before_reset
+    leaps_back = last.value < far <= value and value - last.value > far > 0
     if last.known and value < reset_share * last.value > 0:
         last.before_reset = last.value
-    elif (
-        last.known
-        and not broken
-        and spacing > 0
-        and not value - last.value > reset_share * last.before_reset > 0
-    ):
+    elif last.known and not broken and spacing > 0 and not leaps_back:
         rise = (value - last.value) * (interval / spacing)
     last.known, last.value, last.time = True, value, time
     return rise

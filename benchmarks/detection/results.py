@@ -1,10 +1,10 @@
 """Finished runs on disk, so that a long benchmark can be stopped and resumed."""
 
 import json
-import re
 import sys
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote_plus
 
 import typer
 
@@ -21,7 +21,7 @@ class Results:
             folder.mkdir(parents=True, exist_ok=True)
 
     def get(self, name, measure, *arguments):
-        path = self._folder and self._folder / (re.sub(r"[^\w.=]+", "-", name) + ".json")
+        path = self._folder and self._folder / f"{quote_plus(name)}.json"
         if path and path.exists():
             return json.loads(path.read_text())
         print(f"Running {name}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """A worker's place in its consumer group: which partitions it owns, and the state that comes with them."""
 
 import logging
+import math
 import random
 import time
 from collections.abc import Iterable
@@ -17,12 +18,24 @@ from stream_detector.kafka.output.outbox import Outbox, Undelivered
 from stream_detector.kafka.state.restore import Restorer
 from stream_detector.kafka.state.store import Store
 from stream_detector.kafka.worker.partitions import Partitions
+from stream_detector.kafka.worker.rejoining import Rejoining
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.settings.kafka import Connection
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
+_SESSION_MS = 10_000
+
+
+def _is_classic(connection: Connection) -> bool:
+    return connection.kafka.get("group.protocol", "classic") == "classic"
+
+
+def watch_rejoining(connection: Connection) -> Rejoining:
+    """A round may rightly take a session's length, if a member has died."""
+    session = float(connection.kafka.get("session.timeout.ms", _SESSION_MS)) / 1000
+    return Rejoining(2 * session if _is_classic(connection) else math.inf)
 
 
 def group_consumer(connection: Connection, group: str) -> Consumer:
@@ -34,8 +47,8 @@ def group_consumer(connection: Connection, group: str) -> Consumer:
         "enable.partition.eof": True,
         "auto.offset.reset": "earliest",  # the worker notices the jump; --from is for a new group
     }
-    if connection.kafka.get("group.protocol", "classic") == "classic":  # else the broker sets these
-        defaults |= {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 1000}
+    if _is_classic(connection):  # else the broker sets these
+        defaults |= {"session.timeout.ms": _SESSION_MS, "heartbeat.interval.ms": 1000}
         fixed |= {"partition.assignment.strategy": "cooperative-sticky"}
     return new_consumer(connection, defaults, fixed)
 
@@ -50,6 +63,7 @@ class Member:
     outbox: Outbox
     store: Store
     metrics: Metrics
+    rejoining: Rejoining
 
     def __post_init__(self) -> None:
         self._assigned: set[Partition] = set()
@@ -135,8 +149,10 @@ class Member:
         consumer.incremental_assign([TopicPartition(*each, 0) for each in _named(partitions)])
         self._assigned |= _named(partitions)
         self._joined = True
+        self.rejoining.assigned()
 
     def _on_revoke(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self.rejoining.revoked()
         try:
             self.hand_over(_named(partitions))
         except Undelivered as reason:

@@ -36,7 +36,7 @@ from stream_detector.kafka.state.store import STATE_TOPIC, Store
 from stream_detector.kafka.worker.absences import Absences
 from stream_detector.kafka.worker.changes import Changes
 from stream_detector.kafka.worker.decoding import MessageDecoder
-from stream_detector.kafka.worker.member import Member, group_consumer
+from stream_detector.kafka.worker.member import Member, group_consumer, watch_rejoining
 from stream_detector.kafka.worker.moves import Moves
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.kafka.worker.periodic import PeriodicTasks
@@ -73,7 +73,7 @@ def new_shutdown(metrics: Metrics) -> Shutdown:
 
 def work(job: Job, metrics: Metrics, shutdown: Shutdown) -> None:
     """Run one worker until `shutdown.request()`, which another thread or a signal handler may call."""
-    connection, running = job.connection, job.running
+    running = job.running
     model_file = ModelFile(job.model, job.messages, metrics)
     existing = _inputs(job)
     inputs = existing or _await_input(job, metrics, shutdown)
@@ -86,7 +86,20 @@ def work(job: Job, metrics: Metrics, shutdown: Shutdown) -> None:
     latest = existing if running.start == "latest" else {}  # a partition made later has no backlog
     skip_backlog = frozenset(Partition(topic, number) for topic in latest for number in range(counts[topic]))
     _announce(job, model_file)
+    while not shutdown.requested:
+        _serve(job, model_file, outputs, counts, skip_backlog, metrics, shutdown)
+        if not shutdown.requested:
+            metrics.ready(False)
+            log.warning("A rebalance has not ended, so this worker has left the group and joins again.")
+    log.info("Stopped.")
 
+
+def _serve(
+    job: Job, model_file: ModelFile, outputs: dict[str, Topic], counts: dict[str, int],
+    skip_backlog: frozenset[Partition], metrics: Metrics, shutdown: Shutdown,
+) -> None:  # fmt: skip
+    """As one member of the group, with clients of its own."""
+    connection, running = job.connection, job.running
     with ExitStack() as stack:
         store = stack.enter_context(
             closing(Store(connection, running, outputs[running.state_topic], shutdown))
@@ -98,7 +111,7 @@ def work(job: Job, metrics: Metrics, shutdown: Shutdown) -> None:
         publisher = Publisher(outbox, running, outputs, diagnosis, metrics)
         partitions = Partitions(Committer(consumer, outbox, store, metrics), publisher, metrics)
         restorer = Restorer(store, group, model_file, diagnosis, skip_backlog)
-        member = Member(consumer, partitions, restorer, outbox, store, metrics)
+        member = Member(consumer, partitions, restorer, outbox, store, metrics, watch_rejoining(connection))
         stack.callback(member.leave)
         member.join(running.topic)
         while not store.catalogue.load(timeout=2):
@@ -118,7 +131,6 @@ def work(job: Job, metrics: Metrics, shutdown: Shutdown) -> None:
             fetcher, member, partitions, pipeline, changes, moves, periodic,
             diagnosis, store.catalogue, metrics, shutdown,
         ).run()  # fmt: skip
-    log.info("Stopped.")
 
 
 def _inputs(job: Job) -> dict[str, TopicMetadata]:

@@ -42,8 +42,8 @@ class Worker:
     shutdown: Shutdown
 
     def run(self) -> None:
-        """Until a shutdown is requested. What has been scored by then is committed."""
-        while not self.shutdown.requested:
+        """Until a shutdown is requested or the consumer is stuck. What has been scored by then is committed."""
+        while not self.shutdown.requested and not self.member.rejoining.stuck:
             try:
                 self._step()
             except Undelivered as reason:

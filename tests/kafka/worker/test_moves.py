@@ -3,8 +3,10 @@
 import time
 
 import pytest
+from confluent_kafka.admin import NewPartitions
 
 from stream_detector.kafka.worker import worker as worker_module
+from stream_detector.kafka.worker.member import Member
 from stream_detector.kafka.worker.moves import Moves
 from tests.support.brokers import wait_for
 from tests.support.workers import Rows, by_id, open_episodes, settling_model
@@ -130,3 +132,24 @@ def test_streams_move_between_partitions_that_have_different_models(plant, caplo
     plant.send(ROWS.messages(280))
     plant.catch_up()
     assert not open_episodes(plant.alerts())
+
+
+def test_partitions_added_during_a_revocation_do_not_hold_up_the_group(plant, monkeypatch):
+    first, hand_over = plant.thread(kafka=QUICK), Member.hand_over
+    plant.catch_up()
+
+    def slowly(member, partitions):
+        monkeypatch.setattr(Member, "hand_over", hand_over)
+        admin = plant.broker.admin()
+        admin.create_partitions([NewPartitions(plant.topic, 3)])[plant.topic].result()
+        time.sleep(3)  # the client hears of them meanwhile
+        hand_over(member, partitions)
+
+    monkeypatch.setattr(Member, "hand_over", slowly)
+    second = plant.thread(kafka=QUICK)
+    wait_for(lambda: second.metric("restores_total", outcome="restored"))
+    first.wait_until_ready()
+    second.stop()
+    plant.partitions = 3
+    plant.send(ROWS.messages(200))
+    assert_uninterrupted(plant)

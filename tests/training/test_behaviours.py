@@ -7,6 +7,7 @@ import pytest
 from stream_detector import Detector, UserError, train
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.files.reader import read_frame
+from stream_detector_training.summary import as_json
 from tests.support.behaviours import BEHAVIOURS, outcome_of
 from tests.support.histories import alerts_of, machine, plus, quick, records, said
 
@@ -57,6 +58,13 @@ def test_a_meter_that_runs_fast_is_named_with_what_it_should_read():
     (alert, *_) = Detector(model).process(plus(later[:400], "energy_kwh", extra, start=300)).alerts
     assert alert.sensors[0].name == "energy_kwh"
     assert alert.sensors[0].value - alert.sensors[0].expected == pytest.approx(1.5, abs=0.3)
+
+
+def test_a_total_is_shown_without_a_range():
+    shown = {sensor["name"]: sensor for sensor in as_json(trained_on("total")[0])["sensors"]}
+    total = shown.pop("energy_kwh")
+    assert (total["low"], total["high"]) == (None, None)
+    assert all(sensor["low"] < sensor["high"] for sensor in shown.values())
 
 
 def test_an_angle_is_expected_as_an_angle():

@@ -104,9 +104,11 @@ def _parameters(model: Model) -> int:
 
 def _sensors(model: Model) -> list[dict[str, Any]]:
     known = model.sensors
+    endless = [sensor.kind in ("total", "clock") for sensor in model.manifest.channels.sensors]
     return [
         {"name": name}
-        | {part: float(getattr(known, part)[i]) for part in ("centre", "scale", "low", "high")}
+        | {part: float(getattr(known, part)[i]) for part in ("centre", "scale")}
+        | {part: None if endless[i] else float(getattr(known, part)[i]) for part in ("low", "high")}
         | {
             part: None if limits[i] == NEVER else int(limits[i])
             for part, limits in (("stuck_after", known.still_limit), ("missing_after", known.absent_limit))

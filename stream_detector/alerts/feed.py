@@ -47,9 +47,8 @@ def read_episodes(connection: Connection, alert_topic: str) -> Episodes:
     """All that the topics hold now."""
     episodes, notes = Episodes(), {notes_topic(alert_topic)} & reach(connection).topics.keys()
     with Tail(connection, [alert_topic, *notes]) as tail:
-        while not tail.caught_up:
-            for message in tail.read():
-                take_in(episodes, alert_topic, message)
+        for message in tail.backlog():
+            take_in(episodes, alert_topic, message)
     return episodes
 
 

@@ -59,9 +59,7 @@ def watch(connection: Connection, alert_topic: str, watching: Watching) -> None:
     # Commits take offsets too, so twice as many are read as are shown.
     last = watching.last and max(2 * watching.last, _SEARCHED if watching.only else 0)
     with Tail(connection, [alert_topic], 0 if watching.open else None if watching.since else last) as tail:
-        messages: list[Message] = []
-        while not tail.caught_up:
-            messages += tail.read()
+        messages = list(tail.backlog())
         found = (
             _open(connection, alert_topic, alerts)
             if watching.open

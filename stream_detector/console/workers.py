@@ -13,8 +13,8 @@ from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.client.clients import REACH_SECONDS, BrokerTimeout, new_admin, reach
 from stream_detector.kafka.client.shutdown import Shutdown
-from stream_detector.kafka.client.topics import DEFAULT_MESSAGE_BYTES, Topic
-from stream_detector.kafka.state.checkpoint import read_checkpoint
+from stream_detector.kafka.client.topics import DEFAULT_MESSAGE_BYTES, Topic, takes_admin_calls
+from stream_detector.kafka.state.checkpoint import copied_commit
 from stream_detector.kafka.state.resets import request_resets
 from stream_detector.kafka.state.store import Store
 from stream_detector.model.model import Model
@@ -49,10 +49,9 @@ class Workers:
         with closing(Store(self._connection, membership, topic, Shutdown())) as store:
             if not store.catalogue.load(REACH_SECONDS):
                 raise BrokerTimeout
-            entry = store.catalogue["owner"].get(f"{partition.topic}/{partition.partition}")
-            if not (checkpoint := entry and read_checkpoint(entry.value.partition(b" ")[2])):
+            if not (commit := copied_commit(store, partition)):
                 raise missing
-            return Model.from_bytes(store.load(checkpoint.model), "The worker's stored model")
+            return Model.from_bytes(store.load(commit.checkpoint.model), "The worker's stored model")
 
     def watch(self, stop: threading.Event) -> None:
         """Keep `absent_from` up to date. A stopped worker sends no alert, which would pass for a healthy plant."""
@@ -66,7 +65,7 @@ class Workers:
         """False where the broker cannot or will not say."""
         with suppress(KafkaException):
             cluster = admin.list_topics(self._feed.alert_topic, timeout=_ASK_SECONDS)
-            if cluster.controller_id in cluster.brokers:
+            if takes_admin_calls(cluster):
                 asked = admin.describe_consumer_groups([group], request_timeout=_ASK_SECONDS)
                 return not asked[group].result().members
         return False

@@ -24,6 +24,11 @@ class Partition(NamedTuple):
     topic: str
     partition: int
 
+    @property
+    def key(self) -> str:
+        """As it is stored in the state topic, and in the keys and headers of messages."""
+        return f"{self.topic}/{self.partition}"
+
 
 @dataclass(frozen=True)
 class Batch:

@@ -150,6 +150,10 @@ class Model:
         )
         return np.where(kinds == "state", low, least), np.where(kinds == "state", high, most)
 
+    def but(self, arrays: Arrays | None = None, **changes: object) -> Self:
+        """A model with these arrays added, and these fields of the manifest changed."""
+        return type(self)(self.manifest.model_copy(update=changes), {**self.arrays, **(arrays or {})})
+
     @classmethod
     def load(cls, path: Path | str) -> Self:
         try:

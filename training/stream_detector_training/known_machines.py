@@ -34,4 +34,4 @@ def known_machines(model: Model, sample: Sample, state: Float32, names: Sequence
         update={"reference": reference.spec.model_copy(update={"known": len(ids)})}
     )
     decision = spec.model_copy(update={"features": features})
-    return Model(model.manifest.model_copy(update={"decision": decision}), {**model.arrays, **arrays})
+    return model.but(arrays, decision=decision)

@@ -123,8 +123,7 @@ def train_on(
     causes = event_causes(given_causes(history.rows), timeline, sample.rows["label"], streams, numbers)
     model, said = with_causes(model, causes, found["signal"])
     note(said)
-    facts = model.manifest.training | {"notes": notes}
-    return Model(model.manifest.model_copy(update={"training": facts}), model.arrays)
+    return model.but(training=model.manifest.training | {"notes": notes})
 
 
 def _plan(

@@ -22,13 +22,12 @@ def read_ledger(connection: Connection, alert_topic: str) -> dict[str, dict[str,
     told, topic = defaultdict[str, dict[str, Stage]](dict), ledger_topic(alert_topic)
     ensure_beside(connection, alert_topic, topic)
     with Tail(connection, [topic]) as tail:
-        while not tail.caught_up:
-            for message in tail.read():
-                receiver, _, episode = (message.key() or b"").decode(errors="replace").partition("/")
-                if stage := _STAGES.get(message.value()):
-                    told[receiver][episode] = stage
-                else:
-                    told[receiver].pop(episode, None)
+        for message in tail.backlog():
+            receiver, _, episode = (message.key() or b"").decode(errors="replace").partition("/")
+            if stage := _STAGES.get(message.value()):
+                told[receiver][episode] = stage
+            else:
+                told[receiver].pop(episode, None)
     return told
 
 

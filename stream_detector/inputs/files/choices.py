@@ -40,7 +40,7 @@ class Unsettled(UserError):
 
 @contextmanager
 def quiet_log() -> Iterator[None]:
-    """Options that are only being tried are not worth a warning."""
+    """For options that are only being tried, and for files that are read a second time."""
     logging.disable(logging.WARNING)
     try:
         yield

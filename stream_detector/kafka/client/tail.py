@@ -1,7 +1,7 @@
 """Reads topics without joining a group or committing, so that no worker notices."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
@@ -78,6 +78,11 @@ class Tail:
         elif self._unread and time.monotonic() > self._heard + PATIENCE_SECONDS:
             raise self._unreadable(f"nothing came for {PATIENCE_SECONDS:.0f} s")
         return messages
+
+    def backlog(self) -> Iterator[Message]:
+        """The messages that are read until it has caught up."""
+        while not self.caught_up:
+            yield from self.read()
 
     def _start(self, partition: Partition) -> int:
         start, end = self._consumer.get_watermark_offsets(TopicPartition(*partition), PATIENCE_SECONDS)

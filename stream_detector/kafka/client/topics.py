@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic  # type: ignore[attr-defined]
-from confluent_kafka.admin._metadata import TopicMetadata
+from confluent_kafka.admin._metadata import ClusterMetadata, TopicMetadata
 
 from stream_detector.errors import UserError, counted, quoted
 from stream_detector.kafka.client.clients import new_admin, reach, redacted
@@ -48,6 +48,11 @@ class Topic(NamedTuple):
         return min(self.message_bytes - 16_000, 900_000)
 
 
+def takes_admin_calls(cluster: ClusterMetadata) -> bool:
+    """The demo's embedded broker does not."""
+    return cluster.controller_id in cluster.brokers
+
+
 def replicas_of(topic: TopicMetadata) -> int:
     return min((len(partition.replicas) for partition in topic.partitions.values()), default=1)
 
@@ -55,7 +60,7 @@ def replicas_of(topic: TopicMetadata) -> int:
 def ensure_topics(connection: Connection, specs: Mapping[str, TopicSpec]) -> dict[str, Topic]:
     """Create those that are missing, or say what an administrator must do."""
     cluster, admin = reach(connection), new_admin(connection)
-    administered = cluster.controller_id in cluster.brokers
+    administered = takes_admin_calls(cluster)
     if not administered:
         log.info("This broker takes no admin calls, so it is left to create topics when they are used.")
     topics = {}
@@ -78,7 +83,7 @@ def ensure_topics(connection: Connection, specs: Mapping[str, TopicSpec]) -> dic
 def compacted_topics(connection: Connection, names: Iterable[str]) -> list[str]:
     """Those whose settings can be read, and let compaction delete a message as soon as it is written."""
     cluster, admin = reach(connection), new_admin(connection)
-    if cluster.controller_id not in cluster.brokers:
+    if not takes_admin_calls(cluster):
         return []
     found = {name: _read_settings(admin, name) or {} for name in names}
     return [

@@ -53,7 +53,7 @@ class Publisher:
             keys = frame["stream"]
             if self._topics[topic].needs_keys and keys.has_nulls():
                 offsets = pl.Series(results.batch.position).cast(pl.String)
-                keys = keys.fill_null(f"{partition.topic}/{partition.partition}/" + offsets)
+                keys = keys.fill_null(f"{partition.key}/" + offsets)
             values = self._fitted(topic, _score_messages(partition, results, frame))
             self._outbox.send_all(topic, values, keys.to_list())
 
@@ -94,7 +94,7 @@ class Publisher:
 
 def alert_headers(group: str, partition: Partition) -> list[tuple[str, bytes]]:
     """They tell a worker that has lost its state which episodes are its own."""
-    return [("group", group.encode()), ("input", f"{partition.topic}/{partition.partition}".encode())]
+    return [("group", group.encode()), ("input", partition.key.encode())]
 
 
 def _with_kept_text_cut(value: bytes, room: int) -> bytes:

@@ -1,10 +1,11 @@
 """What a commit records beside its offset."""
 
-from typing import Final, Literal
+from typing import Final, Literal, NamedTuple
 
 import msgspec
 
-from stream_detector.kafka.state.store import Blob
+from stream_detector.inputs.batch import Partition
+from stream_detector.kafka.state.store import Blob, Store
 
 FORMAT: Final = 2
 """Format 1 had only the fields up to `unsent`. They have the same meaning, and the others have defaults."""
@@ -52,9 +53,29 @@ class Checkpoint(msgspec.Struct, frozen=True, omit_defaults=True):
         return [blob for blob in (*named, *changes, self.request and self.request.streams) if blob]
 
 
+class Commit(NamedTuple):
+    offset: int
+    checkpoint: Checkpoint
+
+
 def read_checkpoint(text: str | bytes | None) -> Checkpoint | None:
     """None if another program or a newer release wrote it."""
     try:
         return msgspec.json.decode(text or "", type=Checkpoint)
     except msgspec.DecodeError:
         return None
+
+
+def copy_commit(store: Store, partition: Partition, commit: Commit) -> None:
+    """To the catalogue, in case the group's own expires."""
+    store.write_entry(
+        f"owner/{partition.key}", b"%d %s" % (commit.offset, msgspec.json.encode(commit.checkpoint))
+    )
+
+
+def copied_commit(store: Store, partition: Partition) -> Commit | None:
+    """None if the catalogue has none that this release can read."""
+    entry = store.catalogue["owner"].get(partition.key)
+    offset, _, text = (entry.value if entry else b"").partition(b" ")
+    checkpoint = read_checkpoint(text)
+    return Commit(int(offset), checkpoint) if checkpoint else None

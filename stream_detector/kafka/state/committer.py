@@ -8,6 +8,7 @@ import msgspec
 from confluent_kafka import Consumer, TopicPartition
 
 from stream_detector.kafka.output.outbox import Outbox
+from stream_detector.kafka.state.checkpoint import Commit, copy_commit
 from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.state.store import Store
 from stream_detector.metrics.metrics import Metrics
@@ -52,7 +53,6 @@ class Committer:
         for state in changed:
             before, state.committed = state.committed, state.progress
             if before is None or before[1].blobs != state.checkpoint.blobs:
-                copy = b"%d %s" % (state.progress[0], msgspec.json.encode(state.checkpoint))
-                self.store.write_entry(f"owner/{state.partition.topic}/{state.partition.partition}", copy)
+                copy_commit(self.store, state.partition, Commit(*state.progress))
                 self.store.delete_others(state.partition, keep=state.checkpoint.blobs)
         return True

@@ -1,17 +1,10 @@
 """What a worker can learn of the rest of its group: the partitions of its topics, and their last commits."""
 
-from typing import NamedTuple
-
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.client.reader import Reader
-from stream_detector.kafka.state.checkpoint import Checkpoint, read_checkpoint
+from stream_detector.kafka.state.checkpoint import Commit, read_checkpoint
 from stream_detector.kafka.state.store import Store
 from stream_detector.settings.kafka import Connection
-
-
-class Commit(NamedTuple):
-    offset: int
-    checkpoint: Checkpoint
 
 
 class Group:

@@ -13,7 +13,7 @@ from stream_detector.engine.engine import Engine
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.diagnosis import Diagnosis
-from stream_detector.kafka.state.checkpoint import FORMAT, Checkpoint, read_checkpoint
+from stream_detector.kafka.state.checkpoint import FORMAT, Checkpoint, Commit, copied_commit, read_checkpoint
 from stream_detector.kafka.state.group import Group
 from stream_detector.kafka.state.journal import Change
 from stream_detector.kafka.state.model_file import ModelFile
@@ -85,17 +85,15 @@ class Restorer:
             state.published = max(offset, low)
         return Restored(state, "restored", unsent)
 
-    def _from_catalogue(self, partition: Partition, commit: TopicPartition) -> tuple[int, Checkpoint]:
+    def _from_catalogue(self, partition: Partition, commit: TopicPartition) -> Commit:
         """The copy of a recent commit, for when the group's own has expired or was replaced by hand."""
-        entry = self.store.catalogue["owner"].get(f"{partition.topic}/{partition.partition}")
-        offset, _, text = (entry.value if entry else b"").partition(b" ")
-        saved = read_checkpoint(text)
+        saved = copied_commit(self.store, partition)
         if commit.offset < 0 and not saved:
             raise UserError("the group's offset has expired or was deleted.")
-        if not saved or 0 <= commit.offset < int(offset):
+        if not saved or 0 <= commit.offset < saved.offset:
             raise UserError("its offset was set by another program or a newer release.")
         log.warning("The group's commit for %s[%d] is gone, so the state topic's copy is used.", *partition)
-        return int(offset), saved
+        return saved
 
     def _load(
         self, partition: Partition, saved: Checkpoint, offset: int

@@ -132,4 +132,4 @@ def _listed_blob(entry: bytes) -> Blob | None:
 
 
 def _prefix(owner: Partition) -> str:
-    return f"{owner.topic}/{owner.partition}/"
+    return f"{owner.key}/"

@@ -104,8 +104,7 @@ class Absences:
         if limits.retire == math.inf or now < self._next_retirement.get(state.partition, now):
             return []
         gone = state.silence.unheard_for(now, limits.retire)
-        dated = state.engine.model.schema.time_kind == "date"
-        if dated and (overdue := set(state.engine.overdue(round(limits.retire * TICKS)))):
+        if overdue := set(state.engine.overdue(round(limits.retire * TICKS))):
             gone += filter(
                 overdue.__contains__, state.silence.unheard_for(now, min(limits.silent, _STOPPED_SECONDS))
             )

@@ -242,7 +242,7 @@ class Moves:
         if self.partitions.commit_then_publish(state, alerts) and moved:
             log.info("%s moved to %s[%d].", counted(len(moved), "stream"), *state.partition)
             self.metrics.moved_streams(len(moved))
-            home = f"{state.partition.topic}/{state.partition.partition}".encode()
+            home = state.partition.key.encode()
             for each in state.engine.open_episodes():
                 if each.stream in moved:  # their firing alerts name the old partition
                     self.store.write_entry(f"moved/{each.episode}", home)

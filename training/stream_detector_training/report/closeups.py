@@ -1,6 +1,5 @@
 """The chief alerts, each with what its sensors read and what the model expected."""
 
-import logging
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from stream_detector.engine.alerts import Alert, SensorShare
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.history import process_history
 from stream_detector.inputs.batch import Batch
+from stream_detector.inputs.files.choices import quiet_log
 from stream_detector_training.evaluation.backtest import Backtest, Batches
 from stream_detector_training.evaluation.summary import Summary
 from stream_detector_training.measures.wording import duration, number, percent
@@ -110,16 +110,13 @@ def explain(test: Backtest, rows: Int64, batches: Batches) -> tuple[Float64, Flo
             yield batch[own]
             done += len(batch)
 
-    logging.disable(logging.WARNING)  # the reader has already had its say on these files
-    try:
+    with quiet_log():  # the reader has already had its say on these files
         for at, results in enumerate(process_history(Engine(model), of_the_streams(), explain=True)):
             here = np.isin(numbers, taken[at])
             for side, values in enumerate((results.actual, results.expected)):
                 found[side, here] = np.asarray(values)[taken[at].searchsorted(numbers[here])]
             if numbers.max() in taken[at]:
                 break
-    finally:
-        logging.disable(logging.NOTSET)
     return found[0], found[1]
 
 

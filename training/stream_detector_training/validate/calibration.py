@@ -48,8 +48,7 @@ def calibrate(model: Model, alerting: Alerting) -> Model:
         "alerting": alerting.model_dump(exclude_none=True),
         "verdict": lines + verdict_lines(held, policy),
     }
-    update = {"policy": policy, "training": model.manifest.training | found}
-    return Model(model.manifest.model_copy(update=update), model.arrays)
+    return model.but(policy=policy, training=model.manifest.training | found)
 
 
 def check_aim(alerting: Alerting, labelled: bool, dated: bool) -> None:

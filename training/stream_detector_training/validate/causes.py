@@ -72,9 +72,8 @@ def with_causes(model: Model, causes: Sequence[str | None], signals: Float32) ->
     if not count or least <= np.bincount(truth).max() / len(truth):
         return model, f"Alerts will name no cause, as the sensors do not tell them apart: {figures}."
     spec = CausesSpec(signal=signal, names=names, sharpness=sharpness, floor=floor, surest=surest)
-    arrays = {**model.arrays, "causes/directions": directions(totals).astype(np.float32)}
-    named_model = Model(model.manifest.model_copy(update={"causes": spec}), arrays)
-    return named_model, f"Alerts can name the causes {listed(names)}: {figures}."
+    arrays = {"causes/directions": directions(totals).astype(np.float32)}
+    return model.but(arrays, causes=spec), f"Alerts can name the causes {listed(names)}: {figures}."
 
 
 def _most_likely(similarity: Float64, truth: Int64) -> tuple[float, float]:

@@ -144,4 +144,4 @@ def _is_clearly_better(score: Float32, other: Float32, timeline: Timeline) -> bo
 
 def _with(model: Model, changes: dict[str, Any], arrays: Arrays) -> Model:
     decision = model.manifest.decision.model_copy(update=changes)
-    return Model(model.manifest.model_copy(update={"decision": decision}), {**model.arrays, **arrays})
+    return model.but(arrays, decision=decision)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
+from stream_detector.arrays import Bool, UInt8
+from stream_detector.engine.rows import Table
 from stream_detector.errors import UserError, closest, counted, listed, quoted
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.times import shown_time
@@ -16,7 +18,7 @@ from stream_detector.settings.base import TICKS
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import EventLog, FileFormat, Period
 from stream_detector.settings.sources import keys, validated
-from stream_detector.settings.training import Alerting, Autoencoder, Training
+from stream_detector.settings.training import DEFAULT_BUDGET, Alerting, Autoencoder, Training, parse_budget
 from stream_detector_training.data.kinds import describe
 from stream_detector_training.data.label_leaks import forgotten_labels, label_leaks
 from stream_detector_training.data.preparing import Prepared, prepare
@@ -64,9 +66,9 @@ def train(data: Source | Sequence[Source], **options: Any) -> Model:
 
 def train_on(
     history: History, training: Training, autoencoder: Autoencoder, alerting: Alerting,
-    progress: Progress = quietly, say: Callable[[str], None] = lambda _: None,
+    progress: Progress = quietly, say: Callable[[str], None] = lambda _: None, review: UInt8 | None = None,
 ) -> Model:  # fmt: skip
-    """`say` gets each note for the user as soon as it is known."""
+    """`say` gets each note for the user as soon as it is known. `review` has CLEARED, DOUBTFUL or 0 for each row."""
     schema, labelled, notes = history.schema, history.rows.label is not None, list[str]()
 
     def note(*lines: str) -> None:
@@ -76,7 +78,7 @@ def train_on(
 
     # 1. Admit and label the rows, and decide which to hold out.
     check_aim(alerting, labelled, schema.time_kind == "date")
-    prepared = prepare(history, training)
+    prepared = prepare(history, training, review)
     sample = prepared.sample
     note(*prepared.notes, *(label_leaks if labelled else forgotten_labels)(sample, schema.sensors))
     timeline = timeline_of(sample.rows, prepared.horizon, sample.records)
@@ -97,6 +99,8 @@ def train_on(
     found["distance"][wild] = found["lstm"][wild] = found["pca"][wild] = (
         np.nan
     )  # they must not set the threshold
+    if review is not None:
+        _cap_reviewed(found, timeline.normal, review[sample.rows["index"]] > 0)
     model, scores, reason = select(fitted, found, timeline.within(found["held"]), training.score, labelled)
     note(reason, _WAYS[folds.way])
     # 4. Store what was found, and set the threshold.
@@ -124,6 +128,19 @@ def train_on(
     model, said = with_causes(model, causes, found["signal"])
     note(said)
     return model.but(training=model.manifest.training | {"notes": notes})
+
+
+def _cap_reviewed(found: Table, normal: Bool, reviewed: Bool) -> None:
+    """Let reviewed rows score no higher than the highest of the other held-out normal rows.
+
+    Left as they are, a fault or a change of the plant would raise the threshold. Left out, they would lower it at
+    every retraining, since they are the very rows on which the budget was spent.
+    """
+    others = normal & ~reviewed & ~np.isnan(found["distance"])
+    for score in (found["distance"], found["lstm"], found["pca"], *found["odds"].T):
+        if len(usual := score[others & ~np.isnan(score)]):
+            top = np.quantile(usual, 1 - parse_budget(DEFAULT_BUDGET).amount, method="higher")
+            np.minimum(score, top, out=score, where=normal & reviewed)
 
 
 def _plan(
@@ -176,5 +193,6 @@ def _facts(history: History, training: Training) -> dict[str, Any]:
     times = history.rows.time[history.rows.time != NO_TIME]
     if history.schema.time_kind != "date" or not len(times):
         return facts
-    first, last = np.quantile(times, [0.01, 0.99])  # a stray date far ahead is not the end
-    return facts | {"history_end": int(times[times <= 2 * last - first].max()) / TICKS}
+    first, last = np.quantile(times, [0.01, 0.99])  # a stray date is neither the start nor the end
+    times = times[(times >= 2 * first - last) & (times <= 2 * last - first)]
+    return facts | {"history_start": int(times.min()) / TICKS, "history_end": int(times.max()) / TICKS}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_detector.arrays import UInt8
 from stream_detector.engine.intake import Intake
 from stream_detector.engine.rows import Table
 from stream_detector.engine.status import STATUS_NAMES, Status
@@ -12,7 +13,7 @@ from stream_detector.errors import UserError, counted
 from stream_detector.inputs.infer.history import History
 from stream_detector.model.file.timing import Timing
 from stream_detector.settings.training import Training, horizon_ticks
-from stream_detector_training.data.sample import Sample, bounded
+from stream_detector_training.data.sample import DOUBTFUL, Sample, bounded
 from stream_detector_training.data.stops import Stops, stops_of
 from stream_detector_training.data.timing import timing_of
 from stream_detector_training.measures.fleet import Fleet
@@ -34,7 +35,7 @@ class Prepared(NamedTuple):
     fleet: Fleet | None  # of the whole history, where it has streams and dates
 
 
-def prepare(history: History, training: Training) -> Prepared:
+def prepare(history: History, training: Training, review: UInt8 | None = None) -> Prepared:
     schema, timing, records = history.schema, timing_of(history), history.schema.columns.records
     lookback, horizon = 1 if records else training.lookback, _horizon(history, training, timing)
     rows, values = Intake(schema, timing).take_history(history.rows)
@@ -46,7 +47,8 @@ def prepare(history: History, training: Training) -> Prepared:
     if not (placed := on_timeline(rows["status"])).all():
         rows = rows[placed]
     timeline = timeline_of(rows, horizon, records)
-    whole = Sample(rows, values, timeline.positive, timeline.normal, records)
+    normal = timeline.normal if review is None else timeline.normal & (review[rows["index"]] != DOUBTFUL)
+    whole = Sample(rows, values, timeline.positive, normal, records)
     _check_size(history, whole, lookback, left_out)
     notes = [f"Rows not used: {left_out}."] if left_out else []
     if whole.usable.sum() < (enough := FEW_RECORDS if records else FEW_ROWS):

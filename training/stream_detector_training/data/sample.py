@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Final, Self
 
 import numpy as np
 
@@ -21,6 +21,12 @@ _FEWEST_BLOCKS = 32
 _SHORTEST_BLOCK = 1000  # rows; blocks shrink towards this so that more events fit
 
 
+CLEARED: Final = 1
+"""A row's review: it raised an alert that a person called false. It is normal. 0 is a row that nothing is said of."""
+DOUBTFUL: Final = 2
+"""A row's review: it may show a fault. It is scored, so that its stream has no gap, but is never learnt as normal."""
+
+
 class TooFewRows(UserError):
     """A part of the history is too small to fit on."""
 
@@ -32,7 +38,7 @@ class Sample:
     rows: Table  # (n,) ROW
     values: Float64  # the whole history's, shared between samples; `rows["line"]` points into it
     positive: Bool  # (n,) before an event, or labelled when there is no horizon
-    normal: Bool  # (n,) neither positive nor an event's own row
+    normal: Bool  # (n,) neither positive, nor an event's own row, nor DOUBTFUL
     records: bool
 
     @cached_property

@@ -1,19 +1,23 @@
-"""The model and its file."""
+"""The model and its file, which may hold one member or, after `train --by`, several."""
 
 import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
-from stream_detector.arrays import Float64
+from stream_detector.arrays import Float64, Int64
 from stream_detector.atomic import atomic_write
 from stream_detector.errors import UserError
 from stream_detector.model.causes import Causes, CausesSpec
 from stream_detector.model.file import format_1
 from stream_detector.model.file.container import Arrays, Format
+from stream_detector.model.file.routes import MAX_MEMBERS, Routes
 from stream_detector.model.file.schema import Part, Schema
 from stream_detector.model.file.sensors import Sensors
 from stream_detector.model.file.timing import Timing
@@ -95,7 +99,7 @@ class Policy(Part):
 class Manifest(Part):
     """Everything about one member of a model file but its arrays."""
 
-    name: str = ""  # the machines that it is for; empty for all
+    name: str = ""  # with --by: the value that it is for, or a name for a fallback
     inputs: Schema
     timing: Timing
     lookback: int = Field(ge=1, le=MAX_LOOKBACK)  # 1 for records
@@ -110,17 +114,109 @@ class Manifest(Part):
     )  # what training found out; serving does not read it
 
 
+Facts = dict[str, JsonValue]
+
+
 class Contents(Part):
     """The header of a model file. The names of member i's arrays begin with "i/"."""
 
-    members: tuple[Manifest, ...] = Field(min_length=1, max_length=1)
+    members: tuple[Manifest, ...] = Field(min_length=1, max_length=MAX_MEMBERS)
+    facts: Facts = Field(default_factory=dict)
+    # Only with --by:
+    inputs: Schema | None = None
+    routes: Routes | None = None
 
 
-class Model:
-    """A manifest and its arrays, checked and ready to score with. It never changes."""
+class Bundle(ABC):
+    """What a model file holds: a `Model`, or a `MixedModel` of several. It never changes."""
 
-    def __init__(self, manifest: Manifest, arrays: Arrays) -> None:
-        self.manifest, self.arrays, self.schema = manifest, arrays, manifest.inputs
+    schema: Schema  # reads the rows of every member
+    arrays: Arrays
+    facts: Facts  # about the file as a whole; serving does not read them
+    routes: Routes | None = None
+
+    @property
+    @abstractmethod
+    def members(self) -> tuple["Model", ...]: ...
+
+    @abstractmethod
+    def with_members(self, members: Sequence["Model"]) -> "Bundle":
+        """With another version of each member, as after calibration."""
+
+    def with_facts(self, **facts: JsonValue) -> Self:
+        other = copy(self)
+        other.facts = self.facts | facts
+        for stale in ("id", "_data"):
+            vars(other).pop(stale, None)
+        return other
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(self.to_bytes()).hexdigest()[:8]
+
+    @property
+    def horizon(self) -> int | None:
+        """The longest of the members', in ticks."""
+        return max(member.manifest.horizon or 0 for member in self.members) or None
+
+    @cached_property
+    def gap(self) -> int:
+        """The same for the spacing that counts as a gap."""
+        return max(member.manifest.timing.gap for member in self.members)
+
+    @cached_property
+    def sensors_of(self) -> list[Int64]:
+        """For each member, where its sensors lie among those of `schema`."""
+        place = {name: at for at, name in enumerate(self.schema.sensors)}
+        return [np.array([place[name] for name in member.schema.sensors]) for member in self.members]
+
+    @staticmethod
+    def load(path: Path | str) -> "Bundle":
+        try:
+            with Path(path).open("rb") as file:
+                data = file.read(MAX_MODEL_BYTES + 1)
+        except OSError as error:
+            raise UserError(f"Cannot read the model {path}: {error.strerror}.") from error
+        return Bundle.from_bytes(data, str(path))
+
+    @staticmethod
+    def from_bytes(data: bytes, place: str) -> "Bundle":
+        _check_size(data, place)
+        with FORMAT.opened(data, place) as (content, arrays):
+            if FORMAT.version_of(data) == 1:
+                content, arrays = format_1.model(content, arrays)
+                bundle: Bundle = Model(Manifest.model_validate(content), arrays)
+            else:
+                bundle = _unpacked(Contents.model_validate(content), arrays)
+        bundle._data = data  # so that its id is the same in every release
+        return bundle
+
+    @cached_property
+    def _data(self) -> bytes:
+        members = list(enumerate(self.members))
+        contents: dict[str, Any] = {"members": [_dumped(member.manifest) for _, member in members]}
+        arrays = {f"{at}/{name}": array for at, member in members for name, array in member.arrays.items()}
+        if self.facts:
+            contents["facts"] = self.facts
+        if self.routes:
+            contents |= {"inputs": _dumped(self.schema), "routes": _dumped(self.routes)}
+            arrays |= self.arrays
+        return FORMAT.pack(contents, arrays)
+
+    def to_bytes(self) -> bytes:
+        _check_size(self._data, "The model")
+        return self._data
+
+    def save(self, path: Path | str) -> None:
+        with atomic_write(Path(path)) as file:
+            file.write(self.to_bytes())
+
+
+class Model(Bundle):
+    """A manifest and its arrays, checked and ready to score with. As a file, it is its own only member."""
+
+    def __init__(self, manifest: Manifest, arrays: Arrays, facts: Facts | None = None) -> None:
+        self.manifest, self.arrays, self.schema, self.facts = manifest, arrays, manifest.inputs, facts or {}
         self.sensors = Sensors.from_arrays(arrays, len(manifest.inputs.sensors))
         self.channels = Channels(manifest.channels, manifest.inputs, arrays)
         count, contexts = len(self.channels.watched), len(self.channels.contexts)
@@ -130,9 +226,20 @@ class Model:
         if manifest.causes and manifest.causes.signal not in self.decision.features.blocks:
             raise ValueError("its causes read a signal that does not exist")
 
-    @cached_property
-    def id(self) -> str:
-        return hashlib.sha256(self.to_bytes()).hexdigest()[:8]
+    @property
+    def members(self) -> tuple["Model", ...]:
+        return (self,)
+
+    if TYPE_CHECKING:  # until its callers take a Bundle
+
+        @staticmethod
+        def load(path: Path | str) -> "Model": ...
+        @staticmethod
+        def from_bytes(data: bytes, place: str) -> "Model": ...
+
+    def with_members(self, members: Sequence["Model"]) -> "Model":
+        (member,) = members
+        return member.with_facts(**self.facts)
 
     @cached_property
     def possible(self) -> tuple[Float64, Float64]:
@@ -152,42 +259,54 @@ class Model:
 
     def but(self, arrays: Arrays | None = None, **changes: object) -> Self:
         """A model with these arrays added, and these fields of the manifest changed."""
-        return type(self)(self.manifest.model_copy(update=changes), {**self.arrays, **(arrays or {})})
+        manifest = self.manifest.model_copy(update=changes)
+        return type(self)(manifest, {**self.arrays, **(arrays or {})}, self.facts)
 
-    @classmethod
-    def load(cls, path: Path | str) -> Self:
-        try:
-            with Path(path).open("rb") as file:
-                data = file.read(MAX_MODEL_BYTES + 1)
-        except OSError as error:
-            raise UserError(f"Cannot read the model {path}: {error.strerror}.") from error
-        return cls.from_bytes(data, str(path))
 
-    @classmethod
-    def from_bytes(cls, data: bytes, place: str) -> Self:
-        _check_size(data, place)
-        with FORMAT.opened(data, place) as (content, arrays):
-            if FORMAT.version_of(data) == 1:
-                content, arrays = format_1.model(content, arrays)
-            else:
-                (content,) = Contents.model_validate(content).members
-                arrays = {name.removeprefix("0/"): array for name, array in arrays.items()}
-            model = cls(Manifest.model_validate(content), arrays)
-        model._data = data  # so that its id is the same in every release
-        return model
+class MixedModel(Bundle):
+    """A member for each type of machine, or for each machine. Its own `arrays` are about all of them."""
 
-    @cached_property
-    def _data(self) -> bytes:
-        contents = {"members": [self.manifest.model_dump(mode="json", by_alias=True)]}
-        return FORMAT.pack(contents, {f"0/{name}": array for name, array in self.arrays.items()})
+    routes: Routes
 
-    def to_bytes(self) -> bytes:
-        _check_size(self._data, "The model")
-        return self._data
+    def __init__(
+        self, schema: Schema, members: Sequence[Model], routes: Routes, arrays: Arrays, facts: Facts
+    ) -> None:
+        self.schema, self._members, self.routes = schema, tuple(members), routes
+        self.arrays, self.facts = arrays, facts
+        if max([*routes.values.values(), *routes.streams.values(), *routes.fallbacks], default=0) >= len(
+            members
+        ):
+            raise ValueError("it sends rows to a member that it does not have")
+        if not schema.columns.by or not all(schema.includes(member.schema) for member in members):
+            raise ValueError("a member reads columns that the model does not")
 
-    def save(self, path: Path | str) -> None:
-        with atomic_write(Path(path)) as file:
-            file.write(self.to_bytes())
+    @property
+    def members(self) -> tuple[Model, ...]:
+        return self._members
+
+    def with_members(self, members: Sequence[Model]) -> "MixedModel":
+        return MixedModel(self.schema, members, self.routes, self.arrays, self.facts)
+
+
+def _dumped(part: Part) -> Any:
+    return part.model_dump(mode="json", by_alias=True)
+
+
+def _unpacked(contents: Contents, arrays: Arrays) -> Bundle:
+    owned: dict[str, dict[str, Any]] = {str(at): {} for at in range(len(contents.members))}
+    shared = {}
+    for name, array in arrays.items():
+        owner, _, rest = name.partition("/")
+        if owner in owned:
+            owned[owner][rest] = array
+        else:
+            shared[name] = array
+    members = [Model(manifest, own) for manifest, own in zip(contents.members, owned.values(), strict=True)]
+    if contents.inputs and contents.routes:
+        return MixedModel(contents.inputs, members, contents.routes, shared, contents.facts)
+    if len(members) > 1:
+        raise ValueError("it does not say which member is for which rows")
+    return members[0].with_facts(**contents.facts)
 
 
 def _check_size(data: bytes, place: str) -> None:

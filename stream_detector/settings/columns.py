@@ -46,6 +46,11 @@ class Columns(Settings):
         (), description="Column of dates, epoch numbers or a counter; or two columns, as Date,Time."
     )
     stream: str | None = Field(None, description="Column that names the machine.")
+    by: str | None = Field(
+        None,
+        description="Column, such as the type of machine, for each value of which a member is trained with its own "
+        "sensors and threshold; or stream, for a member for each machine.",
+    )
     label: str | None = Field(None, description="Column that marks events: 0/1, true/false or yes/no.")
     cause: str | None = Field(
         None,

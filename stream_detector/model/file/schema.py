@@ -9,6 +9,8 @@ from stream_detector.settings.files import FileFormat
 
 MAX_SENSORS = 2000
 MAX_TEXT_CONTEXTS = 4
+EACH_STREAM = "stream"
+"""As --by, it means the stream, whatever its column is called and even if there is none."""
 
 TimeKind = Literal["date", "counter", "none"]
 
@@ -47,8 +49,23 @@ class Schema(Part):
 
     @property
     def extras(self) -> list[str]:
-        """The columns that a batch carries as text: for `--keep`, `--where`, `--reset-on` and `--context`."""
+        """The columns that a batch carries as text: for `--keep`, `--where`, `--reset-on`, `--context` and `--by`."""
         compared = [c.column for c in self.columns.comparisons if c.column not in self.sensors]
         reset = [self.columns.reset_on] if self.columns.reset_on else []
         context = [name for name in self.columns.context if name not in self.sensors]
-        return list(dict.fromkeys([*self.columns.keep, *compared, *reset, *context]))
+        by = [self.columns.by] if self.columns.by and not self.by_stream else []
+        return list(dict.fromkeys([*self.columns.keep, *compared, *reset, *context, *by]))
+
+    @property
+    def by_stream(self) -> bool:
+        """Whether each machine has a member of its own. Without a stream column, each file is a machine."""
+        return self.columns.by == (self.columns.stream or EACH_STREAM)
+
+    def includes(self, other: "Schema") -> bool:
+        """Whether a batch that is read with this schema holds all that `other` needs."""
+        own = self.time_kind, self.columns.records, self.columns.keep
+        return (
+            own == (other.time_kind, other.columns.records, other.columns.keep)
+            and set(other.sensors) <= set(self.sensors)
+            and {*other.extras, *other.categories} <= set(self.extras)
+        )

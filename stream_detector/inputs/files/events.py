@@ -128,10 +128,10 @@ def _span(times: Int64, interval: int, start: int, end: int) -> slice:
 
 def logged_events(path: Path, schema: Schema, given: FileFormat, rows: Batch, period: Span) -> Marks:
     """What the log's entries within the period say of the rows."""
-    return _read_events(path, schema, given, rows.names).mark(rows, period)
+    return read_events(path, schema, given, rows.names).mark(rows, period)
 
 
-def _read_events(path: Path, schema: Schema, given: FileFormat, streams: Sequence[str]) -> Events:
+def read_events(path: Path, schema: Schema, given: FileFormat, streams: Sequence[str]) -> Events:
     """The log is a file of its own, so the history's format is only a fallback for it."""
     if schema.time_kind == "none":
         raise UserError("--events needs the time of each row; name its column with --time.")

@@ -34,7 +34,7 @@ def train(
     with atomic_write(output.out) as file:
         history = read_history(data, columns, file_format, log.events, period)
         print("\n".join(history.describe()), flush=True)
-        with _progress() as progress:
+        with progress_bar() as progress:
             model = train_on(
                 history, training, autoencoder, alerting, progress, lambda note: print(note, flush=True)
             )
@@ -43,7 +43,7 @@ def train(
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[str, int, int], None]]:
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     """A bar on a terminal, and a line for each stage elsewhere."""
     from rich.console import Console
     from rich.progress import Progress

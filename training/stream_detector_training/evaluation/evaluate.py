@@ -22,9 +22,9 @@ def evaluate(
     model: Model, data: Sequence[Source], judging: Judging, file_format: FileFormat, events: Path | None
 ) -> tuple[Summary, Batches]:
     """Also returns the way to read the data again, for the report."""
-    schema, horizon = model.schema, _horizon(model, judging.horizon)
+    schema, horizon = model.schema, judging_horizon(model, judging.horizon)
     span, timed, read = Span.of(judging, schema, file_format), schema.time_kind != "none", 0
-    label = judging.label or (None if events else _usual_label(schema, data, file_format))
+    label = judging.label or (None if events else usual_label(schema, data, file_format))
     before_until = Span(until=span.until)  # rows before --since still warm the state
 
     def counted(batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -42,7 +42,7 @@ def evaluate(
     return summarise(test), lambda: before_until.select(read_batches(data, schema, file_format), timed)
 
 
-def _horizon(model: Model, given: str | None) -> int | None:
+def judging_horizon(model: Model, given: str | None) -> int | None:
     if given is None:
         return model.manifest.horizon
     if model.schema.columns.records:
@@ -50,7 +50,7 @@ def _horizon(model: Model, given: str | None) -> int | None:
     return horizon_ticks(given, model.manifest.timing.interval, model.schema.time_kind == "date")
 
 
-def _usual_label(schema: Schema, data: Sequence[Source], given: FileFormat) -> str | None:
+def usual_label(schema: Schema, data: Sequence[Source], given: FileFormat) -> str | None:
     """Later data often has no labels, and can still show how often the model alerts."""
     label, wanted = (
         schema.columns.label,

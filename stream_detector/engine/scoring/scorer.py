@@ -102,8 +102,17 @@ class Scorer:
         )
         scaling = factor[watched].astype(np.float32), offset[watched].astype(np.float32)
         after["signals"][used] = self._model.decision.carry(
-            old.decision, before["signals"][used], shared, *scaling
+            old.decision, before["signals"][used], shared, *scaling, self._replacements(old, before)
         )
+
+    def _replacements(self, old: Model, before: Streams) -> Int32:
+        """The streams whose reference a retrained model replaces, as after a change that was marked harmless."""
+        reference, earlier = self._model.decision.features.reference, old.decision.features.reference
+        used = slice(len(before.names))
+        if not (reference and earlier and reference.spec.known):
+            return np.full(len(before.names), NONE, np.int32)
+        age = earlier.rows_seen(before["signals"][used]).astype(np.int64) * old.manifest.timing.interval
+        return reference.replacements(map(str, before.names), before["clock"]["latest"][used] - age)
 
 
 def scaled_rows(chunk: Windowed, channels: Channels, network: Network | None) -> ScaledRows:

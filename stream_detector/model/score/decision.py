@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
-from stream_detector.arrays import Float32, Float64, Int64
+from stream_detector.arrays import Float32, Float64, Int32, Int64
 from stream_detector.model.file.container import Arrays
 from stream_detector.model.file.schema import Part
 from stream_detector.model.score.distance import Distance, DistanceSpec, lstm_excess, remember
@@ -126,10 +126,16 @@ class Decision:
         return odds
 
     def carry(
-        self, old: "Decision", state: Float32, shared: Int64, factor: Float32, offset: Float32
+        self,
+        old: "Decision",
+        state: Float32,
+        shared: Int64,
+        factor: Float32,
+        offset: Float32,
+        replacements: Int32,
     ) -> Float32:
         """The state to start from, given another model's. The other arguments are as for `Reference.carry`."""
         carried = np.zeros((len(state), self.state_width), np.float32)
-        self.features.carry(old.features, state, carried, shared, factor, offset)
+        self.features.carry(old.features, state, carried, shared, factor, offset, replacements)
         carried[:, -1] = state[:, -1]
         return carried

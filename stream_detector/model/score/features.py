@@ -111,12 +111,13 @@ class Features:
         shared: Int64,
         factor: Float32,
         offset: Float32,
+        replacements: Int32,
     ) -> None:
         """Fill `after` from `before`, for the signals that both have. A new signal starts from zeros."""
         if not self.reference or not old.reference:
             return
         (source, target), k, old_k = shared, self._channels, old._channels
-        moved = self.reference.carry(old.reference, before, after, shared, factor, offset)
+        moved = self.reference.carry(old.reference, before, after, shared, factor, offset, replacements)
         for signal in self._places.keys() & old._places.keys():
             own, old_own = self._places[signal][0], old._places[signal][0]
             for at, block in enumerate(signal.blocks):

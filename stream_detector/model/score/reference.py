@@ -79,6 +79,11 @@ class Reference:
         self._known_ids = stored(arrays, "known/id", (spec.known,), np.uint64)  # in rising order
         self._known_until = stored(arrays, "known/until", (spec.known,), np.int64)
         self._known = stored(arrays, "known/reference", (spec.known, channels))
+        self._replaces = np.zeros(
+            spec.known, np.bool_
+        )  # only retraining says that a machine's normal has moved
+        if "known/replaces" in arrays:
+            self._replaces = stored(arrays, "known/replaces", (spec.known,), np.bool_)
 
     def recall(self, names: Iterable[str], times: Int64) -> Int32:
         """Each starting stream's line among the stored references, or NONE.
@@ -89,6 +94,18 @@ class Reference:
         at = self._known_ids.searchsorted(ids).clip(max=self.spec.known - 1)
         known = (self._known_ids[at] == ids) & (times > self._known_until[at])
         return np.where(known, at, NONE).astype(np.int32)
+
+    def replacements(self, names: Iterable[str], began: Int64) -> Int32:
+        """For each stream that goes on from another model, the stored reference that replaces its own, or NONE.
+
+        One that `began` again after its history, as after a repair, knows better.
+        """
+        at = self.recall(names, np.full(len(began), np.iinfo(np.int64).max))
+        return np.where(self._replaces[at] & (began <= self._known_until[at]), at, NONE).astype(np.int32)
+
+    def rows_seen(self, state: Float32) -> Float32:
+        """Of each stream, since it began or was reset."""
+        return state[:, self.state_width + _SEEN]
 
     def follow(
         self, rows: Float32, faulty: Bool, slots: Int32, flags: UInt8, recalled: Int32, state: Float32,
@@ -120,7 +137,8 @@ class Reference:
         return (own[:, _SETTLES] > 0) & (own[:, k : 2 * k] >= self.spec.rows).all(axis=1), own[:, :k]
 
     def carry(
-        self, old: "Reference", before: Float32, after: Float32, shared: Int64, factor: Float32, offset: Float32
+        self, old: "Reference", before: Float32, after: Float32, shared: Int64, factor: Float32, offset: Float32,
+        replacements: Int32,
     ) -> Float32:  # fmt: skip
         """Fill `after` from another model's state. Channel `shared[1]` is `offset` + `factor` times its `shared[0]`.
 
@@ -133,6 +151,8 @@ class Reference:
         reference, votes = (before[:, source] * factor + offset).clip(-CLIP, CLIP), before[:, old_k + source]
         own[:, target] = reference * own[:, _SETTLES, None]
         own[:, k + target] = np.where(had_own & (votes < old.spec.rows), votes, self.spec.rows)
+        replaced = np.flatnonzero((replacements != NONE) & (own[:, _SEEN] > 0))
+        own[replaced, :k], own[replaced, k : 2 * k] = self._known[replacements[replaced]], self.spec.rows
         moved: Float32 = reference - own[:, target]
         return moved
 

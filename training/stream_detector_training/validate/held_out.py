@@ -19,6 +19,7 @@ from stream_detector_training.measures.fleet import Fleet
 from stream_detector_training.measures.severities import Record, records_of
 from stream_detector_training.measures.timeline import Timeline, timeline_of
 from stream_detector_training.measures.warned import Outcome, judge
+from stream_detector_training.validate.packing import pack_columns, unpack_columns
 
 RIVALS = {"lstm": "LSTM error alone", "pca": "PCA error alone"}
 
@@ -39,30 +40,30 @@ class HeldOut:
     @classmethod
     def of(cls, model: Model) -> Self:
         try:
-            shape = (model.arrays["held_out/score"].size,)
+            columns = unpack_columns(model.arrays)
+            shape = (columns["score"].size,)
             rows = np.zeros(shape, ROW)
             for name in _FIELDS:
-                rows[name] = stored(model.arrays, f"held_out/{name}", shape, ROW[name])
+                rows[name] = stored(columns, name, shape, ROW[name])
             scores = {
-                name: stored(model.arrays, f"held_out/{name}", shape)
-                for name in ("score", LEARNT, *RIVALS)
-                if f"held_out/{name}" in model.arrays
+                name: stored(columns, name, shape) for name in ("score", LEARNT, *RIVALS) if name in columns
             }
-            held = np.ones(shape, np.bool_)  # format 1 held out every row
-            if "held_out/held" in model.arrays:
-                held = stored(model.arrays, "held_out/held", shape, held.dtype)
+            held = stored(columns, "held", shape, np.bool_)
         except (KeyError, ValueError):
             raise UserError(
                 "The model holds no held-out scores to set a threshold from; train it again."
             ) from None
         for score in scores.values():
             score[score < 0] = np.nan
-        return cls(model.manifest, rows, scores.pop("score"), scores, held)
+        score = scores.pop("score")
+        return cls(model.manifest, rows, np.fmax(score, scores.get(LEARNT, score)), scores, held)
 
     def to_arrays(self) -> Arrays:
-        scores = {name: np.nan_to_num(s, nan=-1) for name, s in {"score": self.score, **self.others}.items()}
-        parts = scores | {name: self.rows[name].copy() for name in _FIELDS} | {"held": self.held}
-        return {f"held_out/{name}": part for name, part in parts.items()}
+        """A risk's score is stored only where the backstop raised it."""
+        score = np.where(self.score == self.others.get(LEARNT, np.nan), np.float32(np.nan), self.score)
+        scores = {name: np.nan_to_num(s, nan=-1) for name, s in {"score": score, **self.others}.items()}
+        columns = {name: self.rows[name] for name in _FIELDS} | {"held": self.held}
+        return pack_columns(columns, scores, self.timeline.normal)
 
     @property
     def rivals(self) -> dict[str, Float32]:

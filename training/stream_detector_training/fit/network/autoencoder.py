@@ -1,6 +1,7 @@
 """Training the autoencoder on normal windows, with early stopping."""
 
-from functools import cache
+from functools import lru_cache
+from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,8 +34,7 @@ class Trainer:
     """Trains networks of one design, for any number of channels."""
 
     def __init__(self, settings: Autoencoder, lookback: int, seed: int) -> None:
-        self._lookback = lookback
-        self._traced = cache(lambda channels: TracedNetwork(settings, lookback, channels, seed))
+        self._settings, self._lookback, self._seed = settings, lookback, seed
 
     def fit(self, scaled: Scaled, progress: Progress = quietly, effort: float = 1) -> Trained:
         """On windows of normal rows. Blocks of them are held out to say when to stop."""
@@ -50,7 +50,8 @@ class Trainer:
         apart = np.convolve(held, np.ones(2 * lookback - 1))[lookback - 1 :][: len(held)] == 0
         training = ends[apart if apart.any() else ~held]
         table, most = scaled.channels.split(windows.table)[0], int(effort * _STEPS) // lookback
-        return self._traced(table.shape[1]).fit(table, training, thinned(ends[held], most), progress, most)
+        network = _traced(TracedNetwork, self._settings, lookback, table.shape[1], self._seed, get_ident())
+        return network.fit(table, training, thinned(ends[held], most), progress, most)
 
 
 class TracedNetwork:
@@ -127,6 +128,14 @@ class TracedNetwork:
             f"Training diverged: the autoencoder's error blew up with --activation {settings.activation} at "
             f"--learning-rate {settings.learning_rate:g}, as it can on spiky data; use tanh or a lower rate."
         )
+
+
+@lru_cache(maxsize=8)
+def _traced(
+    kind: type[TracedNetwork], settings: Autoencoder, lookback: int, channels: int, seed: int, _thread: int
+) -> TracedNetwork:
+    """Tracing takes seconds, so folds and members share it. A fit changes its weights, so threads do not."""
+    return kind(settings, lookback, channels, seed)
 
 
 def _all_of_last(marked: Bool, count: int) -> Bool:

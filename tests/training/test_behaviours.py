@@ -8,7 +8,7 @@ from stream_detector import Detector, UserError, train
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.files.reader import read_frame
 from stream_detector_training.summary import as_json
-from tests.support.behaviours import BEHAVIOURS, outcome_of
+from tests.support.behaviours import BEHAVIOURS, clock, outcome_of, pump, wander
 from tests.support.histories import alerts_of, machine, plus, quick, records, said
 
 
@@ -180,3 +180,23 @@ def test_a_record_between_clusters_outscores_those_in_them():
     history = pl.DataFrame(centres[rng.integers(4, size=4000)] + rng.normal(size=(4000, 3)), list("abc"))
     scores = Detector(train(history, records=True)).process(pl.concat([history[:500], history.mean()])).scores
     assert scores["score"].arg_max() == 500
+
+
+@pytest.mark.parametrize("layout", ["resampled", "one tag a row"])
+@pytest.mark.parametrize("lowest", [0, -180])
+def test_an_angle_that_wraps_within_an_interval_is_averaged_as_an_angle(layout, lowest):
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame(pump(rng, clock(12_000, 1)))
+    vane = lowest + 8 * rng.normal(size=12_000) + wander(rng, 12_000, 0.999, 10)
+    vane[-400:] += 90
+    rows, options = rows.with_columns(vane=(vane - lowest) % 360 + lowest), {"resample": "4m"}
+    if layout == "one tag a row":
+        rows, options = (
+            rows.unpivot(index="time").sort("time"),
+            options | {"tag": "variable", "value": "value"},
+        )
+    model = quick(rows[: len(rows) // 2], ignore=(), **options)
+    assert 'wrap round: "vane"' in said(model)
+    (alert,) = (a for a in Detector(model).process(rows[len(rows) // 2 :]).alerts if not a.escalated)
+    assert alert.source.row > 0.93 * len(rows) / 2
+    assert alert.sensors[0].name == "vane"

@@ -168,7 +168,7 @@ def _plan(
         trainer = Trainer(autoencoder, prepared.lookback, training.seed)
     experts = experts_for(columns.records, events, len(lengths) * settles) if events else ()
     return Plan(
-        history.schema, prepared.timing, prepared.stops, prepared.horizon, prepared.lookback,
+        history.schema, prepared.timing, prepared.horizon, prepared.lookback,
         training.kinds, settles, training.components, training.seed, experts, trainer,
     )  # fmt: skip
 

@@ -13,6 +13,7 @@ from stream_detector.engine.intake.clock import digest_of
 from stream_detector.engine.rows import WHOLE_ROW, Table
 from stream_detector.engine.status import Status
 from stream_detector.inputs.cells.comparisons import FAILS, MATCHES
+from stream_detector.model.file.timing import Timing
 from stream_detector.model.jit import compiled, inlined
 
 INTERVAL = np.dtype(
@@ -32,24 +33,33 @@ def assembly_layout(sensors: int) -> dict[str, np.dtype[Any]]:
     return {"interval": INTERVAL, "tags": np.dtype((TAG, (sensors,)))}
 
 
+def wrapping(timing: Timing, sensors: int) -> Float64:
+    """(sensors, 2) each angle's full turn and the lowest that it reads; zeros for any other sensor."""
+    wraps = {angle.sensor: (angle.turn, -angle.turn / 2 * angle.signed) for angle in timing.angles}
+    return np.array([wraps.get(sensor, (0, 0)) for sensor in range(sensors)], np.float64)
+
+
 @inlined
-def _close(interval: Any, tags: Table, max_age: int, out: Float64) -> None:
+def _close(interval: Any, tags: Table, max_age: int, wraps: Float64, out: Float64) -> None:
     for sensor in range(len(tags)):
         tag = tags[sensor]
         if tag.count:
-            out[sensor] = tag.total / tag.count
+            mean, turn, lowest = tag.total / tag.count, wraps[sensor, 0], wraps[sensor, 1]
+            out[sensor] = (mean - lowest) % turn + lowest if turn else mean
         else:
             out[sensor] = tag.last if tag.known and 0 <= interval.time - tag.time <= max_age else np.nan
         tag.total, tag.count = 0.0, 0
 
 
 @inlined
-def _add(tag: Any, value: float, time: int) -> None:
+def _add(tag: Any, value: float, time: int, turn: float) -> None:
+    """An angle is added on the turn that is nearest to the mean so far."""
     if value != value:
         tag.known = False
         return
     value = min(max(value, -_HUGE), _HUGE)
-    tag.total, tag.count = tag.total + value, tag.count + 1
+    turns = turn * np.rint((tag.total / tag.count - value) / turn) if turn and tag.count else 0.0
+    tag.total, tag.count = tag.total + (value + turns), tag.count + 1
     if tag.count == 1 or time >= tag.time:
         tag.last, tag.time, tag.known = value, time, True
 
@@ -62,6 +72,7 @@ def assemble(
     tags: Table,  # (streams, sensors) TAG
     length: int,
     max_age: int,
+    wraps: Float64,  # from `wrapping`
 ) -> Float64:
     """Returns the completed rows' values. The readings that completed them now stand for them."""
     out, count = np.empty((min(len(rows), 256), tags.shape[1])), 0
@@ -78,7 +89,7 @@ def assemble(
         if interval.started and start != interval.time:
             if count == len(out):
                 out = np.concatenate((out, np.empty_like(out)))
-            _close(interval, tags[row.slot], max_age, out[count])
+            _close(interval, tags[row.slot], max_age, wraps, out[count])
             row.line, row.time, count = count, interval.time, count + 1
             row.marker, row.match, row.label = interval.marker, interval.match, interval.label
         else:
@@ -90,5 +101,5 @@ def assemble(
         if match == MATCHES:
             interval.match = MATCHES
             for sensor in range(len(reading)):
-                _add(tags[row.slot, first + sensor], reading[sensor], time)
+                _add(tags[row.slot, first + sensor], reading[sensor], time, wraps[first + sensor, 0])
     return out[:count]

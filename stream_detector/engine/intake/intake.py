@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detector.arrays import Float64, Int32
-from stream_detector.engine.intake.assembly import assemble, assembly_layout
+from stream_detector.engine.intake.assembly import assemble, assembly_layout, wrapping
 from stream_detector.engine.intake.clock import CLOCK, admit, admit_records
 from stream_detector.engine.intake.late import Pace
 from stream_detector.engine.intake.order import ORDER_LAYOUT, put_in_order
@@ -90,6 +90,7 @@ class _Sequences:
 
     def __init__(self, schema: Schema, timing: Timing) -> None:
         self._schema, self._timing, self._timed = schema, timing, schema.time_kind != "none"
+        self._wraps = wrapping(timing, len(schema.sensors))
 
     def place(self, batch: Batch, streams: Streams) -> Int32:
         return streams.place(batch.names, batch.stream)
@@ -111,7 +112,13 @@ class _Sequences:
         if readings:
             streams.hold(assembly_layout(len(schema.sensors)))
             values = assemble(
-                rows, values, streams["interval"], streams["tags"], timing.interval, timing.max_age
+                rows,
+                values,
+                streams["interval"],
+                streams["tags"],
+                timing.interval,
+                timing.max_age,
+                self._wraps,
             )
         _compare_sensors(schema, rows, values)
         spacings = timing.shortest, timing.slow or timing.gap, timing.gap

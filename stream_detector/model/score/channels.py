@@ -5,7 +5,7 @@ angle, a 0 or 1 for each category of each text context, and the machine's coldne
 watched, or is a context: one that changes what is expected of the watched ones, and is never blamed.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 import numpy as np
 from pydantic import Field
@@ -16,6 +16,9 @@ from stream_detector.model.file.schema import Part, Schema
 from stream_detector.model.score.curves import Curves
 
 Kind = Literal["level", "total", "clock", "angle", "state"]
+
+NEVER_STOPS: Final = 2**62
+"""Ticks: no gap is as long."""
 
 
 class Treatment(Part):
@@ -39,7 +42,7 @@ class ChannelsSpec(Part):
     coldness: tuple[Annotated[float, Field(gt=0)], ...] = Field(
         (), max_length=32
     )  # scales, in usual intervals
-    stop: int = Field(2**62, gt=0, le=2**62)
+    stop: int = Field(NEVER_STOPS, gt=0, le=NEVER_STOPS)
     age: bool = False  # the time is a counter that starts with each machine, and is the last channel
     reset_share: float = Field(
         0, ge=0, le=1

@@ -21,8 +21,9 @@ from stream_detector_training.measures.timeline import timeline_of
 from stream_detector_training.progress import quietly
 from stream_detector_training.validate import validation
 from stream_detector_training.validate.held_out import HeldOut
+from stream_detector_training.validate.packing import pack_columns, unpack_columns
 from stream_detector_training.validate.split import FOLDS, split
-from tests.support.histories import failing, quick, records, said
+from tests.support.histories import failing, machine, quick, records, said
 
 LOOKBACK, HORIZON = 5, 10
 
@@ -54,7 +55,7 @@ def prepared_for(name):
         None if columns.records else Trainer(Autoencoder(network="dense", units=4, epochs=1), LOOKBACK, 0)
     )
     plan = Plan(
-        history.schema, found.timing, found.stops, found.horizon, found.lookback, {}, bool(columns.stream), None, 0,
+        history.schema, found.timing, found.horizon, found.lookback, {}, bool(columns.stream), None, 0,
         experts_for(columns.records, events=100, machines=100), trainer,
     )  # fmt: skip
     return found.sample, split(found.sample, timeline, history.schema.time_kind, found.horizon, 0), plan
@@ -147,7 +148,7 @@ def test_the_verdict_does_not_promise_what_only_hindsight_could_do():
 
 
 def scaled(sample, plan):
-    return fit_channels(sample, plan.schema, plan.timing, plan.stops, LOOKBACK, {})
+    return fit_channels(sample, plan.schema, plan.timing, LOOKBACK, {})
 
 
 def test_no_window_spans_rows_that_were_taken_out():
@@ -186,3 +187,32 @@ def test_exported_trees_match_scikit_learn():
     np.testing.assert_allclose(
         learnt.bias + trees(fresh), boosted.decision_function(fresh[:, columns]), atol=1e-5
     )
+
+
+def test_stops_that_come_only_later_teach_an_earlier_fold_no_warm_up():
+    frame = machine(1000).drop("machine").with_row_index("n")
+    frame = frame.filter((pl.col("n") < 720) | (pl.col("n") % 50 > 20)).drop("n")
+    history = read_history([frame], Columns(time="time"))
+    found = prepare(history, Training())
+    sample = found.sample
+    folds = split(sample, timeline_of(sample.rows, None, False), "date", None, 0).folds
+    early, late = (
+        fit_channels(sample.only(fold.fit), history.schema, found.timing, LOOKBACK, {}).channels.spec
+        for fold in (folds[0], folds[-1]._replace(fit=np.ones(len(sample.rows), bool)))
+    )
+    assert not early.coldness
+    assert late.coldness
+
+
+@pytest.mark.parametrize("rows", [300, 200_000])
+def test_held_out_scores_are_stored_in_few_bytes_and_keep_their_budget(rows):
+    score = np.random.default_rng(0).lognormal(size=rows).astype(np.float32)
+    time = np.arange(rows) * 60_000_000
+    packed = pack_columns({"time": time}, {"score": score}, np.arange(rows) % 50 > 0)
+    columns = unpack_columns(packed)
+    assert sum(array.nbytes for array in packed.values()) < 2000 + rows
+    assert (columns["time"] == time).all()
+    for share in (0.01, 0.1):
+        threshold = np.quantile(columns["score"], 1 - share, method="higher")
+        assert ((columns["score"] > threshold) == (score > threshold)).all()
+        assert 0.9 * share - 1 / rows <= (score > threshold).mean() <= share

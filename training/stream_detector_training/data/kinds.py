@@ -10,8 +10,9 @@ import numpy as np
 from stream_detector.arrays import Bool, Float64
 from stream_detector.errors import UserError, listed, no_column
 from stream_detector.inputs.cells.names import fold
+from stream_detector.inputs.infer.history import History
 from stream_detector.model.file.schema import Schema
-from stream_detector.model.file.timing import Timing
+from stream_detector.model.file.timing import Angle, Timing
 from stream_detector.model.model import Model
 from stream_detector.model.score.channels import ChannelsSpec, Kind, Treatment
 from stream_detector.model.score.decision import START
@@ -19,7 +20,7 @@ from stream_detector.settings.base import TICKS
 from stream_detector_training.data.limits import CLEAR, EDGE, OFTEN, RARE
 from stream_detector_training.data.sample import Sample, thinned
 from stream_detector_training.data.scaler import LARGEST
-from stream_detector_training.data.stops import Stops
+from stream_detector_training.data.stops import Stops, stops_of
 
 _WAYS: Final = {
     "total": "Totals, judged by their rate",
@@ -33,13 +34,13 @@ _RESET_SHARE: Final = 0.5
 _SECONDS_IN_CLOCK_UNITS: Final = np.array([1e-9, 1e-6, 1e-3, 1, 60, 3600, 86_400])
 _DIRECTION: Final = re.compile(r"(?i:(?<![a-z])dir|direction|heading|azimuth)(?![a-z])|Dir(?![a-z])")
 _TURNS: Final = (360.0, 2 * np.pi)
+_ENOUGH_READINGS: Final = 1_000_000
 
 
-def recognise(
-    sample: Sample, schema: Schema, timing: Timing, given: Mapping[str, Kind], stops: Stops
-) -> ChannelsSpec:
+def recognise(sample: Sample, schema: Schema, timing: Timing, given: Mapping[str, Kind]) -> ChannelsSpec:
     """`given` has the kinds that the user named. Records have no order, so their columns are otherwise levels."""
     rows, kinds = sample.rows[sample.usable], _by_sensor(given, schema)
+    kinds = {schema.sensors[angle.sensor]: "angle" for angle in timing.angles} | kinds
     follows = rows["flags"][1:] & START == 0
     spacings, normal = np.diff(rows["time"]), thinned(np.flatnonzero(sample.normal[sample.usable]))
     treatments = []
@@ -68,8 +69,25 @@ def recognise(
         sensors=treatments,
         age=bool(age and sample.positive.any()),
         reset_share=_RESET_SHARE,
-        **stops._asdict(),
+        **(Stops() if sample.records else stops_of(sample.pauses))._asdict(),
     )
+
+
+def averaged_angles(history: History, given: Mapping[str, Kind]) -> tuple[Angle, ...]:
+    """The angles among readings that are to be averaged into rows. A plain mean would hide that they wrap."""
+    rows, schema = history.rows, history.schema
+    if schema.columns.records or not (schema.columns.resample or schema.columns.tag):
+        return ()
+    first = rows[:_ENOUGH_READINGS]
+    order, kinds, angles = np.lexsort((first.time, first.stream)), _by_sensor(given, schema), []
+    for sensor, name in enumerate(schema.sensors):
+        own = order if first.tag is None else order[first.tag[order] == sensor]
+        readings = first.values[own, sensor if first.tag is None else 0]
+        series = _Series(readings, np.diff(first.stream[own]) == 0, np.ones(len(own))[1:])
+        if (kinds.get(name) or series.kind(name, np.nan)) == "angle":
+            angle = _as_told(readings, "angle")
+            angles.append(Angle(sensor=sensor, turn=angle.turn, signed=angle.signed))
+    return tuple(angles)
 
 
 def describe(model: Model) -> list[str]:

@@ -13,8 +13,9 @@ from stream_detector.errors import UserError, counted
 from stream_detector.inputs.infer.history import History
 from stream_detector.model.file.timing import Timing
 from stream_detector.settings.training import Training, horizon_ticks
+from stream_detector_training.data.kinds import averaged_angles
 from stream_detector_training.data.sample import DOUBTFUL, Sample, bounded
-from stream_detector_training.data.stops import Stops, stops_of
+from stream_detector_training.data.stops import pauses_of
 from stream_detector_training.data.timing import timing_of
 from stream_detector_training.measures.fleet import Fleet
 from stream_detector_training.measures.timeline import on_timeline, timeline_of
@@ -27,7 +28,6 @@ FEW_ROWS, FEW_RECORDS = 300, 100
 class Prepared(NamedTuple):
     sample: Sample
     timing: Timing
-    stops: Stops
     lookback: int
     horizon: int | None  # ticks
     names: list[str | None]  # of the streams, by slot
@@ -37,6 +37,7 @@ class Prepared(NamedTuple):
 
 def prepare(history: History, training: Training, review: UInt8 | None = None) -> Prepared:
     schema, timing, records = history.schema, timing_of(history), history.schema.columns.records
+    timing = timing.model_copy(update={"angles": averaged_angles(history, training.kinds)})
     lookback, horizon = 1 if records else training.lookback, _horizon(history, training, timing)
     rows, values = Intake(schema, timing).take_history(history.rows)
     counts = np.bincount(rows["status"], minlength=len(Status))
@@ -48,7 +49,7 @@ def prepare(history: History, training: Training, review: UInt8 | None = None) -
         rows = rows[placed]
     timeline = timeline_of(rows, horizon, records)
     normal = timeline.normal if review is None else timeline.normal & (review[rows["index"]] != DOUBTFUL)
-    whole = Sample(rows, values, timeline.positive, normal, records)
+    whole = Sample(rows, values, timeline.positive, normal, pauses_of(rows), records)
     _check_size(history, whole, lookback, left_out)
     notes = [f"Rows not used: {left_out}."] if left_out else []
     if whole.usable.sum() < (enough := FEW_RECORDS if records else FEW_ROWS):
@@ -61,7 +62,6 @@ def prepare(history: History, training: Training, review: UInt8 | None = None) -
     return Prepared(
         sample,
         timing,
-        Stops() if records else stops_of(rows),
         lookback,
         horizon,
         _names(history, rows),

@@ -16,7 +16,6 @@ from stream_detector_training.data.kinds import recognise
 from stream_detector_training.data.limits import FLOOR
 from stream_detector_training.data.sample import Sample, empty_state, thinned
 from stream_detector_training.data.scaler import fit_sensors, moments
-from stream_detector_training.data.stops import Stops
 from stream_detector_training.fit.curves import fit_context
 from stream_detector_training.fit.moments import Fitted
 from stream_detector_training.fit.recipe import SETTLING
@@ -49,10 +48,10 @@ class Scaled:
 
 
 def fit_channels(
-    sample: Sample, schema: Schema, timing: Timing, stops: Stops, lookback: int, kinds: Mapping[str, Kind]
+    sample: Sample, schema: Schema, timing: Timing, lookback: int, kinds: Mapping[str, Kind]
 ) -> Scaled:
     """The rows before a step are moved to the level after it, so that normal is the present regime."""
-    layout, rows = Layout(recognise(sample, schema, timing, kinds, stops), schema), sample.numbered()
+    layout, rows = Layout(recognise(sample, schema, timing, kinds), schema), sample.numbered()
     maker = ChannelMaker(layout, schema, timing.interval)
     made, lines, unknown = maker.make(rows, sample.values, empty_state(maker.state, rows))
     values, normal, positive = made[lines], sample.normal[sample.usable], sample.positive[sample.usable]

@@ -17,7 +17,6 @@ from stream_detector.model.score.decision import Decision, DecisionSpec
 from stream_detector.model.score.features import PCA_RESIDUAL, FeaturesSpec, ScaledRows
 from stream_detector_training.data.limits import OFTEN
 from stream_detector_training.data.sample import Sample, TooFewRows, thinned
-from stream_detector_training.data.stops import Stops
 from stream_detector_training.fit import recipe as recipes
 from stream_detector_training.fit.channels import Scaled, fit_channels
 from stream_detector_training.fit.curves import fit_relations
@@ -39,7 +38,6 @@ class Plan(NamedTuple):
 
     schema: Schema
     timing: Timing
-    stops: Stops
     horizon: int | None
     lookback: int
     kinds: Mapping[str, Kind]
@@ -64,10 +62,7 @@ class Fit:
 def fit(sample: Sample, plan: Plan, progress: Progress = quietly, effort: float = 1) -> Fit:
     """`effort` is the share of its usual windows that the network trains on in an epoch."""
     # 1. Readings to scaled channels, less what their contexts explain.
-    scaled, trained = (
-        fit_channels(sample, plan.schema, plan.timing, plan.stops, plan.lookback, plan.kinds),
-        None,
-    )
+    scaled, trained = fit_channels(sample, plan.schema, plan.timing, plan.lookback, plan.kinds), None
     # 2. The autoencoder and PCA.
     if plan.trainer:
         with suppress(*[TooFewRows] * (effort < 1)):  # a part of a short history does without a network

@@ -11,7 +11,7 @@ TICKS = 1_000_000
 MAX_STREAMS = 1_000_000
 """The default limit on the streams that are held."""
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|min|m|h|d)")
 
 
@@ -29,7 +29,7 @@ class Settings(BaseModel):
 def ticks(duration: str) -> int:
     """The ticks in a duration such as `90s` or `2m`."""
     match = _DURATION.fullmatch(duration.strip())
-    count = round(float(match[1]) * _SECONDS[match[2]] * TICKS) if match else 0
+    count = round(float(match[1]) * SECONDS[match[2]] * TICKS) if match else 0
     if not 0 < count < 2**60:
         raise ValueError("expected a duration such as 500ms, 90s, 2m, 1h or 7d")
     return count

@@ -16,8 +16,8 @@ from stream_detector.model.file.timing import Angle, Timing
 from stream_detector.model.model import Model
 from stream_detector.model.score.channels import ChannelsSpec, Kind, Treatment
 from stream_detector.model.score.decision import START
-from stream_detector.settings.base import TICKS
-from stream_detector_training.data.limits import CLEAR, EDGE, OFTEN, RARE
+from stream_detector.settings.base import SECONDS, TICKS
+from stream_detector_training.data.limits import CLEAR, EDGE, NEXT_STEP, OFTEN, RARE
 from stream_detector_training.data.sample import Sample, thinned
 from stream_detector_training.data.scaler import LARGEST
 from stream_detector_training.data.stops import Stops, stops_of
@@ -31,16 +31,18 @@ _WAYS: Final = {
     "coarse": "Coarse readings, whose flicker by one step is no fault",
 }
 _RESET_SHARE: Final = 0.5
-_SECONDS_IN_CLOCK_UNITS: Final = np.array([1e-9, 1e-6, 1e-3, 1, 60, 3600, 86_400])
+_SECONDS_IN_CLOCK_UNITS: Final = np.array([1e-9, 1e-6, *SECONDS.values()])
 _DIRECTION: Final = re.compile(r"(?i:(?<![a-z])dir|direction|heading|azimuth)(?![a-z])|Dir(?![a-z])")
-_TURNS: Final = (360.0, 2 * np.pi)
+_DEGREES: Final = 360.0
+_TURNS: Final = (_DEGREES, 2 * np.pi)
 _ENOUGH_READINGS: Final = 1_000_000
 
 
 def recognise(sample: Sample, schema: Schema, timing: Timing, given: Mapping[str, Kind]) -> ChannelsSpec:
     """`given` has the kinds that the user named. Records have no order, so their columns are otherwise levels."""
     rows, kinds = sample.rows[sample.usable], _by_sensor(given, schema)
-    kinds = {schema.sensors[angle.sensor]: "angle" for angle in timing.angles} | kinds
+    for angle in timing.angles:
+        kinds.setdefault(schema.sensors[angle.sensor], "angle")
     follows = rows["flags"][1:] & START == 0
     spacings, normal = np.diff(rows["time"]), thinned(np.flatnonzero(sample.normal[sample.usable]))
     treatments = []
@@ -176,7 +178,9 @@ class _Series:
             keeps_time = np.isclose(np.median(rates) / seconds * _SECONDS_IN_CLOCK_UNITS, 1, rtol=EDGE).any()
             return "clock" if keeps_time and (rates > 0).mean() > 1 - EDGE else "total"
         low, high = self._distinct[[0, -1]]
-        points = _DIRECTION.search(name) and -180 <= low < high - 360 / OFTEN and high <= 360
+        points = (
+            _DIRECTION.search(name) and -_DEGREES / 2 <= low < high - _DEGREES / OFTEN and high <= _DEGREES
+        )
         return "angle" if points or self._wraps() else "level"
 
     def treatment(self, kind: Kind, normal: Float64) -> Treatment:
@@ -237,7 +241,7 @@ class _Series:
         step = float(np.diff(self._distinct).min())
         if len(self._distinct) == 2 and _far_apart(*self._distinct):  # a glitch, and no step
             return 0.0
-        return step if np.median(abs(self._change)) < 1.5 * step else 0.0
+        return step if np.median(abs(self._change)) < NEXT_STEP * step else 0.0
 
 
 def _far_apart(low: float, high: float) -> bool:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from stream_detector.arrays import Bool, Float32, Float64
 from stream_detector.model.score.curves import Curves
@@ -10,7 +11,7 @@ from stream_detector.model.score.features import NOW, Features, FeaturesSpec, Sc
 from stream_detector.model.score.reference import GAP, ReferenceSpec
 from stream_detector.model.score.signals.residual import Residual
 from stream_detector.model.score.signals.shift import Shift
-from stream_detector_training.data.limits import CLEAR, FLOOR, RARE
+from stream_detector_training.data.limits import CLEAR, CORE, FLOOR, NEXT_STEP, RARE
 from stream_detector_training.data.sample import thinned
 from stream_detector_training.fit.channels import Scaled
 from stream_detector_training.fit.curves import lagged
@@ -25,7 +26,7 @@ from stream_detector_training.fit.moments import (
 
 _NEW_MACHINE = 4  # its offset may vary this much more than those in training, as a factor on the variance
 _BEYOND = 0.25  # of its usual range: how far outside it a curve or the network is still trusted
-_DEVIATIONS_IN_MEDIAN = 0.6745  # the median size of a standard normal value
+_DEVIATIONS_IN_MEDIAN = stats.halfnorm.median()  # the median size of a standard normal value
 
 
 class Habits(NamedTuple):
@@ -41,7 +42,7 @@ def fit_habits(spec: FeaturesSpec, rows: ScaledRows, scaled: Scaled, known: Fitt
     at, k = thinned(np.flatnonzero(scaled.calm)), rows.values.shape[1]
     values = rows.values[at].astype(np.float64)
     if not spec.reference:
-        bulk = np.subtract(*np.quantile(values, [0.9, 0.1], axis=0))
+        bulk = np.subtract(*np.quantile(values, [CORE, 1 - CORE], axis=0))
         # One rare value in a column that is mostly constant makes no outlier.
         floor = np.where(bulk > 0, 0.1 * np.minimum(bulk, 1), 0.5)
         return Habits(known | _expectation(values, floor), floor, np.zeros((k, k)))
@@ -57,7 +58,7 @@ def fit_habits(spec: FeaturesSpec, rows: ScaledRows, scaled: Scaled, known: Fitt
     arrays = (
         known | _reference(spec.reference, rows, scaled.calm, spread, doubt) | _expectation(values, floor)
     )
-    arrays["reference/deadband"] = 1.5 * scaled.resolution * constant
+    arrays["reference/deadband"] = NEXT_STEP * scaled.resolution * constant
     low, high = np.quantile(values, [RARE, 1 - RARE], axis=0)
     arrays["residual/range"] = np.array([low, high]) + _BEYOND * np.outer(
         [-1, 1], np.maximum(high - low, floor)

@@ -15,7 +15,7 @@ from stream_detector.model.score.signals.roughness import Roughness
 from stream_detector.model.score.signals.shape import Shape
 from stream_detector.model.score.signals.shift import Shift
 from stream_detector.model.score.signals.wear import Wear
-from stream_detector_training.data.limits import CLEAR, WILD
+from stream_detector_training.data.limits import CLEAR, GROSS, WILD
 
 SETTLING: Final = 40
 """Rows on which a stream settles."""
@@ -24,12 +24,12 @@ LAGS: Final = tuple(2.0**power for power in range(1, 6))
 NARROW: Final = 24
 """Curves cost the square of the number of channels, so only a model with up to so many has them."""
 
-_SMOOTHED: Final = 12  # rows
+_FAST, _SMOOTHED, _SLOW = 4, 16, 200  # the time scales of the signals, in rows
 _FAINT: Final = (
     0.25  # the weight of a smoothed view: it passes its edge at a far smaller fault than the others do
 )
 _SHARP: Final = 0.1
-_SHAPE_ROWS: Final = (8, 32)
+_SHAPE_ROWS: Final = LAGS[2::2]
 _STATES: Final = 64
 
 
@@ -61,12 +61,12 @@ def for_streams(settles: bool, varied: list[int], knots: int, loss: float) -> Re
     """`varied` are the channels that are not constant, `knots` those of the curves between channels, if any, and
     `loss` the share of the variance that the network fails to reconstruct in windows that it did not train on.
     """
-    reference = ReferenceSpec(settles=settles, rows=SETTLING, agreement=CLEAR, reach=WILD, likeness=4)
+    reference = ReferenceSpec(settles=settles, rows=SETTLING, agreement=CLEAR, reach=WILD, likeness=CLEAR)
     recipe = (
-        Recipe(reference, (), (ViewRecipe(NOW, doubted=True),), Memory(rows=16, share=0.8, cap=3))
+        Recipe(reference, (), (ViewRecipe(NOW, doubted=True),), Memory(rows=_SMOOTHED, share=0.8, cap=GROSS))
         .plus(Wear(name="wear", rows=_SMOOTHED), doubted=True)
-        .plus(Shift(name="shift", fast_rows=3, slow_rows=200), 2)
-        .plus(Roughness(name="roughness", rows=4, reach=CLEAR), 1, related=False, centred=True)
+        .plus(Shift(name="shift", fast_rows=_FAST, slow_rows=_SLOW), 2)
+        .plus(Roughness(name="roughness", rows=_FAST, reach=CLEAR), 1, related=False, centred=True)
         .plus(Residual(name="network", rows=_SMOOTHED), centred=True)
     )
     if loss < _SHARP:  # otherwise the size of its residuals is the sensors' own noise

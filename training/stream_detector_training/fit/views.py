@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans, kmeans_plusplus
 from stream_detector.arrays import Float32, Float64
 from stream_detector.model.score.distance import DistanceSpec, View, Whitening
 from stream_detector.model.score.features import Features, FeaturesSpec, ScaledRows
-from stream_detector_training.data.limits import EDGE, FLOOR, OFTEN, RARE
+from stream_detector_training.data.limits import CORE, EDGE, FLOOR, OFTEN, RARE
 from stream_detector_training.data.sample import thinned
 from stream_detector_training.fit.channels import Scaled
 from stream_detector_training.fit.features import Habits, empty_signals
@@ -26,7 +26,6 @@ from stream_detector_training.fit.recipe import Recipe, ViewRecipe
 _KNEE: Final = 16
 
 _DRIFT_ROOM, _DRIFT_POWER = 100.0, 2.5  # a column's variance is taken 1 + room * drift^power times
-_CORE = 0.9  # the share of records that are taken to be normal
 
 
 class _Gauge(NamedTuple):
@@ -100,7 +99,7 @@ def _fit_record_view(recipe: ViewRecipe, rows: Float64, floor: Float64) -> tuple
         centre = core.mean(axis=0)
         gauge = _Gauge.about(centre, whitening(second_moments(core - centre), floor, recipe.related))
         size = _size(gauge.z(rows))
-        core = rows[size <= np.quantile(size, _CORE)]
+        core = rows[size <= np.quantile(size, CORE)]
     if count := min(recipe.states, len(np.unique(core, axis=0)) // OFTEN**2):
         gauge = gauge._replace(
             states=KMeans(count, n_init=1, random_state=0).fit(gauge.z(core)).cluster_centers_

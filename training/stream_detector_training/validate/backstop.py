@@ -6,9 +6,9 @@ import numpy as np
 
 from stream_detector.arrays import Bool, Float32, Float64
 from stream_detector.model.score.risk import Backstop
+from stream_detector_training.data.limits import CORE, EDGE, GROSS
 from stream_detector_training.fit.risk import NO_BACKSTOP
 from stream_detector_training.measures.timeline import Timeline, spans
-from stream_detector_training.validate.policies import CALM
 
 SHARE: Final = 0.2
 """Of any budget, the most that the backstop may spend. The learnt risk has the rest."""
@@ -16,7 +16,6 @@ SHARE: Final = 0.2
 # Later rows stray further than held-out ones did, the more so the further those did: a distance that is k times the
 # median is taken k to this power times, but at most _MARGIN times.
 _POWER, _MARGIN = 0.75, 4
-_GROSS = 3.0  # a distance; ten deviations on one of a few sensors reach it
 
 
 def fit_backstop(timeline: Timeline, held: Bool, odds: Float64, distance: Float32) -> Backstop:
@@ -24,10 +23,10 @@ def fit_backstop(timeline: Timeline, held: Bool, odds: Float64, distance: Float3
     share p do. So the backstop stays within its part at every threshold, and lets go only when the distance has fallen.
     """
     normal = timeline.normal & ~np.isnan(distance)
-    shares = np.geomspace(CALM, min(1 / (SHARE * normal.sum()), 0.01), 12)
+    shares = np.geomspace(1 - CORE, min(1 / (SHARE * normal.sum()), EDGE), 12)
     strays = _far(distance[normal & ~_with_an_event(timeline, held, distance)], shares)
     # A build-up that is longer than the horizon is for the risk to time, until its distance is gross.
-    far = np.maximum(strays, np.minimum(_far(distance[normal], shares), np.log(_GROSS)))
+    far = np.maximum(strays, np.minimum(_far(distance[normal], shares), np.log(GROSS)))
     far = np.maximum.accumulate(far - (least := np.arange(len(far)) * 1e-6)) + least  # strictly rising
     return Backstop(
         log_distance=far.tolist(),

@@ -22,8 +22,7 @@ from stream_detector_training.validate.verdict import verdict_lines
 _ENOUGH = 3  # independent false alarms that the history must have room for, to confirm a budget
 _ALIKE = 32  # neighbouring rows of a stream that count as one, since they score alike
 _BEYOND_THE_EDGE = 1.15  # a distance. Under it, a row is within what its views have all seen of normal
-_GROWTH = 0.05  # a budget k times stricter than a history can confirm raises the threshold k to this power
-_CAUTION = 16  # and a history worth n independent rows raises it 1 + this / n times
+_CAUTION = 16  # a short history worth n independent rows raises the threshold 1 + this / n times
 _SENSIBLE = 0.05  # the most of the normal time that a budget in alerts may keep a stream alerting
 _RARE = 0.2
 _LOOSEST = 0.5  # the share of normal rows above the lowest threshold that is ever chosen
@@ -168,7 +167,7 @@ def _too_short(vouched: str) -> str:
 
 def _independent(held: HeldOut) -> float:
     """How many independent rows the normal ones are worth."""
-    return max(len(held.normal(held.score)) / (1 if held.records else _ALIKE), 5)
+    return max(len(held.normal(held.score)) / (1 if held.records else _ALIKE), _ENOUGH / _LOOSEST)
 
 
 def _cautious(held: HeldOut, share: float) -> float:
@@ -183,9 +182,7 @@ def _cautious(held: HeldOut, share: float) -> float:
     if share >= vouched or held.manifest.decision.score == "risk":
         return at_share(_trusted(held, share), share)
     stretches = np.array_split(normal, 1 if held.records else min(PARTS, len(normal)))
-    usual = (
-        float(np.median([at_share(stretch, share) for stretch in stretches])) * (vouched / share) ** _GROWTH
-    )
+    usual = float(np.median([at_share(stretch, share) for stretch in stretches]))
     least = _ordinary(held) if share <= parse_budget(DEFAULT_WARNING_BUDGET).amount else 0.0
     worth = held.manifest.training.get("independent_rows")
     caution = 1 + _CAUTION / (worth if isinstance(worth, int) and worth > 0 else _independent(held))

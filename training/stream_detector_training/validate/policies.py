@@ -4,9 +4,7 @@ import numpy as np
 
 from stream_detector.arrays import Float32
 from stream_detector.model.model import Policy
-
-CALM = 0.1
-"""Normal rows are calm but for this share."""
+from stream_detector_training.data.limits import CORE
 
 _LOWEST = 1e-30  # scores are shown as multiples of the threshold
 
@@ -19,5 +17,5 @@ def at_share(normal: Float32, share: float) -> float:
 def policy_at(policy: Policy, threshold: float, normal: Float32) -> Policy:
     """`policy` with this threshold. An episode ends halfway down to the scores of calm rows, on a log scale."""
     threshold = max(threshold, _LOWEST)
-    calm = min(float(np.quantile(normal, 1 - CALM)), threshold) if len(normal) else threshold
+    calm = min(float(np.quantile(normal, CORE)), threshold) if len(normal) else threshold
     return policy.at(*np.array([threshold, np.sqrt(threshold * calm)], np.float32).tolist())

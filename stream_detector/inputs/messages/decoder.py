@@ -1,8 +1,9 @@
 """Turns the messages of one partition into a batch."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,15 @@ from stream_detector.errors import quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch, Partition
 from stream_detector.inputs.cells.numbers import mask_missing
 from stream_detector.inputs.cells.times import join_time
-from stream_detector.inputs.messages.columns import Numbers, to_texts, to_times
+from stream_detector.inputs.messages.columns import (
+    Cells,
+    Numbers,
+    Rows,
+    merged,
+    to_texts,
+    to_times,
+)
+from stream_detector.inputs.messages.compiled.texts import Texts
 from stream_detector.inputs.messages.decoded import (
     MAX_MESSAGE_BYTES,
     MAX_STREAM_LENGTH,
@@ -27,7 +36,7 @@ from stream_detector.inputs.messages.documents import Cell
 from stream_detector.inputs.messages.keys import key_ids, names_machine
 from stream_detector.inputs.messages.mapping.missing import MissingFields
 from stream_detector.inputs.messages.mapping.plan import TAG, TIME, Plan
-from stream_detector.inputs.messages.row_reader import Observer, RowReader, Rows
+from stream_detector.inputs.messages.row_reader import Observer, RowReader
 from stream_detector.model.file.schema import Schema
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.messages import MessageFormat
@@ -37,7 +46,7 @@ if TYPE_CHECKING:
 
 _NO_EXTRAS = pl.DataFrame()
 
-Column = Sequence[Cell]
+_REWRITERS = 4  # schemas that are tried on one batch
 
 
 class Decoder:
@@ -55,7 +64,7 @@ class Decoder:
         self.plan = Plan(schema, settings)
         self._schema, self._extras, self._observe = schema, schema.extras, observe
         self._readers: dict[str, RowReader] = {}
-        self._numbers = Numbers(schema)
+        self._numbers = Numbers(schema, self.plan)
         self._agrees = lru_cache(10_000)(names_machine)
         self._registry: Registry | None = None
         if settings.schema_registry:
@@ -67,19 +76,12 @@ class Decoder:
         """Raises `RegistryUnavailable` if a schema is needed and cannot be fetched."""
         refusals: dict[int, Refused] = {}
         rows, tombstones = self._read(partition.topic, messages, refusals)
-        one_each = np.array_equal(rows.message, np.arange(len(messages)))
-        sources = messages if one_each else [messages[index] for index in rows.message.tolist()]
-        columns: list[Column] = list(zip(*rows.labels, strict=True)) or [()] * len(self.plan.matcher.labels)
-
-        bad_rows: dict[int, Refused] = {}
-        ids = self._stream_ids(partition, sources, rows.message, columns[self.plan.stream], bad_rows)
+        columns, bad_rows = rows.labels, dict[int, Refused]()
+        ids = self._stream_ids(partition, messages, rows.message, columns[self.plan.stream], bad_rows)
         tag, machines = None, columns[TAG]
         if self.plan.one_tag:
-            texts = _joined_ids([columns[TAG]])
-            split = {text: self.plan.split_tag(text) for text in set(texts)}
-            tag = np.array([split[text][0] for text in texts], np.int32)
-            machines = [split[text][1] for text in texts] if any(pair[1] for pair in split.values()) else ()
-        if machines.count(UNSET) < len(machines):
+            tag, machines = self._numbers.tags.split(_as_ids(columns[TAG]))
+        if any(machines.tolist()):
             self._add_machines(ids, machines, tag)
         extras = zip(self._extras, map(to_texts, columns[self.plan.extras]), strict=True)
         mask_missing(rows.values, self._schema.file_format)
@@ -88,7 +90,7 @@ class Decoder:
             position=_offsets(messages)[rows.message],
             names=ids,
             stream=_numbered(ids, bad_rows),
-            time=self._times(sources, [*columns[self.plan.date], columns[TIME]], bad_rows),
+            time=self._times(messages, rows.message, [*columns[self.plan.date], columns[TIME]], bad_rows),
             values=rows.values,
             extras=pl.DataFrame(dict(extras)) if self._extras else _NO_EXTRAS,
             tag=tag,
@@ -109,29 +111,49 @@ class Decoder:
         if topic not in self._readers:
             self._readers[topic] = RowReader(self.plan, self._numbers, self._observe(topic, self.plan))
         reader = self._readers[topic]
-        values = [message.value() for message in messages]
-        if not self._registry and all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES:  # type: ignore[arg-type]
-            return reader.read(values, refusals), 0  # type: ignore[arg-type]
-
-        documents, indexes = [], []
-        for index, value in enumerate(values):
-            if value is None:
-                continue
+        values: list[Any] = list(map(type(messages[0]).value, messages)) if messages else []
+        parts, left = list[Rows](), np.arange(len(values))
+        plain = all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES
+        if plain and not self._registry:
+            return reader.read(values, refusals), 0
+        if self._registry:
+            values = self._registry.framed(messages, "value", values)
+            left = self._read_rewritten(self._registry, reader, values, parts)
+        documents, indexes, unread = [], [], dict[int, Refused]()
+        for index in left.tolist():
             try:
-                if len(value) > MAX_MESSAGE_BYTES:
+                if len(value := values[index] or b"") > MAX_MESSAGE_BYTES:
                     raise Refused(Reason.TOO_LARGE, f"It is larger than {MAX_MESSAGE_BYTES >> 20} MiB.")
-                decoded = self._registry.as_json(messages[index], "value", value) if self._registry else None
-                documents.append(value if decoded is None else decoded)
-                indexes.append(index)
+                if values[index] is not None:
+                    documents.append((self._registry and self._registry.as_json(value)) or value)
+                    indexes.append(index)
             except Refused as refusal:
                 refusals[index] = refusal
-        unread: dict[int, Refused] = {}
-        rows = reader.read(documents, unread)
+        if documents or not parts:
+            rows = reader.read(documents, unread)
+            parts.append(rows._replace(message=np.array(indexes, np.int64)[rows.message]))
         refusals.update((indexes[document], refusal) for document, refusal in unread.items())
-        return rows._replace(message=np.array(indexes, np.int64)[rows.message]), values.count(None)
+        return merged(parts), values.count(None)
+
+    def _read_rewritten(
+        self, registry: "Registry", reader: RowReader, values: list[Any], parts: list[Rows]
+    ) -> Int64:
+        """Appends to `parts` what compiled code can read, and returns the indexes of the other messages."""
+        left, tried = np.arange(len(values)), set()
+        for _ in range(0 if self.plan.rows_from else _REWRITERS):
+            own = [
+                value if value and len(value) <= MAX_MESSAGE_BYTES else b""
+                for value in map(values.__getitem__, left.tolist())
+            ]
+            rewriters = filter(None, map(registry.rewriter, own))
+            if not (rewriter := next((each for each in rewriters if each not in tried), None)):
+                break
+            tried.add(rewriter)
+            left = reader.read_compiled(rewriter(Texts.of(own)), parts, left)
+        return left
 
     def _stream_ids(
-        self, partition: Partition, sources: Sequence[Message], message: Int64, fields: list[Column],
+        self, partition: Partition, messages: Sequence[Message], message: Int64, fields: list[Cells],
         bad_rows: dict[int, Refused],
     ) -> list[str]:  # fmt: skip
         """Empty where a row has none. By default the key, unless it is a record and the row names its stream."""
@@ -139,9 +161,12 @@ class Decoder:
         if source == "field":
             return _joined_ids(fields)
         if source in ("topic", "tag-prefix"):
-            return [partition.topic if source == "topic" else ""] * len(sources)
-        ids, records = key_ids(sources, self._registry)
+            return [partition.topic if source == "topic" else ""] * len(message)
         several = bool((message[1:] == message[:-1]).any())
+        one_each = len(message) == len(messages) and not several
+        ids, records = key_ids(
+            messages if one_each else [messages[i] for i in message.tolist()], self._registry
+        )
         if source == "any" and (several or records or not all(ids)):
             own = _joined_ids(fields)
             for row in records:
@@ -150,7 +175,7 @@ class Decoder:
             ids = [key or name for key, name in zip(ids, own, strict=True)]
         return ids
 
-    def _add_machines(self, ids: list[str], machines: Column, tag: Int32 | None) -> None:
+    def _add_machines(self, ids: list[str], machines: Cells, tag: Int32 | None) -> None:
         """The front of a long tag names the stream, or tells apart the machines behind one gateway's key."""
         for row, (stream, machine) in enumerate(zip(ids, machines, strict=True)):
             if (
@@ -166,16 +191,18 @@ class Decoder:
             elif self.plan.stream_source == "any":
                 ids[row] = f"{stream}/{machine}"
 
-    def _times(self, sources: Sequence[Message], fields: list[Column], bad_rows: dict[int, Refused]) -> Int64:
+    def _times(
+        self, messages: Sequence[Message], message: Int64, fields: list[Cells], bad_rows: dict[int, Refused]
+    ) -> Int64:
         kind = self._schema.time_kind
         if kind == "none":
-            return np.full(len(sources), NO_TIME)
-        cells = _joined_times(*fields) if len(fields) > 1 else fields[0]
+            return np.full(len(message), NO_TIME)
+        cells = _joined_times(*fields) if len(fields) > 1 else fields[0].tolist()
         ticks = to_times(cells, self._schema)
         for row in np.flatnonzero(ticks == NO_TIME).tolist():
             cell = cells[row]
             if cell is UNSET:
-                has_one, milliseconds = sources[row].timestamp()
+                has_one, milliseconds = messages[message[row]].timestamp()
                 if self.plan.kafka_time and has_one and 0 <= milliseconds < 2**47:
                     ticks[row] = milliseconds * (TICKS // 1000)
             elif cell not in (None, "") and self._schema.timed:
@@ -207,19 +234,25 @@ def _numbered(ids: list[str], bad_rows: dict[int, Refused]) -> Int32:
     return stream
 
 
-def _joined_ids(fields: list[Column]) -> list[str]:
+def _joined_ids(fields: list[Cells]) -> list[str]:
     """Empty unless every field has a value."""
-    parts = [
-        [cell.strip() if type(cell) is str else "" for cell in column]
-        if set(map(type, column)) <= {str, type(UNSET)}
-        else to_texts(column).fill_null("").to_list()
-        for column in fields
-    ]
+    parts = list(map(_as_ids, fields))
     return (
         parts[0]
         if len(parts) == 1
         else ["/".join(row) if all(row) else "" for row in zip(*parts, strict=True)]
     )
+
+
+def _as_ids(column: Cells) -> list[str]:
+    cells = column.tolist()
+    with suppress(TypeError):  # nearly always, all are text
+        return list(map(str.strip, cells))
+    if not set(map(type, cells)) <= {str, type(UNSET)}:
+        cells = [
+            cell if type(cell) is str else text for cell, text in zip(cells, to_texts(column), strict=True)
+        ]
+    return [cell.strip() if type(cell) is str else "" for cell in cells]
 
 
 def _under_one_key(message: Int64, keys: list[str], own: list[str]) -> dict[int, Refused]:
@@ -234,7 +267,7 @@ def _under_one_key(message: Int64, keys: list[str], own: list[str]) -> dict[int,
     return {row: Refused(Reason.AMBIGUOUS, detail) for row, index in enumerate(indexes) if index in mixed}
 
 
-def _joined_times(dates: Column, clocks: Column) -> Column:
+def _joined_times(dates: Cells, clocks: Cells) -> list[Cell]:
     """A row with only one of the two fields has its whole time there."""
     both = join_time(to_texts(dates), to_texts(clocks))
     return [

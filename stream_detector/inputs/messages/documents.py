@@ -4,14 +4,23 @@ import json
 import re
 from base64 import b64decode
 from contextlib import suppress
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
 from stream_detector.errors import quoted
 from stream_detector.inputs.cells.names import fold
-from stream_detector.inputs.messages.decoded import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH, Reason, Refused
+from stream_detector.inputs.messages.decoded import (
+    MAX_DEPTH,
+    MAX_FIELDS,
+    MAX_NAME_LENGTH,
+    MAX_ROWS,
+    Reason,
+    Refused,
+    too_many_rows,
+)
 
 Document = bytes | Raw
 """The JSON text of one object."""
@@ -28,6 +37,14 @@ ENVELOPE = frozenset({"schema", "payload"})
 _VALUE = re.compile(r"v|val|value|body|(double|float|int|integer|long|bool|boolean|number|numeric)(value)?")
 
 
+class Around(NamedTuple):
+    """The bytes that a wrapper has before and after its documents."""
+
+    before: bytes = b""
+    after: bytes = b""
+    listed: bool = False  # there may be several
+
+
 class _Wrapper(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """Kafka Connect's envelope, or a batch with nothing around it."""
 
@@ -41,8 +58,31 @@ _MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 _ANY = msgspec.json.Decoder()
 
 
-def unwrap(message: Document, rows_from: str | None = None) -> tuple[list[Document], bool]:
+def unwrap(message: Document, rows_from: str | None) -> tuple[list[Document], bool]:
     """The message itself, its payload, or the elements of its list; and whether they lay in a list."""
+    documents, listed = _inside(message)
+    if rows_from:
+        documents = [inner for outer in documents for inner in _inside(_member(outer, rows_from))[0]]
+    if not 0 < len(documents) <= MAX_ROWS:
+        raise too_many_rows() if documents else Refused(Reason.WRONG_SHAPE, "It is an empty list of rows.")
+    return documents, listed or bool(rows_from)
+
+
+@lru_cache(1)  # it is asked for each of a message's documents
+def wrapping(message: bytes) -> Around | None:
+    """None unless any object, put in place of the message's documents, would be read as its document."""
+    (documents, listed), probe = _inside(message), b'{"a probe":0}'
+    before, after = message.partition(bytes(documents[0]))[0], message.rpartition(bytes(documents[-1]))[2]
+    with suppress(Refused):
+        if (
+            list(map(bytes, _inside(before + probe + after)[0])) == [probe]
+            and b'Decimal"' not in before + after
+        ):
+            return Around(before, after.lstrip(), listed)
+    return None
+
+
+def _inside(message: Document) -> tuple[list[Document], bool]:
     wrapper, documents, listed = _parsed(_WRAPPER, message), [message], False
     if isinstance(wrapper, list):
         documents, listed = wrapper, True
@@ -50,8 +90,6 @@ def unwrap(message: Document, rows_from: str | None = None) -> tuple[list[Docume
         documents = [_with_decimals(wrapper) if b'Decimal"' in bytes(message) else wrapper.payload]
     elif wrapper and wrapper.metrics is not UNSET and not (wrapper.schema or wrapper.payload):
         documents, listed = wrapper.metrics, True
-    if rows_from:
-        return [inner for outer in documents for inner in unwrap(_member(outer, rows_from))[0]], True
     return documents, listed
 
 
@@ -99,6 +137,11 @@ def wrappers(path: Path) -> list[Path]:
     return [path, *wrappers(path[:-1])] if path and names_value(path[-1]) else [path]
 
 
+def as_decimal(digits: bytes, scale: int) -> float:
+    """As Kafka Connect and Confluent write one: an integer in two's complement, and its decimal places."""
+    return float(f"{int.from_bytes(digits, signed=True)}e{-scale}")
+
+
 def _objects(container: dict[str, Any] | list[Any], depth: int) -> list[dict[str, Any]]:
     """Those in a list, or in its lists. All within is checked for depth."""
     if depth >= MAX_DEPTH:
@@ -121,7 +164,7 @@ def _with_decimals(envelope: _Wrapper) -> Document:
 def _decimals(schema: Any, value: Any) -> Any:
     if (schema.get("name") or "").endswith("Decimal") and isinstance(value, str | dict):
         parts = value if isinstance(value, dict) else schema["parameters"] | {"value": value}
-        return int.from_bytes(b64decode(parts["value"]), signed=True) / 10.0 ** int(parts["scale"])
+        return as_decimal(b64decode(parts["value"]), int(parts["scale"]))
     if isinstance(value, dict):
         fields = {field["field"]: field for field in schema.get("fields", ())}
         return {name: _decimals(fields.get(name) or schema.get("values", {}), v) for name, v in value.items()}

@@ -12,9 +12,34 @@ import msgspec
 from fastavro.read import LOGICAL_READERS
 
 from stream_detector.inputs.messages.codecs import Codec, Sources
+from stream_detector.inputs.messages.compiled.rewriter import (
+    FAIL,
+    LARGEST,
+    Do,
+    Step,
+    Steps,
+    add_time,
+    choice,
+    enclosed,
+    member,
+    varint,
+    write,
+)
 from stream_detector.inputs.messages.decoded import MAX_DEPTH, Reason, Refused
 
 _WRITE = msgspec.json.Encoder(decimal_format="number").encode
+_INTEGER = [Step(Do.ZIGZAG, -LARGEST, LARGEST), Step(Do.DIGITS)]
+_PLAIN = {
+    "null": write(None),
+    "boolean": choice([(b"\0", write(False)), (b"\1", write(True))]),
+    "int": _INTEGER,
+    "long": _INTEGER,
+    "float": [Step(Do.FLOAT)],
+    "double": [Step(Do.DOUBLE)],
+    "string": [Step(Do.ZIGZAG, 0, LARGEST), Step(Do.STRING)],
+    "lenient-timestamp-millis": [*add_time(Do.ZIGZAG, 1000), Step(Do.DATE)],
+    "lenient-timestamp-micros": [*add_time(Do.ZIGZAG, 10**6), Step(Do.DATE)],
+}
 
 
 def codec(sources: Sources) -> Codec:
@@ -26,7 +51,7 @@ def codec(sources: Sources) -> Codec:
     except Exception:  # a bad schema raises many kinds
         raise Refused(Reason.NOT_AVRO, "Its schema is not valid Avro.") from None
     _takes_bytes(schema, named, 0, {})
-    return partial(_as_json, schema)
+    return Codec(partial(_as_json, schema), partial(_steps, schema, named))
 
 
 def _lenient(part: dict[str, Any]) -> dict[str, Any]:
@@ -55,6 +80,27 @@ def _as_json(schema: Any, body: bytes) -> bytes:
         if stream.tell() == len(body):
             return _WRITE(record)
     raise Refused(Reason.NOT_AVRO, "Its bytes do not fit its schema. Check --schema-registry.")
+
+
+def _steps(schema: Any, named: Mapping[str, Any]) -> Steps:
+    if isinstance(schema, str):
+        return _steps(named[schema], named) if schema in named else _PLAIN.get(schema, FAIL)
+    if isinstance(schema, list):
+        return choice((varint(2 * index), _steps(branch, named)) for index, branch in enumerate(schema))
+    if "fields" in schema:
+        return enclosed(
+            b"{}", (member(field["name"], _steps(field["type"], named)) for field in schema["fields"])
+        )
+    if "symbols" in schema:
+        return choice((varint(2 * index), write(symbol)) for index, symbol in enumerate(schema["symbols"]))
+    if schema["type"] not in ("array", "map"):
+        return _PLAIN.get(schema.get("logicalType", schema["type"]), FAIL)
+    is_map = schema["type"] == "map"
+    item = member(None, _steps(schema["values" if is_map else "items"], named))
+    item = [*_PLAIN["string"], Step(Do.WRITE, text=b":"), *item] if is_map else item
+    block = [Step(Do.ZIGZAG, 1, LARGEST), Step(Do.COUNT), *item, Step(Do.NEXT, -len(item) - 1)]
+    blocks = choice([(b"\0", [])], [*block, Step(Do.SKIP, -len(block) - 3)])
+    return enclosed(b"{}" if is_map else b"[]", [blocks])
 
 
 def _takes_bytes(

@@ -2,6 +2,7 @@
 
 from base64 import b64decode
 from contextlib import suppress
+from datetime import UTC
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -10,7 +11,9 @@ import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
 from stream_detector.inputs.messages.codecs import Codec, Sources
+from stream_detector.inputs.messages.codecs.protobuf_steps import DECIMAL, TIMESTAMP, WRAPPERS, file_steps
 from stream_detector.inputs.messages.decoded import MAX_DEPTH, Reason, Refused
+from stream_detector.inputs.messages.documents import as_decimal
 
 SCHEMA_FORMAT = "serialized"
 """Asks the registry for a file descriptor in base64, instead of the text."""
@@ -18,6 +21,7 @@ SCHEMA_FORMAT = "serialized"
 # A registry has these built in, and does not list them among a schema's references.
 _WELL_KNOWN = "any api descriptor duration empty field_mask source_context struct timestamp type wrappers"
 _STANDARD = {f"google/protobuf/{name}.proto": f"google.protobuf.{name}_pb2" for name in _WELL_KNOWN.split()}
+_STANDARD["confluent/type/decimal.proto"] = "confluent_kafka.schema_registry.confluent.type.decimal_pb2"
 
 
 def codec(sources: Sources) -> Codec:
@@ -32,7 +36,7 @@ def codec(sources: Sources) -> Codec:
         raise Refused(
             Reason.NOT_PROTOBUF, "Its schema is not valid, or the registry did not compile it."
         ) from None
-    return partial(_as_json, pool, file)
+    return Codec(partial(_as_json, pool, file), partial(file_steps, pool.FindFileByName(file.name)))
 
 
 def _add(pool: Any, file: Any, sources: Sources) -> None:
@@ -50,14 +54,13 @@ def _add(pool: Any, file: Any, sources: Sources) -> None:
     for kind in types:
         types += kind.nested_type
         for field in kind.field:
-            if field.type_name.lstrip(".").startswith(packages):
+            if (kind_name := field.type_name.lstrip(".")).startswith(packages) and kind_name != DECIMAL:
                 field.type = field.TYPE_BYTES
                 field.ClearField("type_name")
     pool.Add(file)
 
 
 def _as_json(pool: Any, file: Any, body: bytes) -> bytes:
-    """A number that equals its default is not sent, so a field that cannot be absent is written as 0."""
     with suppress(Exception):  # as do damaged bytes
         indexes, start = _indexes(body)
         names, types = [file.package] * bool(file.package), file.message_type
@@ -65,14 +68,35 @@ def _as_json(pool: Any, file: Any, body: bytes) -> bytes:
             names.append(types[index].name)
             types = types[index].nested_type
         message = message_factory.GetMessageClass(pool.FindMessageTypeByName(".".join(names)))
-        fields = json_format.MessageToDict(
-            message.FromString(body[start:]),
-            always_print_fields_with_no_presence=True,
-            preserving_proto_field_name=True,
-            descriptor_pool=pool,
-        )
-        return msgspec.json.encode(fields)
+        return msgspec.json.encode(_plain(message.FromString(body[start:])))
     raise Refused(Reason.NOT_PROTOBUF, "Its bytes do not fit its schema. Check --schema-registry.")
+
+
+def _plain(message: Any) -> Any:
+    """A number that equals its default is not sent, so a field that cannot be absent is written as 0."""
+    kind = message.DESCRIPTOR
+    if kind.full_name == TIMESTAMP:
+        return message.ToDatetime(UTC)
+    if kind.full_name == DECIMAL:
+        return as_decimal(message.value, message.scale)
+    if kind.file.name == WRAPPERS:
+        return message.value
+    if kind.file.name in _STANDARD:
+        return json_format.MessageToDict(
+            message, preserving_proto_field_name=True, descriptor_pool=kind.file.pool
+        )
+    fields = [field for field in kind.fields if not field.has_presence or message.HasField(field.name)]
+    return {field.name: _value(field, getattr(message, field.name), field.is_repeated) for field in fields}
+
+
+def _value(field: Any, value: Any, repeated: bool = False) -> Any:
+    if repeated and field.message_type and field.message_type.GetOptions().map_entry:
+        return {str(key): _value(field.message_type.fields_by_name["value"], value[key]) for key in value}
+    if repeated:
+        return [_value(field, item) for item in value]
+    if field.enum_type and value in field.enum_type.values_by_number:
+        return field.enum_type.values_by_number[value].name
+    return _plain(value) if field.message_type else value
 
 
 def _indexes(body: bytes) -> tuple[list[int], int]:

@@ -2,9 +2,12 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from importlib import import_module
+from itertools import compress
+from typing import Any
 from uuid import UUID
 
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
@@ -12,6 +15,7 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.messages.codecs import CODECS, Codec, Sources
+from stream_detector.inputs.messages.compiled.rewriter import Rewriter, choice
 from stream_detector.inputs.messages.decoded import Message, Reason, Refused, RegistryUnavailable
 
 ASK_AGAIN_SECONDS = 10.0
@@ -37,11 +41,22 @@ class Registry:
         except (ValueError, TypeError, OSError) as error:
             raise UserError(f"--registry: {self._redacted(error)}.") from None
         self._codecs: dict[bytes, tuple[Codec | Refused, float]] = {}  # by id, with the time of asking
+        self._compiled = lru_cache(_KNOWN_SCHEMAS)(_compiled)
 
-    def as_json(self, message: Message, part: str, data: bytes) -> bytes | None:
-        """`data` is the message's "key" or "value", as `part` says. None if it names no schema."""
-        frame, body = _framed(message, f"__{part}_schema_id", data)
-        if not frame or (part == "key" and not any(frame)):  # a number in binary; no schema has the id 0
+    @staticmethod
+    def framed(messages: Sequence[Message], part: str, contents: list[Any]) -> list[Any]:
+        """The messages' keys or values, as `part` says, with a schema's id that lay in a header put in front."""
+        contents, header = contents.copy(), f"__{part}_schema_id"
+        all_headers = list(map(type(messages[0]).headers, messages)) if messages else []
+        for index, headers in compress(enumerate(all_headers), all_headers):
+            frames = [frame for name, frame in headers if name == header and frame and _frame(frame)]
+            if frames and contents[index] is not None:
+                contents[index] = frames[0] + contents[index]
+        return contents
+
+    def as_json(self, data: bytes) -> bytes | None:
+        """None if it starts with no schema's id, as plain JSON does."""
+        if not (frame := _frame(data)):
             return None
         codec, asked = self._codecs.get(frame, (None, 0.0))
         if codec is None or (isinstance(codec, Refused) and time.monotonic() > asked + ASK_AGAIN_SECONDS):
@@ -54,7 +69,13 @@ class Registry:
             self._codecs[frame] = codec, time.monotonic()
         if isinstance(codec, Refused):
             raise Refused(codec.reason, codec.detail)
-        return codec(body)
+        return codec.as_json(data[len(frame) :])
+
+    def rewriter(self, data: bytes) -> Rewriter | None:
+        """For the messages with the same schema as this one, if that is known and can be compiled."""
+        frame = _frame(data)
+        codec = self._codecs.get(frame, (None, 0.0))[0]
+        return self._compiled(frame, codec) if isinstance(codec, Codec) else None
 
     def _fetch(self, frame: bytes) -> Codec:
         name = int.from_bytes(frame[1:]) if frame[0] == 0 else str(UUID(bytes=frame[1:]))
@@ -114,10 +135,12 @@ class Registry:
         return " ".join(text.split()).rstrip(".")
 
 
-def _framed(message: Message, header: str, data: bytes) -> tuple[bytes, bytes]:
-    """The schema's id, from a header or the front of the data, and the rest. Plain JSON has no id."""
-    for name, frame in message.headers() or ():
-        if name == header and frame and len(frame) >= (size := _ID_BYTES.get(frame[:1], len(frame) + 1)):
-            return frame[:size], frame[size:] + data  # Protobuf's indexes follow the id
+def _frame(data: bytes) -> bytes:
     size = _ID_BYTES.get(data[:1], 0)
-    return (data[:size], data[size:]) if len(data) >= size else (b"", data)
+    return data[:size] if len(data) >= size else b""
+
+
+def _compiled(frame: bytes, codec: Codec) -> Rewriter | None:
+    with suppress(OverflowError):
+        return Rewriter(choice([(frame, codec.steps())])) if codec.steps else None
+    return None

@@ -1,8 +1,10 @@
 import random
 import uuid
+from base64 import b64encode
 
 import pytest
-from google.protobuf import message_factory
+from confluent_kafka.schema_registry.confluent.type import decimal_pb2
+from google.protobuf import descriptor_pb2, message_factory
 
 from stream_detector.inputs.messages import Reason
 from tests.support.messages import damaged, decode, reasons, rows_of
@@ -51,11 +53,23 @@ def test_references_nested_types_lists_and_zeros_are_read(registry):
         references=[{"name": "motor.proto", "subject": "motor", "version": 1}],
     )
     kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("plant.Outer.Batch"))
-    batch = kind(ts=SECONDS * 1000, motors=[{"pressure": 4.1, "temperature": -7}, {"pressure": 0}], built={})
+    batch = kind(
+        ts=SECONDS * 1000, motors=[{"pressure": 4.125, "temperature": -7}, {"pressure": 0}], built={}
+    )
     assert read(registry, [frame + b"\4\2\0" + batch.SerializeToString()]) == [
-        (ROW[0], [4.1, -7]),
+        (ROW[0], [4.125, -7]),
         (ROW[0], [0, 0]),
     ]
+
+
+def test_confluents_decimals_are_numbers(registry):
+    file = descriptor_pb2.FileDescriptorProto(dependency=["confluent/type/decimal.proto"])
+    file.message_type.add(name="R").field.add(name="pressure", number=1, type_name=".confluent.type.Decimal")
+    frame = registry.add("value", schemaType="PROTOBUF", schema=b64encode(file.SerializeToString()).decode())
+    decimal = decimal_pb2.Decimal(
+        value=(-645).to_bytes(2, signed=True), precision=3, scale=1
+    ).SerializeToString()
+    assert read(registry, [frame + bytes([0, 10, len(decimal)]) + decimal])[0][1] == [-64.5, None]
 
 
 def test_a_bad_schema_and_damaged_bytes_are_refused(registry):

@@ -8,7 +8,7 @@ from stream_detector import Detector, UserError, train
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.files.reader import read_frame
 from stream_detector_training.summary import as_json
-from tests.support.behaviours import BEHAVIOURS, clock, outcome_of, pump, wander
+from tests.support.behaviours import BEHAVIOURS, DAY, clock, hot_bearing, outcome_of, pump, wander
 from tests.support.histories import alerts_of, machine, plus, quick, records, said
 
 
@@ -200,3 +200,38 @@ def test_an_angle_that_wraps_within_an_interval_is_averaged_as_an_angle(layout, 
     (alert,) = (a for a in Detector(model).process(rows[len(rows) // 2 :]).alerts if not a.escalated)
     assert alert.source.row > 0.93 * len(rows) / 2
     assert alert.sensors[0].name == "vane"
+
+
+def _beside(rng, **columns):
+    rows = pump(rng, clock(134 * DAY))
+    return hot_bearing(rows | {name: make(rows) for name, make in columns.items()}, 14 * DAY)
+
+
+def _overhauled(rng, before, by=4):
+    rows = pump(rng, clock(40 * DAY))
+    rows["bearing_temp"][: len(before)] += before
+    return hot_bearing(rows, 28 * DAY, by=by)
+
+
+VARIANTS = {
+    "a stock that is used up": lambda rng: _beside(rng, left=lambda rows: 1e6 - rows["current"].cumsum()),
+    "hours to the next service": lambda rng: _beside(
+        rng, due=lambda rows: (2500 - np.arange(134 * DAY) / 6 % 2500).round()
+    ),
+    "the date in columns": lambda rng: _beside(
+        rng,
+        Month=lambda rows: rows["time"].dt.month(),
+        day_of_year=lambda rows: rows["time"].dt.ordinal_day(),
+    ),
+    "steady wear, then an overhaul": lambda rng: _overhauled(rng, np.linspace(0, 8, 18 * DAY)),
+    "quickening wear, then an overhaul": lambda rng: _overhauled(rng, 7 * np.linspace(0, 1, 20 * DAY) ** 3),
+    "an overhaul that changes little": lambda rng: _overhauled(rng, np.full(16 * DAY, 2), by=2),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variants_of_the_behaviours_hide_no_fault(name):
+    outcome = outcome_of(
+        VARIANTS[name](np.random.default_rng(0)), lambda rows, **o: quick(rows, ignore=(), **o)
+    )
+    assert outcome.right, outcome

@@ -26,6 +26,7 @@ class ChannelMaker:
         spec = layout.spec
         self._layout, self._interval = layout, interval
         self._log_units = np.array([sensor.log_unit for sensor in spec.sensors], np.float64)
+        self._falls = np.array([spec.sensors[at].falls for at in layout.totals], np.bool_)
         self._turns = np.array([spec.sensors[at].turn for at in layout.angles], np.float64)
         leaders = [spec.sensors[at].follows for at in layout.angles]
         self._leaders = np.array([-1 if leader is None else leader for leader in leaders], np.int64)
@@ -49,7 +50,8 @@ class ChannelMaker:
         if layout.plain:
             return values, np.ascontiguousarray(rows["line"]), np.zeros((len(rows), 0), np.bool_)
         channels = np.zeros((len(rows), len(layout.keys)))
-        sensors = layout.totals, self._log_units, layout.angles, self._turns, self._leaders, self._categories
+        angles = layout.angles, self._turns, self._leaders
+        sensors = layout.totals, self._falls, self._log_units, *angles, self._categories
         timing = self._interval, spec.stop, spec.reset_share, self._scales
         unknown = _make(
             rows,
@@ -104,8 +106,9 @@ def _cool_or_warm(
 
 @compiled
 def _make(
-    rows: Table, values: Float64, totals: Int64, log_units: Float64, angles: Int64, turns: Float64, leaders: Int64,
-    categories: Int64, interval: int, stop: int, reset_share: float, scales: Float64,
+    rows: Table, values: Float64, totals: Int64, falls: Bool, log_units: Float64,
+    angles: Int64, turns: Float64, leaders: Int64, categories: Int64,
+    interval: int, stop: int, reset_share: float, scales: Float64,
     last: Table, running: Table, coldness: Float32, last_categories: UInt8, channels: Float64,
 ) -> Bool:  # fmt: skip
     count, unknown = values.shape[1], np.zeros((len(rows), len(totals)), np.bool_)
@@ -126,6 +129,7 @@ def _make(
                 doubted = row.flags & GAP > 0 or (out[s] == 0 and last[row.slot, at].before_reset > 0)
                 broken = row.flags & (START | RESUMED) > 0 or (doubted and not log_units[s])
                 out[s] = _rise(last[row.slot, at], out[s], row.time, interval, reset_share, broken)
+                out[s] = np.nan if falls[at] and out[s] > 0 else out[s]
                 unknown[i, at] = out[s] != out[s]
         for s in range(count):
             if log_units[s]:

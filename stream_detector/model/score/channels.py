@@ -29,6 +29,7 @@ class Treatment(Part):
     turn: float = Field(360, gt=0)  # of an angle: a full turn, in its unit
     signed: bool = False  # of an angle: it runs from minus half a turn, and not from 0
     follows: int | None = Field(None, ge=0)  # of an angle: the other angle that it is measured from
+    falls: bool = False  # of a total: it counts down, and any rise sets it afresh
     log_unit: float = Field(0, ge=0)  # of a heavy tail: the channel is asinh(reading / log_unit)
     step: float = Field(0, ge=0)  # of a coarse reading: its least change. Only training uses it
 

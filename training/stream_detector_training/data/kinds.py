@@ -33,6 +33,9 @@ _WAYS: Final = {
 _RESET_SHARE: Final = 0.5
 _SECONDS_IN_CLOCK_UNITS: Final = np.array([1e-9, 1e-6, *SECONDS.values()])
 _DIRECTION: Final = re.compile(r"(?i:(?<![a-z])dir|direction|heading|azimuth)(?![a-z])|Dir(?![a-z])")
+_CALENDAR: Final = re.compile(
+    r"year|quarter|month|week|(week)?day|hour|minute|[a-z]+of(year|month|week|day)|do[wy]"
+)
 _DEGREES: Final = 360.0
 _TURNS: Final = (_DEGREES, 2 * np.pi)
 _ENOUGH_READINGS: Final = 1_000_000
@@ -52,6 +55,8 @@ def recognise(sample: Sample, schema: Schema, timing: Timing, given: Mapping[str
         else:
             series = _Series(column, follows, spacings / timing.interval)
             seconds = timing.interval / TICKS if schema.time_kind == "date" else np.nan
+            if schema.time_kind == "date" and _CALENDAR.fullmatch(fold(name)):
+                kinds.setdefault(name, "level" if name in schema.columns.context else "clock")
             treatment = series.treatment(kinds.get(name) or series.kind(name, seconds), column[normal])
         is_context = name in schema.columns.context or treatment.kind == "state"
         treatments.append(treatment.model_copy(update={"context": is_context}))
@@ -173,7 +178,7 @@ class _Series:
             return "level"
         if self._is_on_or_off():
             return "state"
-        if self._only_rises():
+        if self._only_rises() or self._counts_down():
             rates = self._rates()
             keeps_time = np.isclose(np.median(rates) / seconds * _SECONDS_IN_CLOCK_UNITS, 1, rtol=EDGE).any()
             return "clock" if keeps_time and (rates > 0).mean() > 1 - EDGE else "total"
@@ -189,6 +194,7 @@ class _Series:
             rare = 0 < OFTEN * (rates > 0).mean() < 1
             return Treatment(
                 kind=kind,
+                falls=self._counts_down(),
                 log_unit=np.median(rates[rates > 0]) / 2 if rare else _log_unit(rates, np.diff(rates)),
             )
         if kind == "level":
@@ -218,9 +224,17 @@ class _Series:
             min(int(rises), len(self._distinct)) >= OFTEN and OFTEN * falls <= rises and 4 * resets <= rises
         )
 
+    def _counts_down(self) -> bool:
+        """As the hours to the next service do. One that is often refilled shows its whole range, and is a level."""
+        rises, falls = np.count_nonzero(self._change > 0), np.count_nonzero(self._change < 0)
+        return bool(rises < OFTEN <= len(self._distinct) and OFTEN * (rises + OFTEN) <= falls)
+
     def _rates(self) -> Float64:
-        timed = ~self._resets() & (self._intervals > 0)
-        return self._change[timed] / self._intervals[timed] if timed.any() else np.zeros(1)
+        """In the direction in which it counts."""
+        down = self._counts_down()
+        timed = (self._change <= 0 if down else ~self._resets()) & (self._intervals > 0)
+        rates = self._change[timed] / self._intervals[timed] if timed.any() else np.zeros(1)
+        return -rates if down else rates
 
     def _wraps(self) -> bool:
         """It spans a full turn, and leaps from one end to the other more often than it goes half way."""

@@ -18,7 +18,6 @@ from stream_detector_training.data.sample import Sample, empty_state, thinned
 from stream_detector_training.data.scaler import fit_sensors, moments
 from stream_detector_training.fit.curves import fit_context
 from stream_detector_training.fit.moments import Fitted
-from stream_detector_training.fit.recipe import SETTLING
 from stream_detector_training.fit.steps import find_steps
 from stream_detector_training.measures.timeline import spans
 
@@ -70,8 +69,8 @@ def fit_channels(
     calm, steps = _if_most(healthy, tame), []
     if not sample.records:
         floor = np.hypot(FLOOR, _resolution(layout, scaler))
-        for step in find_steps(table, slots, normal, calm, layout.watched, floor, SETTLING):
-            values[usable[step.first] : usable[step.row]] += step.size * scaler[1]
+        for step in find_steps(table, slots, normal, calm, layout.watched, floor):
+            values[usable[step.first : step.row]] += np.outer(step.shares, step.size * scaler[1])
             steps.append((int(usable[step.row]), np.unique(layout.sensor[np.flatnonzero(step.size)])))
     if steps:
         scaler, windowed, table = scale()

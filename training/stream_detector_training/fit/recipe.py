@@ -19,12 +19,14 @@ from stream_detector_training.data.limits import CLEAR, GROSS, WILD
 
 SETTLING: Final = 40
 """Rows on which a stream settles."""
+FAST: Final = 4
+"""Rows whose mean has lost half of the noise, and still shows a leap."""
 LAGS: Final = tuple(2.0**power for power in range(1, 6))
 """Running means over these many rows can together stand for any lag up to the longest."""
 NARROW: Final = 24
 """Curves cost the square of the number of channels, so only a model with up to so many has them."""
 
-_FAST, _SMOOTHED, _SLOW = 4, 16, 200  # the time scales of the signals, in rows
+_SMOOTHED, _SLOW = 16, 200  # with FAST, the time scales of the signals
 _FAINT: Final = (
     0.25  # the weight of a smoothed view: it passes its edge at a far smaller fault than the others do
 )
@@ -65,8 +67,8 @@ def for_streams(settles: bool, varied: list[int], knots: int, loss: float) -> Re
     recipe = (
         Recipe(reference, (), (ViewRecipe(NOW, doubted=True),), Memory(rows=_SMOOTHED, share=0.8, cap=GROSS))
         .plus(Wear(name="wear", rows=_SMOOTHED), doubted=True)
-        .plus(Shift(name="shift", fast_rows=_FAST, slow_rows=_SLOW), 2)
-        .plus(Roughness(name="roughness", rows=_FAST, reach=CLEAR), 1, related=False, centred=True)
+        .plus(Shift(name="shift", fast_rows=FAST, slow_rows=_SLOW), 2)
+        .plus(Roughness(name="roughness", rows=FAST, reach=CLEAR), 1, related=False, centred=True)
         .plus(Residual(name="network", rows=_SMOOTHED), centred=True)
     )
     if loss < _SHARP:  # otherwise the size of its residuals is the sensors' own noise

@@ -18,22 +18,27 @@ from stream_detector.engine.status import ADVICE, STATUS_NAMES, Status
 from stream_detector.errors import listed
 from stream_detector.inputs.batch import Batch
 from stream_detector.inputs.cells.spreadsheets import as_inert_text
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.parallel import cores, read_ahead
 
 
 class Tally:
     """Accounts for every row."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Bundle) -> None:
         self._sensors = model.schema.sensors
         self._rows = np.zeros(len(Status), np.int64)
         self._missing = np.zeros(len(self._sensors), np.int64)
         self._alerts: Counter[str] = Counter()
+        self._unfit: dict[str, None] = {}  # the streams with rows that no member fits
 
     def add(self, results: Results) -> None:
         self._rows += np.bincount(results.status, minlength=len(Status))
         self._missing += results.missing
+        if len(unfit := np.flatnonzero(results.status == Status.NO_MEMBER)):
+            self._unfit |= dict.fromkeys(
+                results.batch.stream_column()[unfit].drop_nulls().unique(maintain_order=True)
+            )
         self._alerts.update(
             alert.kind for alert in results.alerts if alert.state == "firing" and not alert.escalated
         )
@@ -46,12 +51,14 @@ class Tally:
             self._sensors[s] for s in np.argsort(-self._missing, kind="stable") if self._missing[s]
         ]:
             lines.append(f"Missing values: {self._missing.sum():,}, in {listed(lacking)}.")
-        lines += [advice for status, advice in ADVICE.items() if self._rows[status] > self._rows.sum() / 100]
+        lines += [f"Without a member: rows of {listed(list(self._unfit))}."] * bool(self._unfit)
+        least = {Status.LATE: self._rows.sum() / 100, Status.NO_MEMBER: 0}
+        lines += [advice for status, advice in ADVICE.items() if self._rows[status] > least[status]]
         return "\n".join(lines)
 
 
 def backtest(
-    model: Model,
+    model: Bundle,
     batches: Iterable[Batch],
     retire_after: int | None,
     scores: BinaryIO,

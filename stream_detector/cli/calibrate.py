@@ -14,10 +14,10 @@ def calibrate(
     alerting: Alerting,
 ) -> None:
     """Set a model's threshold for another budget or recall, without training again."""
-    from stream_detector.model.model import Model
+    from stream_detector.model.model import Bundle
     from stream_detector_training.summary import findings
-    from stream_detector_training.validate import calibration
+    from stream_detector_training.validate.budgets import calibrate_bundle
 
-    calibrated = calibration.calibrate(Model.load(model), alerting)
+    calibrated = calibrate_bundle(Bundle.load(model), alerting)
     calibrated.save(output.out)
     print(*findings(calibrated, "verdict"), f"Saved the model {calibrated.id} to {output.out}.", sep="\n")

@@ -9,12 +9,12 @@ def demo(options: Demo, monitoring: Monitoring) -> None:
 
     from stream_detector.demo.model import SHIPPED, TRAINING_DAYS, train_afresh
     from stream_detector.demo.show import run_demo
-    from stream_detector.model.model import Model
+    from stream_detector.model.model import Bundle
     from stream_detector_training.summary import findings
 
-    def model() -> Model:
+    def model() -> Bundle:
         if not options.train:
-            return Model.load(SHIPPED)
+            return Bundle.load(SHIPPED)
         console = Console(stderr=True, highlight=False)
         with console.status(f"Training on {TRAINING_DAYS} days of the plant's history"):
             trained = train_afresh()

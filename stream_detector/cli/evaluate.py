@@ -21,7 +21,7 @@ def evaluate(
     file_format: FileFormat,
 ) -> None:
     """Show which events the model would have warned of, how early, and at how many false alarms."""
-    from stream_detector.model.model import Model
+    from stream_detector.model.model import Bundle
     from stream_detector_training.evaluation.evaluate import evaluate
     from stream_detector_training.evaluation.terminal import show
 
@@ -30,7 +30,7 @@ def evaluate(
 
     refuse_overwrite([judging.report], [model, *data, *filter(None, [log.events])])
     with atomic_write(judging.report) if judging.report else nullcontext() as file:
-        summary, batches = evaluate(Model.load(model), data, judging, file_format, log.events)
+        summary, batches = evaluate(Bundle.load(model), data, judging, file_format, log.events)
         if file:
             file.write(
                 render(summary, batches, model.name, [path.name for path in data]).encode(errors="replace")

@@ -18,9 +18,9 @@ def replay(
     """Send history files to a topic, one message a row, keyed by stream."""
     from stream_detector.inputs.files.reader import read_batches
     from stream_detector.kafka.tools.replay import replay as send
-    from stream_detector.model.model import Model
+    from stream_detector.model.model import Bundle
 
-    model, topic = Model.load(replaying.model), replaying.topic[0]
+    model, topic = Bundle.load(replaying.model), replaying.topic[0]
     batches = read_batches(data, model.schema, file_format)
-    sent = send(connection, topic, model.schema, batches, replaying.speed, model.manifest.timing.gap)
+    sent = send(connection, topic, model.schema, batches, replaying.speed, model.gap)
     print(f"Sent {sent:,} rows to {topic}.", file=sys.stderr)

@@ -20,9 +20,9 @@ def run(
     """Score Kafka topics and publish alerts, until SIGTERM or Ctrl-C."""
     if running.check:
         from stream_detector.kafka.tools.check import check
-        from stream_detector.model.model import Model
+        from stream_detector.model.model import Bundle
 
-        check(Model.load(model), connection, running.topic, messages)
+        check(Bundle.load(model), connection, running.topic, messages)
         return
 
     from stream_detector.kafka.worker.processes import run_alone, supervise

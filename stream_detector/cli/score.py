@@ -22,10 +22,10 @@ def score(
     from stream_detector.engine.retirement import default_retire_after
     from stream_detector.inputs.files.reader import read_batches
     from stream_detector.inputs.files.tables.sources import list_runs
-    from stream_detector.model.model import Model
+    from stream_detector.model.model import Bundle
 
     refuse_overwrite([outputs.out, outputs.alerts], [model, *(path for _, path in list_runs(data))])
-    loaded = Model.load(model)
+    loaded = Bundle.load(model)
     after = default_retire_after(loaded)
     if outputs.retire_after:
         after = None if outputs.retire_after == "never" else ticks(outputs.retire_after)

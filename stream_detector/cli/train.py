@@ -27,15 +27,15 @@ def train(
 ) -> None:
     """Train a model on sensor history, and say whether it would have warned in time."""
     from stream_detector.inputs.infer.history import read_history
+    from stream_detector_training.members import train_bundle
     from stream_detector_training.summary import findings
-    from stream_detector_training.train import train_on
 
     refuse_overwrite([output.out], [*data, *filter(None, [log.events])])
     with atomic_write(output.out) as file:
         history = read_history(data, columns, file_format, log.events, period)
         print("\n".join(history.describe()), flush=True)
         with progress_bar() as progress:
-            model = train_on(
+            model = train_bundle(
                 history, training, autoencoder, alerting, progress, lambda note: print(note, flush=True)
             )
         file.write(model.to_bytes())

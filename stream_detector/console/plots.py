@@ -22,7 +22,7 @@ from stream_detector.inputs.messages import RegistryUnavailable
 from stream_detector.inputs.messages.decoder import Decoder
 from stream_detector.kafka.client.clients import BrokerTimeout
 from stream_detector.kafka.client.reader import Reader
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.settings.messages import MessageFormat
 from stream_detector_training.report.canvas import Chart
 
@@ -44,7 +44,7 @@ class Plots:
         self._connection = feed.connection.model_copy(update={"kafka": _SMALL_QUEUE | feed.connection.kafka})
         self._turn = threading.Lock()
         self._recent = lru_cache(16)(self._plot)
-        self._models: dict[tuple[str | None, str], Model] = {}  # by group and id
+        self._models: dict[tuple[str | None, str], Bundle] = {}  # by group and id
 
     def of(self, episode: Episode) -> Plotted:
         if episode.record or not episode.first_alert.source:
@@ -92,7 +92,7 @@ class Plots:
             remarks.append(
                 "Too many messages have come since the alert, so a stretch in the middle is left out."
             )
-        return Plotted(charts(model, episode, traced, sensors), remarks)
+        return Plotted(charts(model.members[traced.member], episode, traced, sensors), remarks)
 
     def _since_reset(self, episode: Episode, batches: list[Batch]) -> list[Batch]:
         """Without the rows that the worker had been made to forget before the episode."""

@@ -12,7 +12,7 @@ from stream_detector.engine.engine import Engine
 from stream_detector.engine.history import process_history
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Batch
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.settings.base import TICKS
 
 _LEAD_IN = 120, 600  # the least and the most rows shown before the alert
@@ -23,6 +23,7 @@ class Trace(NamedTuple):
     score: Float32  # (rows,)
     actual: Float64  # (rows, sensors) in the user's units, of the sensors that were asked for
     expected: Float64
+    member: int  # that scored the alert's row
     exact: bool  # the alert's row has the score that the alert has
 
 
@@ -31,7 +32,7 @@ def ticks_of(time: Time) -> int | None:
     return None if amount is None else round(amount * TICKS)
 
 
-def trace(model: Model, episode: Episode, batches: list[Batch], sensors: list[str]) -> Trace:
+def trace(model: Bundle, episode: Episode, batches: list[Batch], sensors: list[str]) -> Trace:
     """`batches` hold the stream's rows. The trace runs from before the alert to a little after the end."""
     alert, columns = episode.first_alert, [model.schema.sensors.index(name) for name in sensors]
     parts = list[dict[str, NDArray[Any]]]()
@@ -41,6 +42,7 @@ def trace(model: Model, episode: Episode, batches: list[Batch], sensors: list[st
             "position": results.batch.position,
             "time": results.time,
             "score": results.score,
+            "member": results.member,
         }
         found |= {"sequence": results.sequence, "actual": actual, "expected": expected}
         parts.append({name: array[np.isfinite(results.score)] for name, array in found.items()})
@@ -59,4 +61,6 @@ def trace(model: Model, episode: Episode, batches: list[Batch], sensors: list[st
     lead_in = int(np.clip(2 * length, *_LEAD_IN))
     shown = slice(max(fired - lead_in, 0), fired + length + lead_in // 6)
     exact = alert.score is None or bool(np.isclose(rows["score"][fired], alert.score, rtol=0.01))
-    return Trace(time[shown], rows["score"][shown], rows["actual"][shown], rows["expected"][shown], exact)
+    member = int(rows["member"][fired])
+    own = np.arange(len(time))[shown][rows["member"][shown] == member]  # another's scores have another scale
+    return Trace(time[own], rows["score"][own], rows["actual"][own], rows["expected"][own], member, exact)

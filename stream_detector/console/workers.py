@@ -17,7 +17,7 @@ from stream_detector.kafka.client.topics import DEFAULT_MESSAGE_BYTES, Topic, ta
 from stream_detector.kafka.state.checkpoint import copied_commit
 from stream_detector.kafka.state.resets import request_resets
 from stream_detector.kafka.state.store import Store
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.settings.kafka import Membership
 from stream_detector.settings.sources import validated
 
@@ -38,7 +38,7 @@ class Workers:
         streams = [str(episode.stream)]
         return not request_resets(self._connection, self.membership(episode), streams, retire=retire)
 
-    def model(self, membership: Membership, partition: Partition) -> Model:
+    def model(self, membership: Membership, partition: Partition) -> Bundle:
         """The one that scores this partition now, from the state topic."""
         missing = UserError(
             f"No worker of the group {quoted(membership.group)} has stored its model. Check --group."
@@ -51,7 +51,7 @@ class Workers:
                 raise BrokerTimeout
             if not (commit := copied_commit(store, partition)):
                 raise missing
-            return Model.from_bytes(store.load(commit.checkpoint.model), "The worker's stored model")
+            return Bundle.from_bytes(store.load(commit.checkpoint.model), "The worker's stored model")
 
     def watch(self, stop: threading.Event) -> None:
         """Keep `absent_from` up to date. A stopped worker sends no alert, which would pass for a healthy plant."""

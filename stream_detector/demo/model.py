@@ -24,4 +24,5 @@ def train_afresh() -> Model:
     model = train(
         rows, time="time", stream="pump", label="failure", cause="cause", horizon="60m", where="speed_rpm>0"
     )
+    (model,) = model.members
     return Model(model.manifest, {k: v for k, v in model.arrays.items() if not k.startswith("held_out/")})

@@ -17,7 +17,7 @@ from stream_detector.kafka.client.embedded import EmbeddedBroker
 from stream_detector.kafka.client.tail import Tail
 from stream_detector.kafka.worker.start import Job, new_shutdown, work
 from stream_detector.metrics.metrics import Metrics
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.settings.kafka import Connection, Running
 from stream_detector.settings.messages import MessageFormat
 
@@ -61,7 +61,7 @@ class Rig:
 
 
 @contextmanager
-def running_rig(model: Model, metrics: Metrics) -> Iterator[Rig]:
+def running_rig(model: Bundle, metrics: Metrics) -> Iterator[Rig]:
     """Yields once the worker is ready."""
     with ExitStack() as stack:
         path = Path(stack.enter_context(TemporaryDirectory()), "plant.model")

@@ -23,7 +23,7 @@ from stream_detector.engine.alerts import Alert
 from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.metrics.server import serving
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.settings.alerts import Serving
 from stream_detector.settings.demo import Demo
 from stream_detector.settings.kafka import Membership
@@ -92,7 +92,7 @@ def _brief(alert: Alert) -> Alert:
     )
 
 
-def run_demo(model: Model, demo: Demo, monitoring: Monitoring) -> None:
+def run_demo(model: Bundle, demo: Demo, monitoring: Monitoring) -> None:
     logging.getLogger("stream_detector").setLevel(logging.WARNING)
     console, metrics, days = Console(highlight=False), Metrics(monitoring), plant_days(DEMO_SEED)
     console.print(
@@ -112,7 +112,7 @@ def run_demo(model: Model, demo: Demo, monitoring: Monitoring) -> None:
         alerts = rig.all_alerts(len(rows))
         ticker.show(alerts)
         ticker.show_failures(rows["time"][-1])
-        console.print(closing_table(tally(rows, alerts, model.manifest.horizon)))
+        console.print(closing_table(tally(rows, alerts, model.horizon)))
         if not demo.keep_running:
             console.print("\nNext, on your own history: stream-detector train --help")
             return

@@ -78,6 +78,7 @@ class Alert(_Published):
     score: float | None = Field(description="Null when no score caused the alert.")
     threshold: float
     model: str
+    member: str | None = _optional("With a model trained with --by, the member that watches the stream.")
     sensors: list[SensorShare] = Field([], description="Largest share first.")
     keep: dict[str, str | None] | None = _optional("The row's --keep columns, as text.")
     source: FileSource | TopicSource | None = _optional("Absent when no row caused the alert.")

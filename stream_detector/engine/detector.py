@@ -10,7 +10,7 @@ from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.errors import UserError
 from stream_detector.inputs.files.reader import read_frame
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.parallel import cores
 
 
@@ -29,8 +29,8 @@ class Detector:
         scores, alerts = detector.process(frame)
     """
 
-    def __init__(self, model: Model) -> None:
-        if not isinstance(model, Model):
+    def __init__(self, model: Bundle) -> None:
+        if not isinstance(model, Bundle):
             raise UserError("Detector takes a Model. For a model file, use Detector.load(path).")
         self.model = model
         self._engine = Engine(model)
@@ -38,7 +38,7 @@ class Detector:
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
-        return cls(Model.load(path))
+        return cls(Bundle.load(path))
 
     def process(self, frame: Any) -> Detection:
         """`frame` has the history's columns, and each stream's rows oldest first."""

@@ -60,10 +60,11 @@ class OpenEpisode(NamedTuple):
 class Episodes:
     """A stream has at most one open episode for its score, one for each sensor, and one of each other kind."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, model_id: str) -> None:
+        """`model_id` is that of the file of which `model` is a member."""
         # By slot, and then by sensor or one of the constants above: the episode's id.
         self.open: dict[int, dict[int, str]] = {}
-        self._model = model
+        self._model, self._model_id = model, model_id
         self._kind: Kind = "early_warning" if model.manifest.horizon else "anomaly"
 
     def kind(self, about: int) -> Kind:
@@ -136,7 +137,7 @@ class Episodes:
         return [alert for about in abouts for alert in self.resolve(slot, about, moment, reason)]
 
     def _start(self, slot: int, about: int, moment: Moment, **details: Any) -> Alert:
-        episode = stable_id(self._model.id, about, *moment.identity)
+        episode = stable_id(self._model_id, about, *moment.identity)
         if slot == NO_SLOT:
             details["record"] = True
         else:
@@ -153,7 +154,8 @@ class Episodes:
             time=shown_time(moment.time, self._model.schema.time_kind),
             score=_short(moment.score),
             threshold=shown_threshold(self._model),
-            model=self._model.id,
+            model=self._model_id,
+            member=self._model.manifest.name or None,
             keep=moment.keep,
             source=moment.source,
             **details,

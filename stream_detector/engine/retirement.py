@@ -13,10 +13,10 @@ import numpy as np
 from stream_detector.arrays import Int32, Int64
 from stream_detector.engine.rows import Table
 from stream_detector.engine.streams import NO_SLOT, Streams
-from stream_detector.inputs.batch import NO_TIME, Batch
+from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.times import DAY
 from stream_detector.model.jit import compiled
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 
 SETTLED: Final = 3
 """A key with fewer messages may be no stream's id at all."""
@@ -37,13 +37,12 @@ ACTIVITY_LAYOUT: Final = {"activity": _ACTIVITY, "position": np.dtype(np.int64)}
 """`position` is that of the last row to arrive."""
 
 
-def default_retire_after(model: Model) -> int | None:
+def default_retire_after(model: Bundle) -> int | None:
     """In ticks. Only dates say how long a stream has been away."""
-    return max(_RETIRE_AFTER, 10 * model.manifest.timing.gap) if model.schema.time_kind == "date" else None
+    return max(_RETIRE_AFTER, 10 * model.gap) if model.schema.time_kind == "date" else None
 
 
-def note_arrivals(batch: Batch, slots: Int32, streams: Streams, gap: int) -> None:
-    position, time = (np.require(array, np.int64, ["C", "W"]) for array in (batch.position, batch.time))
+def note_arrivals(position: Int64, time: Int64, slots: Int32, streams: Streams, gap: int) -> None:
     longest = max(_LONGEST_STEP, gap)
     state = streams["activity"], streams["position"]
     streams.elapsed = _note(slots, position, time, *state, streams.elapsed, longest)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Int64, UInt8
+from stream_detector.arrays import Int32, Int64, UInt8
 from stream_detector.model.file.schema import MAX_TEXT_CONTEXTS
 
 Table = NDArray[Any]
@@ -72,3 +72,10 @@ def category_codes(column: pl.Series, categories: tuple[str, ...]) -> UInt8:
     text, codes = column.str.strip_chars().str.to_lowercase(), range(1, len(categories) + 1)
     found = text.replace_strict(categories, codes, default=255, return_dtype=pl.UInt8).to_numpy()
     return np.where((text != "").fill_null(False).to_numpy(), found, 0).astype(np.uint8)
+
+
+def renumbered(tags: Int32, sensors: Int64) -> Int32:
+    """Each tag's place among `sensors`, or -1."""
+    places = np.full(max(sensors.max(), tags.max(initial=0)) + 2, -1, np.int32)
+    places[sensors] = np.arange(len(sensors))
+    return places[tags]

@@ -1,7 +1,8 @@
 """An engine's state as bytes.
 
-The arrays are those of `Streams`, a structured one split into its fields, and the waiting rows. An array that a
-snapshot lacks starts as zeros, as in a new stream, so a stage may gain state without a new format.
+The arrays are those of the engine's `Streams`, a structured one split into its fields. Those of member i's lane, and
+its waiting rows, follow under "i/". An array that a snapshot lacks starts as zeros, as in a new stream, so a stage
+may gain state without a new format.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -13,13 +14,14 @@ from stream_detector.engine.episodes import UNFAMILIAR
 from stream_detector.engine.intake.assembly import assembly_layout
 from stream_detector.engine.intake.filling import filling_layout
 from stream_detector.engine.intake.waiting import SOURCE, Waiting
+from stream_detector.engine.lane import Lane
 from stream_detector.engine.retirement import SETTLED
 from stream_detector.engine.rows import ROW, WHOLE_ROW
 from stream_detector.engine.streams import Streams
 from stream_detector.inputs.batch import File, Partition
 from stream_detector.model.file import format_1
-from stream_detector.model.file.container import Arrays, Format, stored
-from stream_detector.model.model import Model
+from stream_detector.model.file.container import Arrays, Format, by_owner, stored
+from stream_detector.model.model import Bundle, Model
 
 SNAPSHOT = Format("snapshot", b"SDSTATE\n", version=2)
 
@@ -29,8 +31,7 @@ _WAITING_FIELDS = ("time", "repeat", "marker", "slot", "context", "tag", "match"
 
 class State(NamedTuple):
     streams: Streams
-    episodes: dict[int, dict[int, str]]  # as `Episodes.open`
-    waiting: Waiting
+    lanes: dict[int, Lane]  # by member
     several_topics: bool
 
 
@@ -42,64 +43,83 @@ class _Source(msgspec.Struct, array_like=True):
     keep: tuple[str | None, ...]
 
 
+class _Lane(msgspec.Struct):
+    names: list[str | None]
+    episodes: dict[int, dict[int, str]]
+    waiting: list[_Source] = msgspec.field(default_factory=list)
+
+
 class _Content(msgspec.Struct):
     model: str
     limit: Annotated[int, msgspec.Meta(ge=1)]
     rows_seen: _Count
     names: list[str | None]
-    episodes: dict[int, dict[int, str]]
     # Format 1 has none of the rest.
+    lanes: dict[_Count, _Lane] = msgspec.field(default_factory=dict)
     elapsed: _Count = 0
     several_topics: bool = False
-    waiting: list[_Source] = msgspec.field(default_factory=list)
 
 
-def pack(model: Model, state: State) -> bytes:
-    streams, waiting = state.streams, state.waiting.used()
-    sources = [
-        _Source(origin[0], origin.partition if isinstance(origin, Partition) else None, *rest)
-        for origin, *rest in waiting.sources.tolist()
-    ]
+def pack(model: Bundle, state: State) -> bytes:
+    streams, arrays, lanes = state.streams, dict(state.streams.to_arrays()), {}
+    for member, lane in sorted(state.lanes.items()):
+        waiting, own = lane.waiting.used(), dict(lane.streams.to_arrays())
+        sources = [
+            _Source(origin[0], origin.partition if isinstance(origin, Partition) else None, *rest)
+            for origin, *rest in waiting.sources.tolist()
+        ]
+        if sources:
+            own |= {f"waiting/{field}": waiting.rows[field] for field in _WAITING_FIELDS}
+            own["waiting/values"] = waiting.values.view(np.int64)  # stored floats must be finite
+        lanes[member] = _Lane(lane.streams.names, lane.episodes.open, sources)
+        arrays |= {f"{member}/{name}": array for name, array in own.items()}
     content = _Content(
-        model.id, streams.limit, streams.rows_seen, streams.names, state.episodes,
-        streams.elapsed, state.several_topics, sources,
+        model.id, streams.limit, streams.rows_seen, streams.names, lanes, streams.elapsed, state.several_topics
     )  # fmt: skip
-    arrays = dict(streams.to_arrays())
-    if sources:
-        arrays |= {f"waiting/{field}": waiting.rows[field] for field in _WAITING_FIELDS}
-        arrays["waiting/values"] = waiting.values.view(np.int64)  # stored floats must be finite
     return SNAPSHOT.pack(content, arrays)
 
 
-def unpack(model: Model, streams: Streams, data: bytes, place: str) -> State:
-    """`streams` is empty and has the model's layout. It is filled."""
-    sensors = len(model.schema.sensors)
+def unpack(model: Bundle, streams: Streams, data: bytes, place: str) -> State:
+    """`streams` is empty and has the engine's layout. It is filled."""
     with SNAPSHOT.opened(data, place) as (header, arrays):
         content = msgspec.convert(header, _Content, str_keys=True)
         if content.model != model.id:
             raise ValueError(f"it belongs to the model {content.model}, not {model.id}")
         streams.limit, streams.elapsed = content.limit, content.elapsed
         streams.adopt(content.names, content.rows_seen)
-        waiting = _waiting(model, content, arrays) if content.waiting else Waiting.empty()
-        abouts = {about for episodes in content.episodes.values() for about in episodes}
-        if not {*content.episodes, *waiting.rows["slot"].tolist()} <= set(streams.slots.values()) or not all(
-            UNFAMILIAR <= about < sensors for about in abouts
+        streams.fill(arrays)
+        members = streams["route"]["member"]
+        if (
+            max(content.lanes, default=0) >= len(model.members)
+            or not np.isin(members[members != 0] - 1, list(content.lanes)).all()
         ):
-            raise ValueError("its counts are out of range")
-        if "tags/total" in arrays:
-            streams.hold(assembly_layout(sensors))
-        if "slow_values" in arrays:
-            streams.hold(filling_layout(sensors))
-        if SNAPSHOT.version_of(data) > 1:
-            streams.fill(arrays)
-        else:
-            levels = stored(arrays, "levels", streams.to_arrays()["signals"].shape)
-            streams.fill({**arrays, "signals": format_1.state(levels)})
-            _from_format_1(streams)
-    return State(streams, content.episodes, waiting, content.several_topics)
+            raise ValueError("its members are not the model's")
+        lanes, owned = {member: Lane(model, member) for member in content.lanes}, by_owner(arrays)
+        for member, lane in lanes.items():
+            _fill(lane, content.lanes[member], owned[str(member)])
+        if SNAPSHOT.version_of(data) == 1:
+            lanes[0] = _from_format_1(model, msgspec.convert(header, _Lane, str_keys=True), arrays, streams)
+    return State(streams, lanes, content.several_topics)
 
 
-def _waiting(model: Model, content: _Content, arrays: Arrays) -> Waiting:
+def _fill(lane: Lane, content: _Lane, arrays: Arrays) -> None:
+    streams, sensors = lane.streams, len(lane.sensors)
+    streams.adopt(content.names, 0)
+    lane.episodes.open = content.episodes
+    if content.waiting:
+        lane.waiting = _waiting(lane.model, content, arrays)
+    abouts = {about for episodes in content.episodes.values() for about in episodes}
+    slots = {*content.episodes, *lane.waiting.rows["slot"].tolist()}
+    if not slots <= set(streams.slots.values()) or not all(UNFAMILIAR <= about < sensors for about in abouts):
+        raise ValueError("its counts are out of range")
+    if "tags/total" in arrays:
+        streams.hold(assembly_layout(sensors))
+    if "slow_values" in arrays:
+        streams.hold(filling_layout(sensors))
+    streams.fill(arrays)
+
+
+def _waiting(model: Model, content: _Lane, arrays: Arrays) -> Waiting:
     count, sensors = len(content.waiting), len(model.schema.sensors)
     rows = np.zeros(count, ROW)
     for field in _WAITING_FIELDS:
@@ -122,10 +142,14 @@ def _waiting(model: Model, content: _Content, arrays: Arrays) -> Waiting:
     return Waiting(rows, values, np.array(sources, SOURCE))
 
 
-def _from_format_1(streams: Streams) -> None:
-    """Derive the state of the stages that format 1 lacked from the clock's, which did their work."""
-    count = len(streams.names)
-    clock, order, activity = (streams[name][:count] for name in ("clock", "order", "activity"))
+def _from_format_1(model: Bundle, content: _Lane, arrays: Arrays, engine: Streams) -> Lane:
+    """It had one member. The state of the stages that it lacked is derived from the clock's, which did their work."""
+    lane, count = Lane(model, 0), len(content.names)
+    streams = lane.streams
+    levels = stored(arrays, "levels", (count, *streams["signals"].shape[1:]))
+    _fill(lane, content, {**arrays, "signals": format_1.state(levels)})
+    engine["route"]["member"][list(engine.slots.values())] = 1
+    clock, order, activity = streams["clock"][:count], streams["order"][:count], engine["activity"][:count]
     order["started"], order["time"] = clock["started"], clock["time"]
     if "interval" in streams:
         interval = streams["interval"][:count]
@@ -134,3 +158,4 @@ def _from_format_1(streams: Streams) -> None:
     activity["time"] = clock["latest"]
     activity["messages"] = np.where((clock["spacings"] > 0) | clock["broken"], SETTLED, clock["started"])
     streams["coverage"]["complete"][:count] = clock["running"]  # what it lacks has raised a sensor_fault
+    return lane

@@ -19,6 +19,7 @@ class Status(IntEnum):
     NO_STREAM = 10
     OTHER_TAG = 11  # with one tag a row, a tag that the model does not use
     HELD = 12  # it waits for an earlier row, and is scored when that comes or is given up
+    NO_MEMBER = 13  # no member of a --by model fits its value or its sensors
 
 
 class Problem(IntEnum):
@@ -37,5 +38,7 @@ STATUS_NAMES = [status.name.lower() for status in Status]
 ADVICE = {
     Status.LATE: "Late rows are older than an earlier row of their stream. If the file holds several machines, "
     "train with --stream.",
+    Status.NO_MEMBER: "No member of the model fits the --by value or the sensors of some rows. To watch those "
+    "machines, train again with their history.",
 }
 """What to tell a user whose file has many such rows."""

@@ -2,15 +2,16 @@
 
 import heapq
 from collections.abc import Mapping, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Int32, Int64
-from stream_detector.inputs.batch import NO_STREAM
+from stream_detector.inputs.batch import NO_STREAM, Batch
 from stream_detector.model.file.container import Arrays, stored
+from stream_detector.model.jit import compiled
 
 NO_SLOT: Final = 0
 """The slot of rows that belong to no stream. It holds no state."""
@@ -21,7 +22,7 @@ _UNKNOWN: Final = -1
 class Streams:
     """Gives each stream a slot, which it keeps until it is evicted. A new stream's state is all zeros."""
 
-    def __init__(self, layout: Mapping[str, np.dtype[Any]], limit: int) -> None:
+    def __init__(self, layout: Mapping[str, np.dtype[Any]], limit: int = 2**31) -> None:
         self.limit = limit
         self.names: list[str | None] = [None]  # by slot; None for a free one
         self.slots: dict[str, int] = {}
@@ -42,31 +43,36 @@ class Streams:
         return len(self.names) * sum(array[0].nbytes for array in self._arrays.values())
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        """One array of state. Ask again after `place`, which may replace it."""
+        """One array of state. Ask again after `place_batch`, which may replace it."""
         return self._arrays[name]
 
     def __contains__(self, name: str) -> bool:
         return name in self._arrays
 
-    def place(self, names: Sequence[str], stream: Int32) -> Int32:
+    def place_batch(self, batch: Batch, records: bool) -> Int32:
         """The slots of the leading rows, as far as the first whose stream there is no room for."""
+        slots = np.full(len(batch), NO_SLOT, np.int32) if records else self._place(batch.names, batch.stream)
+        self.rows_seen += len(slots)
+        return slots
+
+    def _place(self, names: Sequence[str], stream: Int32) -> Int32:
         if len(names) > len(stream):
             used, codes = np.unique(stream, return_inverse=True)
             names = [names[code] for code in used[used != NO_STREAM]]
             stream = (codes - (len(used) - len(names))).astype(np.int32)
-        known = np.fromiter(map(self.slots.get, names, repeat(_UNKNOWN)), np.int32, len(names))
-        known = np.append(known, np.int32(NO_SLOT))  # NO_STREAM indexes the end
-        new = np.flatnonzero(known[stream] == _UNKNOWN)
-        if len(new):
+        found = chain(map(self.slots.get, names, repeat(_UNKNOWN)), [NO_SLOT])  # NO_STREAM indexes the end
+        known = np.fromiter(found, np.int32, len(names) + 1)
+        slots: Int32 = known[stream]
+        if not _note_seen(slots, self["last_seen"], self.rows_seen):
+            new = np.flatnonzero(slots == _UNKNOWN)
             for row in np.sort(new[np.unique(stream[new], return_index=True)[1]]).tolist():
                 name = names[stream[row]]
                 if name not in self.slots and len(self.slots) >= self.limit:
                     stream = stream[:row]
                     break
-                known[stream[row]] = self.slots.get(name) or self._add(name)
-        slots: Int32 = known[stream]
-        self["last_seen"][slots] = np.arange(self.rows_seen, self.rows_seen + len(slots))
-        self.rows_seen += len(slots)
+                known[stream[row]] = self.slot_of(name)
+            slots = known[stream]
+            _note_seen(slots, self["last_seen"], self.rows_seen)
         return slots
 
     def copy_in(self, other: "Streams", slots: Int64) -> Int64:
@@ -76,6 +82,10 @@ class Streams:
         for name, array in other._arrays.items():
             self[name][own] = array[slots]
         return own
+
+    def slot_of(self, name: str) -> int:
+        """A stream that is not here yet is added."""
+        return self.slots.get(name) or self._add(name)
 
     def _add(self, name: str) -> int:
         slot = heapq.heappop(self._free) if self._free else len(self.names)
@@ -97,16 +107,14 @@ class Streams:
         stalest: list[int] = used[np.argsort(self["last_seen"][used])[:count]].tolist()
         return stalest
 
-    def evict(self, slots: list[int]) -> list[str]:
-        """Forget these streams, and return their ids."""
-        names = [str(self.names[slot]) for slot in slots]
-        for slot, name in zip(slots, names, strict=True):
-            del self.slots[name]
+    def evict(self, slots: list[int]) -> None:
+        """Forget these streams."""
+        for slot in slots:
+            del self.slots[str(self.names[slot])]
             self.names[slot] = None
         for array in self._arrays.values():
             array[slots] = 0
         self._free = sorted(self._free + slots)  # the lowest is used first, as after `adopt`
-        return names
 
     def _plain(self, count: int) -> dict[str, NDArray[Any]]:
         """Views of the first `count` slots, with a structured array split into its fields."""
@@ -133,3 +141,13 @@ class Streams:
         for name, view in self.to_arrays().items():
             if name in arrays:
                 view[:] = stored(arrays, name, view.shape, view.dtype)
+
+
+@compiled
+def _note_seen(slots: Int32, last_seen: Int64, first: int) -> bool:
+    """Give each stream the number of its last row. Returns False, at the first row whose stream is unknown."""
+    for i in range(len(slots)):
+        if slots[i] == _UNKNOWN:
+            return False
+        last_seen[slots[i]] = first + i
+    return True

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Mapping, Sequence, Set
 from itertools import islice
 
+import numpy as np
 from confluent_kafka import Message
 
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import Results
-from stream_detector.engine.status import Status
+from stream_detector.engine.status import ADVICE, Status
 from stream_detector.errors import counted, listed, quoted
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.client.throttled_log import ThrottledLog
@@ -53,6 +54,11 @@ class Diagnosis:
                 f"Messages on {partition.topic} have no key, so a stream may be spread over its partitions "
                 "and scored on broken windows. Give messages the stream id as their key.",
             )
+        if results.model.routes and len(rows := np.flatnonzero(results.status == Status.NO_MEMBER)):
+            stream = results.batch[rows[:1]].stream_column()[0]
+            self.without_member(
+                partition, f"One is of the stream {quoted(stream)}." if stream else "", len(rows)
+            )
         if results.evicted:
             self._warnings.warn(
                 "evicted",
@@ -61,6 +67,10 @@ class Diagnosis:
                 "Check that keys are stream ids, or raise --max-streams.",
                 len(results.evicted),
             )
+
+    def without_member(self, partition: Partition, example: str, count: int) -> None:
+        text = f"Rows in {_named(partition)} are not scored. {ADVICE[Status.NO_MEMBER]} {example}"
+        self._warnings.warn("no member", text.strip(), count)
 
     def new_streams(self, partition: Partition, count: int, engines: Mapping[Partition, Engine]) -> None:
         """Report those of the partition's newest streams that another partition holds too."""

@@ -9,7 +9,7 @@ from prometheus_client.core import Metric
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import Results
 from stream_detector.metrics.families import counter
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 
 _PAUSE = 0.1  # seconds between samples, so that their cost does not grow with the load
 _ROWS = 64  # in a sample
@@ -19,10 +19,17 @@ _MARGIN = 1e-3  # of a sensor's scale: rounding is not drift
 class Drift:
     """Counts for the sensors of one model."""
 
-    def __init__(self, model: Model) -> None:
-        self._names, self._sensors = model.schema.sensors, model.sensors
-        self._low = model.sensors.low - _MARGIN * model.sensors.scale
-        self._high = model.sensors.high + _MARGIN * model.sensors.scale
+    def __init__(self, model: Bundle) -> None:
+        self._names = model.schema.sensors
+        self._low, self._high = np.full(
+            (2, len(model.members), len(self._names)), np.nan
+        )  # by member and sensor
+        for at, (member, own) in enumerate(zip(model.members, model.sensors_of, strict=True)):
+            margin = _MARGIN * member.sensors.scale
+            self._low[at, own], self._high[at, own] = (
+                member.sensors.low - margin,
+                member.sensors.high + margin,
+            )
         self._counts = np.zeros((3, len(self._names)), np.int64)  # below, within and above
         self._missing = np.zeros(len(self._names), np.int64)
         self._due = -np.inf
@@ -39,8 +46,8 @@ class Drift:
         # With one tag a message, the stream holds the row that the readings were assembled into.
         whole = results.batch.tag is None
         values = results.batch.values[rows] if whole else engine.last_values(results.slot[rows])
-        within = (values >= self._low) & (values <= self._high)
-        self._counts += np.sum([values < self._low, within, values > self._high], axis=1)
+        low, high = self._low[results.member[rows]], self._high[results.member[rows]]
+        self._counts += np.sum([values < low, (values >= low) & (values <= high), values > high], axis=1)
 
     def collect(self) -> Iterator[Metric]:
         samples: dict[tuple[str, ...], float] = {

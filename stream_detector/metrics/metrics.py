@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 from typing import Literal, get_args
 
+import numpy as np
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 
@@ -16,11 +17,11 @@ from stream_detector.inputs.batch import Partition
 from stream_detector.inputs.messages import Reason
 from stream_detector.metrics.alerts import AlertMetrics
 from stream_detector.metrics.drift import Drift
-from stream_detector.metrics.families import Histogram, LabelledCounter, gauge
+from stream_detector.metrics.families import Histogram, LabelledCounter, counter, gauge
 from stream_detector.metrics.rows import RowCounts
 from stream_detector.metrics.server import Health, health_families
 from stream_detector.metrics.streams import LatestScores, stream_families
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.settings.base import TICKS, ticks
 from stream_detector.settings.metrics import Monitoring
 
@@ -82,7 +83,7 @@ class Metrics:
         live = self._clock() - self._polled <= self._patience
         return Health(live, live and self._ready)
 
-    def model(self, model: Model) -> None:
+    def model(self, model: Bundle) -> None:
         self._model = _ModelMetrics(model)
         self._loads.add(1, "loaded")
 
@@ -108,6 +109,8 @@ class Metrics:
             self._rows.observe(scored)
         if self._model and self._model.model.id == results.model.id:
             self._model.drift.add(results, latest.engine, self._clock())
+            if results.model.routes:
+                self._model.rows += np.bincount(results.member + 1, minlength=len(self._model.rows))
         if results.evicted:
             self._evicted.add(len(results.evicted))
         if results.alerts:
@@ -120,6 +123,10 @@ class Metrics:
 
     def dead_letters(self, reason: str, count: int) -> None:
         self._dead_letters.add(count, str(reason))
+
+    def without_member(self, count: int) -> None:
+        """Messages that hold no sensor of any member, and so gave the engine no row."""
+        self._rows.add(Status.NO_MEMBER, count)
 
     def tombstones(self, count: int) -> None:
         self._tombstones.add(count)
@@ -175,15 +182,25 @@ class Metrics:
 class _ModelMetrics:
     """The metrics that a new model replaces."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Bundle) -> None:
         self.model, self.drift, self._loaded = model, Drift(model), time.time()
+        self.rows = np.zeros(len(model.members) + 1, np.int64)  # without a member, and then each one's
 
     def collect(self) -> Iterator[Metric]:
         yield gauge("model_info", "The model in use.", {self.model.id: 1}, "model")
         yield gauge("model_loaded_timestamp_seconds", "When this worker began to use it.", self._loaded)
-        yield gauge(
-            "threshold", "A score is above when it exceeds this.", self.model.manifest.policy.threshold
-        )
-        if isinstance(end := self.model.manifest.training.get("history_end"), int | float):
-            yield gauge("model_history_end_timestamp_seconds", "The time of its last training row.", end)
+        thresholds = {member.manifest.name: member.manifest.policy.threshold for member in self.model.members}
+        meaning = "A score is above when it exceeds this."
+        if self.model.routes:
+            yield gauge("threshold", meaning, thresholds, "member")
+            rows = dict(zip(thresholds, self.rows[1:].tolist(), strict=True))
+            yield counter(
+                "member_rows", "Rows, by the member of the model that they went to.", rows, "member"
+            )
+        else:
+            yield gauge("threshold", meaning, self.model.members[0].manifest.policy.threshold)
+        if period := self.model.period:
+            yield gauge(
+                "model_history_end_timestamp_seconds", "The time of its last training row.", period[1]
+            )
         yield from self.drift.collect()

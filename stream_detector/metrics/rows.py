@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from prometheus_client.core import Metric
 
-from stream_detector.arrays import Float32, Float64, Int64, UInt8
+from stream_detector.arrays import Float32, Float64, Int32, Int64, UInt8
 from stream_detector.engine.results import Results
-from stream_detector.engine.status import STATUS_NAMES
+from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.metrics.families import Histogram, counter
 from stream_detector.model.jit import compiled
 
@@ -27,12 +27,17 @@ class RowCounts:
         """Each row counts once, under the status that it had on arrival."""
         _count(results.status, self._statuses)
 
+    def add(self, status: Status, count: int) -> None:
+        self._statuses[status] += count
+
     def observe(self, results: Results) -> None:
-        policy = results.model.manifest.policy
-        _observe(results.lstm_error, 1.0, self._lstm.bounds, self._lstm.totals)
-        _observe(results.pca_error, 1.0, self._pca.bounds, self._pca.totals)
-        scored = _observe(results.score, policy.threshold, self._score.bounds, self._score.totals)
-        self._budget += policy.budget * scored
+        _observe(results.lstm_error, self._lstm.bounds, self._lstm.totals)
+        _observe(results.pca_error, self._pca.bounds, self._pca.totals)
+        ratios, budget = _in_thresholds(
+            results.score, results.member, results.model.thresholds, results.model.budgets
+        )
+        _observe(ratios, self._score.bounds, self._score.totals)
+        self._budget += budget
 
     def collect(self) -> Iterator[Metric]:
         statuses = dict(zip(STATUS_NAMES, self._statuses.tolist(), strict=True))
@@ -49,15 +54,27 @@ def _count(status: UInt8, counts: Int64) -> None:
 
 
 @compiled
-def _observe(values: Float32, unit: float, bounds: Float32, totals: Float64) -> int:
-    """Add the values that exist to a `Histogram`, in multiples of `unit`. Returns how many there were."""
-    count, total = 0, 0.0
-    for i in range(len(values)):
-        if values[i] == values[i]:
-            value, bucket = values[i] / np.float32(unit), 0
+def _in_thresholds(
+    score: Float32, member: Int32, thresholds: Float32, budgets: Float64
+) -> tuple[Float32, float]:
+    """Each score over its member's threshold, and the false alerts that the members expect of those rows."""
+    ratios, budget = score.copy(), 0.0
+    for i in range(len(score)):
+        if score[i] == score[i]:
+            ratios[i] /= thresholds[member[i]]
+            budget += budgets[member[i]]
+    return ratios, budget
+
+
+@compiled
+def _observe(values: Float32, bounds: Float32, totals: Float64) -> None:
+    """Add the values that exist to a `Histogram`."""
+    total = 0.0
+    for value in values:
+        if value == value:
+            bucket = 0
             for b in range(len(bounds)):
                 bucket += value > bounds[b]
             totals[bucket] += 1
-            count, total = count + 1, total + value
+            total += value
     totals[-1] += total
-    return count

@@ -40,6 +40,21 @@ class Source(Protocol):
     def health(self) -> Health: ...
 
 
+class Shadowed:
+    """A trial's metrics under names of their own, so that no rule or dashboard takes them for the live worker's."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self.health = source, source.health
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._source.registry.collect():
+            renamed = Metric(f"shadow_{family.name}", family.documentation, family.type)
+            renamed.samples = [sample._replace(name=f"shadow_{sample.name}") for sample in family.samples]
+            yield renamed
+
+
 class Server(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = 64
@@ -94,23 +109,21 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(source: Source, settings: Monitoring) -> Iterator[int]:
-    """Serve where the settings say, and give the port."""
-    with _bound(source, settings).running() as port:
+def serving(source: Source, settings: Monitoring, *, shadow: bool = False) -> Iterator[int]:
+    """Serve where the settings say, and give the port. A `shadow` may have been given the live worker's."""
+    any_port = shadow or "metrics_port" not in settings.model_fields_set
+    with _bound(Shadowed(source) if shadow else source, settings, any_port).running() as port:
         host = settings.metrics_host
         log.info("Metrics are at http://%s:%d/metrics", f"[{host}]" if ":" in host else host, port)
         yield port
 
 
-def _bound(source: Source, settings: Monitoring) -> Server:
+def _bound(source: Source, settings: Monitoring, any_port: bool) -> Server:
     host, port = settings.metrics_host, settings.metrics_port
     try:
         return Server(source, host, port)
     except (OSError, TypeError) as error:  # TypeError: a host name that cannot be encoded
-        if (
-            getattr(error, "errno", None) == errno.EADDRINUSE
-            and "metrics_port" not in settings.model_fields_set
-        ):
+        if getattr(error, "errno", None) == errno.EADDRINUSE and any_port:
             log.warning("Port %d is in use, perhaps by another worker. Choose one with --metrics-port.", port)
             return Server(source, host, 0)
         reason = getattr(error, "strerror", error)

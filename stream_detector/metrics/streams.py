@@ -11,6 +11,7 @@ from prometheus_client.core import Metric
 from stream_detector.arrays import Float32, Int32, UInt8
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.results import Results
+from stream_detector.engine.routing import NO_MEMBER
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT
 from stream_detector.inputs.batch import Partition
@@ -56,13 +57,20 @@ class LatestScores:
         now = np.append(engine.slots_of(batch.names), np.int32(NO_SLOT))
         return np.where(now[batch.stream] == results.slot, results.slot, np.int32(NO_SLOT))
 
-    def highest(self, count: int) -> list[tuple[float, str]]:
-        score = self._score[: self.engine.slot_count].copy()
-        slots = np.flatnonzero(~np.isnan(score))
+    def highest(self, count: int) -> list[tuple[float, float, str, str]]:
+        """The score in thresholds, which is what counts; the score; the stream; and its member's name."""
+        model, members = self.engine.model, self.engine.members_of(slice(self.engine.slot_count))
+        score = self._score[: len(members)].copy()
+        ratio = score / model.thresholds.clip(min=1e-30).take(members[: len(score)], mode="wrap")
+        slots = np.flatnonzero(~np.isnan(ratio))
         if len(slots) > count:
-            slots = slots[np.argpartition(-score[slots], count)[:count]]
-        named = zip(score[slots].tolist(), self.engine.names_of(slots), strict=True)
-        return [(value, name) for value, name in named if name is not None]
+            slots = slots[np.argpartition(-ratio[slots], count)[:count]]
+        called = dict(enumerate(member.manifest.name for member in model.members))
+        return [
+            (float(ratio[slot]), float(score[slot]), name, called.get(members[slot], ""))
+            for slot, name in zip(slots.tolist(), self.engine.names_of(slots), strict=True)
+            if name is not None
+        ]
 
     def states(self) -> dict[str, int]:
         status, alerting = self._status, self.engine.alerting()
@@ -70,20 +78,25 @@ class LatestScores:
         quiet = status[:known][~alerting[:known]]
         counts = {state: int(np.count_nonzero(quiet == Status[state.upper()])) for state in _STATES[2:]}
         counts["alerting"] = int(np.count_nonzero(alerting))
+        if self.engine.model.routes:
+            watched = np.count_nonzero(self.engine.members_of(slice(None)) != NO_MEMBER)
+            counts["no_member"] = max(len(self.engine.stream_names) - int(watched), 0)
         return counts | {"normal": max(len(self.engine.stream_names) - sum(counts.values()), 0)}
 
 
 def stream_families(partitions: dict[Partition, LatestScores], cap: int) -> Iterator[Metric]:
     states = Counter(dict.fromkeys(_STATES, 0))
-    scores: list[tuple[float, str, str]] = []
+    scores: list[tuple[tuple[float, float, str, str], str]] = []
     for partition, latest in partitions.items():
         states.update(latest.states())
-        scores += [(score, partition.topic, name) for score, name in latest.highest(cap)]
+        scores += [(stream, partition.topic) for stream in latest.highest(cap)]
     yield gauge("streams", "Streams held, by state.", states, "state")
     highest: dict[tuple[str, ...], float] = {}
-    for score, topic, name in heapq.nlargest(cap, scores):
-        highest.setdefault((topic, name), score)  # a split stream is in two partitions
-    yield gauge("stream_score", "The latest score of the highest streams.", highest, "topic", "stream")
+    for (_, score, name, member), topic in heapq.nlargest(cap, scores):
+        key = (topic, name, member) if member else (topic, name)  # a label without a value is left out
+        highest.setdefault(key, score)  # a split stream is in two partitions
+    meaning = "The latest score of the highest streams."
+    yield gauge("stream_score", meaning, highest, "topic", "stream", "member")
 
 
 @compiled

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
-from stream_detector.arrays import Float64, Int64
+from stream_detector.arrays import Float32, Float64, Int64
 from stream_detector.atomic import atomic_write
 from stream_detector.errors import UserError
 from stream_detector.model.causes import Causes, CausesSpec
 from stream_detector.model.file import format_1
-from stream_detector.model.file.container import Arrays, Format
+from stream_detector.model.file.container import Arrays, Format, by_owner
 from stream_detector.model.file.routes import MAX_MEMBERS, Routes
 from stream_detector.model.file.schema import Part, Schema
 from stream_detector.model.file.sensors import Sensors
@@ -164,6 +164,29 @@ class Bundle(ABC):
         """The same for the spacing that counts as a gap."""
         return max(member.manifest.timing.gap for member in self.members)
 
+    @property
+    def period(self) -> tuple[float | None, float] | None:
+        """The first and the last date that it learnt from, in epoch seconds. Early models lack the first."""
+        starts, ends = (
+            [
+                time
+                for member in self.members
+                if isinstance(time := member.manifest.training.get(key), int | float)
+            ]
+            for key in ("history_start", "history_end")
+        )
+        return (min(starts, default=None), max(ends)) if ends else None
+
+    @cached_property
+    def budgets(self) -> Float64:
+        """Each member's `Policy.budget`."""
+        return np.array([member.manifest.policy.budget for member in self.members])
+
+    @cached_property
+    def thresholds(self) -> Float32:
+        """Each member's, and then NaN for rows without a member."""
+        return np.array([*(member.manifest.policy.threshold for member in self.members), np.nan], np.float32)
+
     @cached_property
     def sensors_of(self) -> list[Int64]:
         """For each member, where its sensors lie among those of `schema`."""
@@ -230,13 +253,6 @@ class Model(Bundle):
     def members(self) -> tuple["Model", ...]:
         return (self,)
 
-    if TYPE_CHECKING:  # until its callers take a Bundle
-
-        @staticmethod
-        def load(path: Path | str) -> "Model": ...
-        @staticmethod
-        def from_bytes(data: bytes, place: str) -> "Model": ...
-
     def with_members(self, members: Sequence["Model"]) -> "Model":
         (member,) = members
         return member.with_facts(**self.facts)
@@ -293,17 +309,10 @@ def _dumped(part: Part) -> Any:
 
 
 def _unpacked(contents: Contents, arrays: Arrays) -> Bundle:
-    owned: dict[str, dict[str, Any]] = {str(at): {} for at in range(len(contents.members))}
-    shared = {}
-    for name, array in arrays.items():
-        owner, _, rest = name.partition("/")
-        if owner in owned:
-            owned[owner][rest] = array
-        else:
-            shared[name] = array
-    members = [Model(manifest, own) for manifest, own in zip(contents.members, owned.values(), strict=True)]
+    owned = by_owner(arrays)
+    members = [Model(manifest, owned[str(at)]) for at, manifest in enumerate(contents.members)]
     if contents.inputs and contents.routes:
-        return MixedModel(contents.inputs, members, contents.routes, shared, contents.facts)
+        return MixedModel(contents.inputs, members, contents.routes, owned[""], contents.facts)
     if len(members) > 1:
         raise ValueError("it does not say which member is for which rows")
     return members[0].with_facts(**contents.facts)

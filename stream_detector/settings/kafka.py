@@ -107,6 +107,11 @@ class Running(Membership):
         "Past it the least recently seen are evicted.",
     )
     workers: int = Field(1, ge=1, le=256, description="Processes to start and supervise, one a core.")
+    shadow: bool = Field(
+        False,
+        description="Try a model beside the live one. Whatever the other options say, it joins the group "
+        "GROUP.shadow, writes only to topics named GROUP.shadow.*, and names its metrics shadow_*.",
+    )
     check: bool = Field(
         False,
         description="Only show how the latest messages map to the model. Nothing is committed or published.",
@@ -115,6 +120,19 @@ class Running(Membership):
     @property
     def dead_letters(self) -> str:
         return self.dead_letter_topic or f"{self.group}.dead-letters"
+
+    @model_validator(mode="after")
+    def _shadow_keeps_apart(self) -> Self:
+        """Outputs that were named are replaced too: a trial usually gets a copy of the live worker's settings."""
+        if self.shadow:
+            group = f"{self.group}.shadow"
+            vars(self).update(
+                group=group,
+                alert_topic=f"{group}.alerts",
+                score_topic=self.score_topic and f"{group}.scores",
+                dead_letter_topic=None,
+            )
+        return self
 
     @model_validator(mode="after")
     def _silent_before_retired(self) -> Self:

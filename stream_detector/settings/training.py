@@ -188,3 +188,6 @@ class Inspection(Settings):
     """Output"""
 
     as_json: bool = Field(False, alias="json", description="Print JSON, for scripts.")
+    member: str | None = Field(
+        None, description="Of a model trained with --by, show only this member, in full."
+    )

@@ -128,9 +128,9 @@ def test_alerts_and_the_policy_agree_through_resets_swaps_evictions_and_restarts
                 engine = Engine.restore(engine.model, engine.snapshot())
         resolved = {alert.episode for alert in alerts if alert.state == "resolved"}
         firing = [alert for alert in alerts if alert.episode not in resolved]
-        held = [episode for episodes in engine.episodes.open.values() for episode in episodes.values()]
+        held = [each.episode for each in engine.open_episodes()]
         assert sorted(alert.episode for alert in firing) == sorted(held)
-        alerting = {engine.streams.names[slot] for slot in engine.streams["episode"]["alerting"].nonzero()[0]}
+        alerting = set(engine.names_of(engine.alerting().nonzero()[0]))
         assert {alert.stream for alert in firing if alert.kind == "anomaly"} == alerting
     assert {"recovered", "reset", "evicted", "model_changed"} <= {alert.reason for alert in alerts}
     assert len({alert.id for alert in alerts}) == len(alerts)

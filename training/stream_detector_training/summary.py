@@ -1,15 +1,24 @@
 """A model, described for `inspect`. It needs none of training's libraries."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
+import numpy as np
 
-from stream_detector.errors import UserError, counted, listed, quoted
+from stream_detector.errors import UserError, closest, counted, listed, quoted
+from stream_detector.inputs.cells.times import shown_time
 from stream_detector.model.file.sensors import NEVER
-from stream_detector.model.model import FORMAT, Model
+from stream_detector.model.model import FORMAT, Bundle, Model
 from stream_detector.model.network.network import Layer
+from stream_detector.settings.base import TICKS
 from stream_detector.settings.sources import flag
-from stream_detector_training.measures.wording import duration, number
+from stream_detector_training.measures.wording import duration, number, percent
+
+if TYPE_CHECKING:
+    from stream_detector_training.measures.verdict import Verdict
+
+DESCRIBED_IN_FULL = 8
+"""Of more members, a table says all that is printed unasked."""
 
 _REFERENCES = {
     "stream": "each stream's first rows",
@@ -19,59 +28,185 @@ _REFERENCES = {
 _ALWAYS_IN_VERDICT = ("events", "warned", "warned_share", "false_alarms_per_day", "better_than_chance")
 
 
-def findings(model: Model, kind: str) -> list[str]:
+def findings(model: Bundle, kind: str) -> list[str]:
     """The "notes" or the "verdict" that training left in the model."""
-    lines = model.manifest.training.get(kind)
-    return (
-        [str(line) if str(line).isprintable() else quoted(line) for line in lines]
-        if isinstance(lines, list)
-        else []
-    )
+    if not model.routes:
+        return _printable(model.members[0].manifest.training.get(kind))
+    if kind == "notes":
+        return _printable(model.facts.get(kind))
+    lines = []
+    for member in model.members if len(model.members) <= DESCRIBED_IN_FULL else ():
+        lines += [
+            f"Member {quoted(member.manifest.name)}:",
+            *(f"  {line}" for line in findings(member, kind)),
+        ]
+    return [*lines, *[""] * bool(lines), *_member_table(model)]
 
 
-def as_json(model: Model) -> dict[str, Any]:
-    manifest = model.manifest.model_dump(mode="json", by_alias=True)
-    manifest["policy"] |= manifest["policy"]["levels"][0]
+def _printable(lines: Any) -> list[str]:
+    if not isinstance(lines, list):
+        return []
+    return [str(line) if str(line).isprintable() else quoted(line) for line in lines]
+
+
+def member_named(model: Bundle, name: str) -> Model:
+    names = [member.manifest.name for member in model.members]
+    if not model.routes:
+        raise UserError("The model was trained without --by, so it has no members to choose from.")
+    if name not in names:
+        raise UserError(f"The model has no member {quoted(name)}.{closest(name, names)}")
+    return model.members[names.index(name)]
+
+
+def as_json(model: Bundle, member: Model | None = None) -> dict[str, Any]:
+    """Of the whole model, or of one `member` of it."""
+    period = model.period and dict(zip(("from", "until"), map(_date, model.period), strict=True))
     head = {
         "id": model.id,
         "format": FORMAT.version_of(model.to_bytes()),
-        "threshold": model.manifest.policy.threshold,
+        "parent": model.facts.get("parent"),
+        "period": period,
     }
-    return (
-        head
-        | {"parameters": _parameters(model), "sensors": _sensors(model), "verdict": _verdict(model)}
-        | manifest
-    )
+    if member or not model.routes:
+        return head | _member_json(member or model.members[0])
+    members = [
+        _member_json(member) | {"fallback": at in model.routes.fallbacks, "streams": streams}
+        for at, (member, streams) in enumerate(zip(model.members, _streams_of(model), strict=True))
+    ]
+    return head | {
+        "by": model.schema.columns.by,
+        "threshold": None,
+        "parameters": sum(map(_parameters, model.members)),
+        "verdict": _joint_verdict(model),
+        "inputs": model.schema.model_dump(mode="json", by_alias=True),
+        "training": model.facts,
+        "members": members,
+    }
 
 
-def _verdict(model: Model) -> Any:
-    """With the keys of `evaluate --json`, and null for what cannot be told. None without held-out rows."""
+def _member_json(model: Model) -> dict[str, Any]:
+    manifest = model.manifest.model_dump(mode="json", by_alias=True)
+    manifest["policy"] |= manifest["policy"]["levels"][0]
+    return {
+        "threshold": model.manifest.policy.threshold,
+        "parameters": _parameters(model),
+        "sensors": _sensors(model),
+        "verdict": _verdict(model),
+    } | manifest
+
+
+def _date(seconds: float | None) -> Any:
+    return None if seconds is None else shown_time(round(seconds * TICKS), "date")
+
+
+def _streams_of(model: Bundle) -> list[list[str]]:
+    """The history's, for each member."""
+    streams: list[list[str]] = [[] for _ in model.members]
+    for stream, member in model.routes.streams.items() if model.routes else ():
+        streams[member].append(stream)
+    return streams
+
+
+def _held_out_verdict(model: Model) -> tuple["Verdict", int] | None:
+    """With the count of rows that it judged. None without held-out rows."""
     # Imported here, as they load compiled code that the other callers do not need.
     from stream_detector_training.validate.held_out import HeldOut
     from stream_detector_training.validate.verdict import held_out_verdict
 
     try:
-        figures = held_out_verdict(HeldOut.of(model), model.manifest.policy).as_json()
+        held = HeldOut.of(model)
+        return held_out_verdict(held, model.manifest.policy), int(held.timeline.judged.sum())
     except UserError:
         return None
+
+
+def _joint_verdict(model: Bundle) -> dict[str, Any] | None:
+    """The members' counts added up, with each machine in one of them. Each member has its own intervals."""
+    judged = model.facts.get("judged")
+    chosen = [member for at, member in enumerate(model.members) if isinstance(judged, list) and at in judged]
+    if not (found := list(filter(None, map(_held_out_verdict, chosen)))):
+        return None
+    verdicts, rows = zip(*found, strict=True)
+    events, warned = sum(v.events for v in verdicts), sum(int(v.outcome.warned.sum()) for v in verdicts)
+    false, days = sum(int(v.outcome.false.sum()) for v in verdicts), sum(v.days for v in verdicts)
+    labelled, beat = any(v.labelled for v in verdicts), [bool(v.beats_chance) for v in verdicts if v.events]
+    return {
+        "events": events if labelled else None,
+        "warned": warned if labelled else None,
+        "warned_share": warned / events if events else None,
+        "false_alarms_per_day": false / days if days > 0 else None,
+        "alerting_share": float(np.average([v.outcome.alerting_share for v in verdicts], weights=rows)),
+        "better_than_chance": all(beat) if beat else None,
+        "intervals": {},
+    }
+
+
+def _member_table(model: Bundle) -> list[str]:
+    """How each did on its held-out history."""
+    table = [
+        ["member", "streams", "sensors", "score", "threshold", "events", "caught", "false alarms", "alerting"]
+    ]
+    for member, streams in zip(model.members, _streams_of(model), strict=True):
+        manifest, figures = member.manifest, ["-"] * 4
+        if found := _held_out_verdict(member):
+            verdict, outcome = found[0], found[0].outcome
+            caught = [
+                f"{n:,}" if verdict.events else "-" for n in (len(outcome.warned), outcome.warned.sum())
+            ]
+            figures = [*caught, f"{outcome.false.sum():,}", percent(outcome.alerting_share)]
+        sizes = f"{len(streams):,}", f"{len(member.schema.sensors):,}"
+        name = quoted(manifest.name, 40)[1:-1]
+        table.append([name, *sizes, manifest.decision.score, number(manifest.policy.threshold), *figures])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return [
+        row[0].ljust(widths[0])
+        + "".join(cell.rjust(w + 2) for cell, w in zip(row[1:], widths[1:], strict=True))
+        for row in table
+    ]
+
+
+def _verdict(model: Model) -> Any:
+    """With the keys of `evaluate --json`, and null for what cannot be told. None without held-out rows."""
+    if not (found := _held_out_verdict(model)):
+        return None
+    figures = found[0].as_json()
     return msgspec.json.decode(
         msgspec.json.encode(dict.fromkeys(_ALWAYS_IN_VERDICT) | figures)
     )  # NaN to null
 
 
-def as_lines(model: Model) -> list[str]:
-    manifest, schema, policy = model.manifest, model.schema, model.manifest.policy
+def as_lines(model: Bundle, member: Model | None = None) -> list[str]:
+    """Of the whole model, or of one `member` of it."""
     columns = [
         flag(name)
         if value is True
         else f"{flag(name)} {listed(value if isinstance(value, tuple) else [value])}"
-        for name, value in schema.columns
+        for name, value in (member or model).schema.columns
         if value
     ]
-    score = manifest.decision.score
     facts = {
         "Model": f"{model.id}, format {FORMAT.version_of(model.to_bytes())}",
+        "Member": member and quoted(member.manifest.name),
+        "Parent": model.facts.get("parent"),
+        "Period": model.period and " to ".join(_date(time) or "?" for time in model.period),
         "Columns": " ".join(columns) or "all are sensors",
+    }
+    lines = [f"{name:<11}{fact}" for name, fact in facts.items() if fact]
+    if member or not model.routes:
+        return lines + _member_lines(member or model.members[0])
+    for fallback in (model.members[at] for at in model.routes.fallbacks):
+        sensors = listed(fallback.schema.sensors)
+        lines.append(
+            f"{'Fallback':<11}{quoted(fallback.manifest.name)} is for any other machine with {sensors}"
+        )
+    more = "`inspect --member NAME` shows a member's sensors and settings."
+    return [*lines, "", *findings(model, "notes"), *findings(model, "verdict"), "", more]
+
+
+def _member_lines(model: Model) -> list[str]:
+    manifest, schema, policy = model.manifest, model.schema, model.manifest.policy
+    score = manifest.decision.score
+    facts = {
         "Purpose": f"warns {duration(manifest.horizon, schema.time_kind)} ahead"
         if manifest.horizon
         else "finds anomalies",

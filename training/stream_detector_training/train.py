@@ -13,7 +13,7 @@ from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.times import shown_time
 from stream_detector.inputs.files.tables.sources import Source
 from stream_detector.inputs.infer.history import History, read_history
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle, Model
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import EventLog, FileFormat, Period
@@ -45,7 +45,7 @@ _WAYS = {
 }
 
 
-def train(data: Source | Sequence[Source], **options: Any) -> Model:
+def train(data: Source | Sequence[Source], **options: Any) -> Bundle:
     """Train on pandas or polars frames, or on files. The options are the command's, as keywords.
 
     `model = train(frame, time="time", label="failed", horizon="30m")`, then `model.save(path)`.
@@ -61,7 +61,9 @@ def train(data: Source | Sequence[Source], **options: Any) -> Model:
     ]
     columns, file_format, log, period, *rest = settings
     sources: Any = data if isinstance(data, list | tuple) else [data]
-    return train_on(read_history(sources, columns, file_format, log.events, period), *rest)
+    from stream_detector_training.members import train_bundle  # which calls `train_on`
+
+    return train_bundle(read_history(sources, columns, file_format, log.events, period), *rest)
 
 
 def train_on(

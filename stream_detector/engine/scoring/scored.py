@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Float64, Int64
+from stream_detector.arrays import Float32, Float64, Int64
 from stream_detector.engine.rows import Table
 from stream_detector.engine.scoring.windows import Windows
 from stream_detector.model.blame import blame
@@ -41,6 +41,14 @@ class Scored:
     def missing(self) -> Int64:
         """(sensors,) how many values were missing."""
         return self.windows.missing[: self.values.shape[1]]
+
+    def score_of_each(self) -> Float32:
+        """(rows,) NaN for a row without one."""
+        if len(self.decided.score) == len(self.rows):
+            return self.decided.score
+        score = np.full(len(self.rows), np.nan, np.float32)
+        score[self.windows.scored] = self.decided.score
+        return score
 
     def explain(self, line: int) -> Explanation:
         model, lines = self.model, slice(line, line + 1)

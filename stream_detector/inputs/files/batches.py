@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Bool, Int32, Int64
+from stream_detector.arrays import Bool, Float64, Int32, Int64
 from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.batch import NO_TIME, Batch, File
 from stream_detector.inputs.cells.names import distinct, names_time, tag_indexes, to_text
@@ -27,6 +27,8 @@ from stream_detector.inputs.files.time_column import (
 from stream_detector.model.file.schema import Schema, TimeKind
 from stream_detector.settings.files import FileFormat
 
+_NO_EXTRAS = pl.DataFrame()
+
 
 class MatchedTable:
     """A table matched to a schema. `run` names its stream if the schema has no stream column."""
@@ -41,14 +43,19 @@ class MatchedTable:
         columns = schema.columns
         self.table, self._schema, self._run = table, schema, run
         self.format = schema.file_format
-        wide = not columns.tag or (not table.get(columns.tag) and all(map(table.get, schema.sensors)))
+        # With --by, a table may lack what only other types of machine have.
+        present = [at for at, name in enumerate(schema.sensors) if not columns.by or table.get(name)]
+        sensors = tuple(schema.sensors[at] for at in present)
+        wide = not columns.tag or (not table.get(columns.tag) and sensors and all(map(table.get, sensors)))
         self.tag = None if wide else table.find(str(columns.tag))
-        self._sensors = table.find_each(schema.sensors if wide else [str(columns.value)])
-        self.readings = Readings(self._sensors, schema)
+        self._present = present if wide and len(present) < len(schema.sensors) else None
+        self._own = schema if self._present is None else schema.model_copy(update={"sensors": sensors})
+        self._sensors = table.find_each(sensors if wide else [str(columns.value)])
+        self.readings = Readings(self._sensors, self._own)
         self._stream = table.find(columns.stream) if columns.stream else None
         self._label = table.find(label) if label else None
         self._wants_cause, self._cause = bool(cause), table.get(cause) if cause else None
-        self._extras = {name: table.find(name) for name in schema.extras}
+        self._extras = {name: (table.get if columns.by else table.find)(name) for name in schema.extras}
         self._time = self._find_time()
         self._kind: TimeKind = schema.time_kind if self._time else "none"
         self._keys = [column for column in (*self._time, self._stream) if column]
@@ -74,7 +81,7 @@ class MatchedTable:
         remembered = self._schema.file_format
         zone, missing = given.timezone or remembered.timezone, given.missing or remembered.missing
         given = given.but(timezone=zone, missing=missing)
-        self.readings = FileReadings(self.table, self._sensors, self._schema, given, units)
+        self.readings = FileReadings(self.table, self._sensors, self._own, given, units)
         self.format = self.readings.format
         if self._kind == "date":
             kind, self.format = settle_time(self.table, self._time, self.format, remembered)
@@ -90,11 +97,27 @@ class MatchedTable:
         tag = tag_indexes(cells[self.tag], self._schema.sensors) if self.tag else None
         return replace(
             self._keyed(cells, done),
-            values=self.readings.read(cells, tag),
-            extras=pl.DataFrame({name: to_text(cells[column]) for name, column in self._extras.items()}),
+            values=self._values(cells, tag),
+            extras=self._texts(cells),
             tag=tag,
             label=self._labels(cells[self._label], done) if self._label else None,
             cause=self._causes(cells) if self._wants_cause else None,
+        )
+
+    def _values(self, cells: pl.DataFrame, tag: Int32 | None) -> Float64:
+        if self._present is None:
+            return self.readings.read(cells, tag)
+        values = np.full((len(cells), len(self._schema.sensors)), np.nan)
+        if self._present:
+            values[:, self._present] = self.readings.read(cells, tag)
+        return values
+
+    def _texts(self, cells: pl.DataFrame) -> pl.DataFrame:
+        if not self._extras:
+            return _NO_EXTRAS
+        absent = pl.Series(dtype=pl.String).clear(len(cells))
+        return pl.DataFrame(
+            {name: to_text(cells[own]) if own else absent for name, own in self._extras.items()}
         )
 
     def batches(self, keys_only: bool = False) -> Iterator[Batch]:
@@ -115,7 +138,11 @@ class MatchedTable:
 
     def _as_stored(self, keys_only: bool) -> Iterator[Batch]:
         done = 0
-        wanted = self._keys if keys_only else list(dict.fromkeys(self._sensors + self._text))
+        wanted = (
+            self._keys
+            if keys_only
+            else list(dict.fromkeys(self._sensors + self._text)) or self.table.columns[:1]
+        )
         numeric = self.readings.numeric
         for cells in self.table.chunks(wanted, numeric._replace(columns=numeric.columns - set(self._text))):
             yield self._keyed(cells, done) if keys_only else self.batch(cells, done)

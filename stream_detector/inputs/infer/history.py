@@ -25,7 +25,7 @@ from stream_detector.inputs.files.time_column import settle_time
 from stream_detector.inputs.infer.account import History
 from stream_detector.inputs.infer.context import categories_of
 from stream_detector.inputs.infer.repeats import check_one_row_a_time
-from stream_detector.inputs.infer.roles import is_text, named_columns, settle_columns, sort_columns
+from stream_detector.inputs.infer.roles import having, is_text, named_columns, settle_columns, sort_columns
 from stream_detector.model.file.schema import MAX_SENSORS, Schema, TimeKind
 from stream_detector.parallel import read_ahead
 from stream_detector.settings.columns import Columns
@@ -47,7 +47,8 @@ def read_history(
     events: Path | None = None,
     period: Period | None = None,
 ) -> History:
-    """All rows of the period as one batch, each file's oldest first. The first file says which columns there are.
+    """All rows of the period as one batch, each file's oldest first. The first file says which columns there are,
+    or with --by all do.
 
     A refusal offers only the options with which the first rows were seen to be read.
     """
@@ -81,9 +82,14 @@ def _read(
     first = open_table(runs[0][1], file_format, wanted, whole=True)
     if first.sample.is_empty():
         raise no_rows(first.name)
-    columns = settle_columns(first, columns)
-    possible, left_out = sort_columns(first, columns)
-    in_history = columns.cause if columns.cause and first.get(columns.cause) else None
+    tables = _one_of_each_kind(first, runs[1:] if columns.by else [], file_format, wanted)
+    columns = settle_columns(first, columns, tables[1:])
+    possible, left_out = _sort_all_columns(tables, columns)
+
+    def has(name: str) -> bool:
+        return any(table.get(name) for table in tables)
+
+    in_history = columns.cause if columns.cause and has(columns.cause) else None
 
     def opened(run: Run) -> Table:
         names = [*named_columns(columns), *([] if columns.tag else possible)]
@@ -91,14 +97,14 @@ def _read(
 
     if columns.tag:
         possible = _tags(map(opened, runs), columns, left_out)
-    else:
+    elif not columns.by:
         left_out |= _not_in_all(first, possible, map(opened, runs[1:]))
         possible = [column for column in possible if column not in left_out]
     kind, settled = _settle_time(map(opened, runs), columns, file_format)
     base = Schema(sensors=("",), columns=columns, file_format=settled, time_kind=kind)
-    schema = _schema(first, possible, left_out, base)
-    compared = [c.column for c in schema.columns.comparisons if first.get(c.column)]  # may prove no sensors
-    context = [name for name in schema.columns.context if first.get(name)]  # so may these
+    schema = _schema(tables, possible, left_out, base)
+    compared = [c.column for c in schema.columns.comparisons if has(c.column)]  # may prove no sensors
+    context = [name for name in schema.columns.context if has(name)]  # so may these
     kept = schema.columns.model_copy(update={"keep": (*columns.keep, *compared, *context)})
     reading = schema.model_copy(update={"columns": kept})
     marks, units = [], dict[str, str]()
@@ -108,7 +114,7 @@ def _read(
             file_format, units
         )
         marks.append(rows.format.decimal)
-        extra = [column for column in sort_columns(rows.table, columns)[0] if not first.get(column)]
+        extra = [column for column in sort_columns(rows.table, columns)[0] if not has(column)]
         left_out.update(dict.fromkeys(extra, f"not in {first.name}"))
         return rows
 
@@ -116,11 +122,11 @@ def _read(
     span = Span.of(period or Period(), schema, file_format)
     parts = read_ahead(islice((batch for run in ordered for batch in matched(run).batches()), batches))
     rows = joined(span.select(parts, timed=kind != "none"))
-    unfit = _unfit(first, rows, schema)
+    unfit = _unfit(tables, rows, schema)
     left_out = {name: why for name, why in (left_out | unfit).items() if name not in context}
     rows = _keep_sensors(rows, [sensor not in unfit for sensor in possible])
     schema = schema.model_copy(update={"file_format": settled.but(decimal=next(filter(None, marks), None))})
-    schema = _schema(first, [sensor for sensor in possible if sensor not in unfit], left_out, schema)
+    schema = _schema(tables, [sensor for sensor in possible if sensor not in unfit], left_out, schema)
     units = {sensor: units[sensor] for sensor in schema.sensors if sensor in units}
     rows = replace(rows, extras=pl.DataFrame([rows.extras[name] for name in schema.extras]))
     schema = schema.model_copy(update={"categories": categories_of(schema, rows), "units": units})
@@ -135,7 +141,30 @@ def _read(
     return history
 
 
-def _schema(table: Table, sensors: list[str], left_out: dict[str, str], base: Schema) -> Schema:
+def _one_of_each_kind(
+    first: Table, runs: list[Run], file_format: FileFormat, wanted: list[str]
+) -> list[Table]:
+    """The first table, and each later one that has columns which none before it had."""
+    tables = [first]
+    for _, source in runs:
+        table = open_table(source, file_format, wanted)
+        if not all(having(tables, column).get(column) for column in table.columns):
+            tables.append(table)
+    return tables
+
+
+def _sort_all_columns(tables: list[Table], columns: Columns) -> tuple[list[str], dict[str, str]]:
+    """As `sort_columns`, with each column judged in the first table that has it."""
+    possible, left_out = list[str](), dict[str, str]()
+    for table in tables:
+        own, others = sort_columns(table, columns)
+        possible += [column for column in own if having(tables, column) is table]
+        left_out |= {column: why for column, why in others.items() if having(tables, column) is table}
+    return possible, left_out
+
+
+def _schema(tables: list[Table], sensors: list[str], left_out: dict[str, str], base: Schema) -> Schema:
+    table = tables[0]
     if not sensors:
         reasons = "".join(f" {listed([name])}: {why}." for name, why in list(left_out.items())[:3])
         raise UserError(
@@ -146,7 +175,7 @@ def _schema(table: Table, sensors: list[str], left_out: dict[str, str], base: Sc
             f"{table.name} has {len(sensors):,} sensors, and the limit is {MAX_SENSORS:,}; "
             "export fewer, or leave some out with --ignore."
         )
-    spelled = {fold(name): name for name in (*table.columns, *sensors)}
+    spelled = {fold(name): name for name in (*(c for each in tables[::-1] for c in each.columns), *sensors)}
     where = []
     for text, comparison in zip(base.columns.where, base.columns.comparisons, strict=True):
         if fold(comparison.column) not in spelled:
@@ -207,7 +236,7 @@ def _tags(tables: Iterator[Table], columns: Columns, left_out: dict[str, str]) -
     return [tag for _, tag in sorted(tags.items()) if tag not in markers]
 
 
-def _unfit(first: Table, rows: Batch, schema: Schema) -> dict[str, str]:
+def _unfit(tables: list[Table], rows: Batch, schema: Schema) -> dict[str, str]:
     """The columns that turn out to be no sensors once all their rows are seen, with the reasons."""
     if rows.tag is not None:
         read = set(np.unique(rows.tag[~np.isnan(rows.values[:, 0])]))
@@ -217,15 +246,14 @@ def _unfit(first: Table, rows: Batch, schema: Schema) -> dict[str, str]:
     steps = np.diff(rows.values[top], axis=0)[np.diff(rows.stream[top]) == 0]
     unfit = {}
     for i, (sensor, count) in enumerate(zip(schema.sensors, np.asarray(counts), strict=True)):
-        if (
-            2 * count < len(rows)
-            and is_text(first.sample[sensor])
-            and (not count or _varied(first.sample[sensor]))
-        ):
+        cells, own_steps = having(tables, sensor).sample[sensor], steps[:, i]
+        if schema.columns.by:  # other types of machine lack it
+            own_steps = own_steps[~np.isnan(own_steps)]
+        if 2 * count < len(rows) and is_text(cells) and (not count or _varied(cells)):
             unfit[sensor] = "it holds text"
         elif not count:
             unfit[sensor] = "it has no numbers"
-        elif _counts_rows(sensor, steps[:, i]):
+        elif _counts_rows(sensor, own_steps):
             unfit[sensor] = "it counts rows"
     return unfit
 

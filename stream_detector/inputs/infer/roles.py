@@ -7,39 +7,50 @@ import polars as pl
 
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_TIME
-from stream_detector.inputs.cells.names import names_time, to_text
+from stream_detector.inputs.cells.names import fold, names_time, to_text
 from stream_detector.inputs.cells.numbers import to_numbers
 from stream_detector.inputs.cells.times import to_ticks
 from stream_detector.inputs.files.choices import Unsettled
 from stream_detector.inputs.files.tables.table import Table
 from stream_detector.inputs.files.time_column import filled, find_time, holds_clock, holds_times
+from stream_detector.model.file.schema import EACH_STREAM
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import ORDERS, FileFormat
 
 
 def named_columns(columns: Columns) -> list[str]:
     """The columns that options give a role other than sensor."""
-    single = (columns.stream, columns.label, columns.reset_on, columns.tag, columns.value)
+    single = (columns.stream, columns.label, columns.reset_on, columns.tag, columns.value, columns.by)
     return [*columns.time, *filter(None, single), *columns.keep]
 
 
-def settle_columns(table: Table, columns: Columns) -> Columns:
-    """With the table's own spelling of each name, and its time column if that is obvious."""
+def settle_columns(table: Table, columns: Columns, others: Sequence[Table] = ()) -> Columns:
+    """With the table's own spelling of each name, and its time column if that is obvious.
+
+    `others` are the tables of other types of machine, whose columns the options may name too.
+    """
+    tables = [table, *others]
     if bool(columns.tag) != bool(columns.value):
         raise UserError("--tag and --value go together: give the column of names and that of readings.")
     single = {key: getattr(columns, key) for key in ("stream", "label", "reset_on", "tag", "value")}
-    spelled: dict[str, object] = {key: table.find(name) for key, name in single.items() if name}
-    time = sorted(_found(table, columns.time), key=lambda column: holds_clock(table.sample[column]))
+    spelled: dict[str, object] = {
+        key: having(tables, name).find(name) for key, name in single.items() if name
+    }
+    time = sorted(_found([table], columns.time), key=lambda column: holds_clock(table.sample[column]))
     if len(time) > 2:
         raise UserError("--time takes one column, or two: a date and a time of day.")
-    spelled |= {"time": tuple(time), "keep": _found(table, columns.keep)}
+    spelled |= {"time": tuple(time), "keep": _found(tables, columns.keep)}
     if not columns.tag:  # otherwise they may name tags
-        spelled |= {"ignore": _found(table, columns.ignore), "context": _found(table, columns.context)}
+        spelled |= {"ignore": _found(tables, columns.ignore), "context": _found(tables, columns.context)}
+    if columns.by:
+        each_stream = fold(columns.by) == EACH_STREAM and not table.get(columns.by)
+        spelled["by"] = spelled.get("stream", EACH_STREAM) if each_stream else table.find(columns.by)
     columns = columns.model_copy(update=spelled)
     if not columns.time:
         taken = [name for name in named_columns(columns) if name not in columns.keep]
         columns = columns.model_copy(update={"time": find_time(table, [*taken, *columns.ignore])})
     roles = [*columns.time, *filter(None, (columns.stream, columns.label, columns.tag, columns.value))]
+    roles += [columns.by] if columns.by and columns.by != columns.stream else []
     if len(set(roles)) < len(roles):
         raise UserError(f"{quoted(max(roles, key=roles.count))} is named for two roles; give it only one.")
     if columns.tag and not columns.time:
@@ -48,12 +59,20 @@ def settle_columns(table: Table, columns: Columns) -> Columns:
     return columns
 
 
-def _found(table: Table, names: Sequence[str]) -> tuple[str, ...]:
+def having(tables: Sequence[Table], name: str) -> Table:
+    """The first that has such a column, or else the very first."""
+    return next((table for table in tables if table.get(name)), tables[0])
+
+
+def _found(tables: Sequence[Table], names: Sequence[str]) -> tuple[str, ...]:
     """Options split names at commas, so a name that has one is put together again."""
     found, rest = [], list(names)
     while rest:
-        count = next((n for n in range(len(rest), 1, -1) if table.get(",".join(rest[:n]))), 1)
-        found.append(table.find(",".join(rest[:count])))
+        count = next(
+            (n for n in range(len(rest), 1, -1) if any(t.get(",".join(rest[:n])) for t in tables)), 1
+        )
+        name = ",".join(rest[:count])
+        found.append(having(tables, name).find(name))
         rest = rest[count:]
     return tuple(found)
 

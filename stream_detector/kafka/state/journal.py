@@ -6,7 +6,7 @@ import msgspec
 
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 
 
 class MovedStreams(msgspec.Struct, frozen=True):
@@ -35,6 +35,6 @@ class Change(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.leave:
             engine.split_off(self.leave)
         for moved in self.arrive:
-            model = Model.from_bytes(moved.model, "a stored model") if moved.model else engine.model
+            model = Bundle.from_bytes(moved.model, "a stored model") if moved.model else engine.model
             alerts += engine.merge(Engine.restore(model, moved.snapshot, "a moved stream's state"))
         return alerts

@@ -11,7 +11,7 @@ from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Batch, Partition
 from stream_detector.inputs.messages import Decoder
 from stream_detector.metrics.metrics import Metrics
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle, Model
 from stream_detector.settings.base import MAX_STREAMS
 from stream_detector.settings.messages import MessageFormat
 from stream_detector.settings.metrics import Monitoring
@@ -62,7 +62,7 @@ class ModelFile:
         current = (self.model.id, self.max_streams, self.several_topics)
         return (engine.model.id, engine.max_streams, engine.several_topics) == current
 
-    def decoder(self, model: Model) -> Decoder:
+    def decoder(self, model: Bundle) -> Decoder:
         """For this model or, in a replay, an earlier one."""
         if model.id not in self._decoders:
             if len(self._decoders) >= _DECODERS:
@@ -70,10 +70,11 @@ class ModelFile:
             self._decoders[model.id] = Decoder(model.schema, self._messages)
         return self._decoders[model.id]
 
-    def _load(self) -> Model:
-        model = Model.load(self._path)
+    def _load(self) -> Bundle:
+        model = Bundle.load(self._path)
         self.decoder(model)
-        _try_out(model)
+        for member in {member.manifest.decision.score: member for member in model.members}.values():
+            _try_out(member)
         return model
 
     def _stamp(self) -> tuple[int, ...] | None:

@@ -93,7 +93,8 @@ class Orphans:
 
 def _lost(firing: Alert) -> Alert:
     same = {
-        name: getattr(firing, name) for name in ("episode", "kind", "stream", "time", "threshold", "model")
+        name: getattr(firing, name)
+        for name in ("episode", "kind", "stream", "time", "threshold", "model", "member")
     }
     return Alert(
         id=stable_id(firing.episode, "state_lost"),

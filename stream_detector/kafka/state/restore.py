@@ -21,7 +21,7 @@ from stream_detector.kafka.state.partition import PartitionState
 from stream_detector.kafka.state.silence import Quiet, Silence
 from stream_detector.kafka.state.store import Store
 from stream_detector.metrics.metrics import Restore
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class Restorer:
     ) -> tuple[PartitionState, list[Alert]]:
         load, model = self.store.load, self.model_file.model
         if (data := load(saved.model)) != model.to_bytes():
-            model = Model.from_bytes(data, "its stored model")
+            model = Bundle.from_bytes(data, "its stored model")
         engine = Engine.restore(model, load(saved.snapshot), "its snapshot")
         try:
             quiet = msgspec.json.decode(load(saved.silences), type=dict[str, Quiet]) if saved.silences else {}

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_detector.arrays import Int64
+from stream_detector.arrays import Float64, Int64
 from stream_detector.engine.alerts import Alert, Reason, TopicSource, stable_id
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.episodes import shown_threshold
 from stream_detector.engine.results import Results
 from stream_detector.engine.retirement import default_retire_after
+from stream_detector.engine.routing import NO_MEMBER
 from stream_detector.inputs.batch import Partition
 from stream_detector.inputs.cells.times import shown_time
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.settings.base import TICKS, ticks
 
 _INTERVALS = 10
@@ -28,21 +29,22 @@ _GRACE_SECONDS = 3600
 class Timeouts(NamedTuple):
     """For how many seconds a stream may send nothing. Infinite for never."""
 
-    silent: float
+    silent: Float64  # for each member, and last for a stream without one
     retire: float
 
 
-def timeouts(model: Model, silent_after: str | None, retire_after: str | None) -> Timeouts:
+def timeouts(model: Bundle, silent_after: str | None, retire_after: str | None) -> Timeouts:
     """Only a history with dates says how often rows come."""
+    silent = np.full(len(model.members) + 1, np.inf)
     if model.schema.columns.records:
-        return Timeouts(np.inf, np.inf)
-    timing, usual = model.manifest.timing, np.inf
-    if model.schema.time_kind == "date":
-        usual = max(_INTERVALS * timing.interval, timing.gap, _SHORTEST_SECONDS * TICKS) / TICKS
-    silent = _seconds(silent_after, usual)
-    retire = max(
-        (default_retire_after(model) or _UNDATED_RETIRE_AFTER) / TICKS, 2 * silent if silent < np.inf else 0
-    )
+        return Timeouts(silent, np.inf)
+    for at, member in enumerate(model.members):
+        timing, usual = member.manifest.timing, np.inf
+        if model.schema.time_kind == "date":
+            usual = max(_INTERVALS * timing.interval, timing.gap, _SHORTEST_SECONDS * TICKS) / TICKS
+        silent[at] = _seconds(silent_after, usual)
+    longest = float(silent.max(initial=0, where=silent < np.inf))
+    retire = max((default_retire_after(model) or _UNDATED_RETIRE_AFTER) / TICKS, 2 * longest)
     return Timeouts(silent, _seconds(retire_after, retire))
 
 
@@ -71,7 +73,7 @@ class Silence:
         self._heard = np.frombuffer(times, "<f8") - _wall_clock_offset()  # by slot; infinite for a free one
         self._is_quiet = np.zeros(len(self._heard), np.bool_)
         self._listening_since = np.inf
-        self._judged_until = -np.inf  # the streams that were last heard before this have been judged
+        self._judged_at = -np.inf  # the streams that were silent by then have been judged
 
     def save(self) -> bytes | None:
         self.changed = False
@@ -117,17 +119,17 @@ class Silence:
         self._is_quiet[results.slot] = False
         return alerts + self.forget(results.evicted, "evicted")
 
-    def any_newly_silent(self, now: float, timeout: float) -> bool:
-        return bool(len(self._unheard(now, timeout, self._judged_until)))
+    def any_newly_silent(self, now: float, timeout: Float64) -> bool:
+        return bool(len(self._newly_silent(now, timeout)))
 
-    def fire(self, now: float, timeout: float) -> tuple[list[Alert], list[str]]:
+    def fire(self, now: float, timeout: Float64) -> tuple[list[Alert], list[str]]:
         """Call it once all that was sent before `now` has been scored, so that no alert is due to a backlog.
 
         Also returns the streams that stopped before they had settled. They get no alert.
         """
-        slots = self._unheard(now, timeout, self._judged_until)
+        slots = self._newly_silent(now, timeout)
         if len(slots):
-            self._judged_until = now - timeout
+            self._judged_at = now
         alerts, unsettled = [], []
         for name, settled in zip(self._engine.names_of(slots), self._engine.settled(slots), strict=True):
             if name is None or name in self.quiet:
@@ -140,7 +142,7 @@ class Silence:
         return alerts, unsettled
 
     def unheard_for(self, now: float, timeout: float) -> list[str]:
-        return list(filter(None, self._engine.names_of(self._unheard(now, timeout, -np.inf))))
+        return list(filter(None, self._engine.names_of(self._unheard(now, timeout))))
 
     def reset(self, name: str) -> list[Alert]:
         """End a stream's episode, and expect nothing of it until it speaks."""
@@ -156,12 +158,18 @@ class Silence:
         """The stream of each, by the episode's id."""
         return {self._episode(name, quiet): name for name, quiet in self.quiet.items() if quiet.firing}
 
-    def _unheard(self, now: float, timeout: float, not_before: float) -> Int64:
-        """The slots of the streams that have sent nothing for `timeout`."""
-        if now - self._listening_since <= min(timeout, _GRACE_SECONDS):
-            return np.empty(0, np.int64)
-        heard = self._heard[1:]  # slot 0 is for rows without a stream
-        return np.flatnonzero((heard < now - timeout) & (heard >= not_before)) + 1
+    def _unheard(self, now: float, timeout: float | Float64) -> Int64:
+        """The slots of the streams that have sent nothing for `timeout`, which may be one for each slot."""
+        unheard = (self._heard < now - timeout) & (
+            now - self._listening_since > np.minimum(timeout, _GRACE_SECONDS)
+        )
+        return np.flatnonzero(unheard[1:]) + 1  # slot 0 is for rows without a stream
+
+    def _newly_silent(self, now: float, of_members: Float64) -> Int64:
+        timeout, members = np.full(len(self._heard), np.inf), self._engine.members_of(slice(len(self._heard)))
+        timeout[: len(members)] = of_members[members]
+        slots = self._unheard(now, timeout)
+        return slots.compress(self._heard[slots] >= self._judged_at - timeout[slots])
 
     def _reserve(self) -> None:
         if (new := self._engine.slot_count - len(self._heard)) > 0:
@@ -180,11 +188,15 @@ class Silence:
         quiet, self.changed = self.quiet.pop(name), True
         return [self._alert(name, quiet, "resolved", at, reason=reason, **details)] if quiet.firing else []
 
+    def _member(self, name: str) -> int:
+        return int(self._engine.members_of(self._engine.slots_of([name]))[0])
+
     def _episode(self, name: str, quiet: Quiet) -> str:
         return stable_id("silent", name, *self._partition, quiet.offset, quiet.time)
 
     def _alert(self, name: str, quiet: Quiet, state: Any, at: int, **details: Any) -> Alert:
         model, episode = self._engine.model, self._episode(name, quiet)
+        member = model.members[own] if (own := self._member(name)) != NO_MEMBER else None
         return Alert(
             id=stable_id(episode, state),
             episode=episode,
@@ -194,8 +206,9 @@ class Silence:
             stream=name,
             time=shown_time(at, model.schema.time_kind),
             score=None,
-            threshold=shown_threshold(model),
+            threshold=shown_threshold(member or model.members[0]),
             model=model.id,
+            member=(member and member.manifest.name) or None,
             **details,
         )
 

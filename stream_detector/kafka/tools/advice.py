@@ -19,7 +19,7 @@ from stream_detector.inputs.messages.mapping.plan import Plan
 from stream_detector.inputs.messages.survey import Survey
 from stream_detector.kafka.client.fetch import by_partition
 from stream_detector.kafka.tools.examine import Findings, examine
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.messages import MessageFormat
 
@@ -33,7 +33,7 @@ _NO_VALUE = re.compile(r"quality|status|(^|\.)(q|seq)$")
 _MACHINE = re.compile(r"stream|machine|asset|equipment|device|host|publisher|station|serial|node")
 
 
-def advise(model: Model, given: MessageFormat, messages: list[Message], found: Findings) -> Options:
+def advise(model: Bundle, given: MessageFormat, messages: list[Message], found: Findings) -> Options:
     """Options to add, with which these messages are usable and fit better than `found` says; or none.
 
     For each field that may be the time, we add whichever other option helps most, until none helps.
@@ -90,7 +90,7 @@ def _joined(first: Options, second: Options) -> Options:
 
 
 def _candidates(
-    model: Model, given: MessageFormat, sample: list[Message], lacking: bool
+    model: Bundle, given: MessageFormat, sample: list[Message], lacking: bool
 ) -> Iterator[Options]:
     """What the fields' names and values suggest. Of two that do equally well, the first is taken.
 

@@ -11,7 +11,7 @@ from stream_detector.inputs.files.choices import as_flags
 from stream_detector.kafka.client.tail import Tail
 from stream_detector.kafka.tools.advice import advise
 from stream_detector.kafka.tools.examine import examine
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.settings.kafka import Connection
 from stream_detector.settings.messages import MessageFormat
 
@@ -23,7 +23,9 @@ _LAST = 2000  # messages of each partition
 _MOST = 100_000
 
 
-def check(model: Model, connection: Connection, topics: Sequence[str], message_format: MessageFormat) -> None:
+def check(
+    model: Bundle, connection: Connection, topics: Sequence[str], message_format: MessageFormat
+) -> None:
     """Raises `UserError` if some topic would give no useful warning."""
     unusable = []
     for topic in topics:

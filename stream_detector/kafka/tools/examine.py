@@ -9,23 +9,25 @@ import numpy as np
 import polars as pl
 from confluent_kafka import Message
 
-from stream_detector.arrays import Float64, Int64
+from stream_detector.arrays import Float64, Int32, Int64
 from stream_detector.engine.intake import Intake, fails_where, unusual_rate
+from stream_detector.engine.routing import NO_MEMBER, members_of_rows, rows_of_member
 from stream_detector.engine.status import Status
 from stream_detector.errors import listed, quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch
 from stream_detector.inputs.cells.times import FIRST_EPOCH, shown_time
 from stream_detector.inputs.files.batches import joined
-from stream_detector.inputs.messages import Decoded, Decoder
+from stream_detector.inputs.messages import Decoded, Decoder, Reason
 from stream_detector.inputs.messages.documents import dotted
 from stream_detector.inputs.messages.mapping.plan import TAG, TIME, Plan
 from stream_detector.inputs.messages.tree import Row
 from stream_detector.kafka.client.fetch import by_partition
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle, Model
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.messages import MessageFormat
 
 _FEW_STREAMS = 5  # so few may well each have sent only one message yet
+_MEMBERS_IN_FULL = 8  # of more, only the problems are shown
 _FAR_SHARE = 0.02  # of a sensor's values; fewer are spikes, which it is the worker's job to find
 
 Line = tuple[str, str]
@@ -56,22 +58,27 @@ class Findings(NamedTuple):
         return self.sensors, self.usable, -headings["Problem"], -headings["Note"], self.timed, self.messages
 
 
-def examine(model: Model, message_format: MessageFormat, messages: list[Message]) -> Findings:
+def examine(model: Bundle, message_format: MessageFormat, messages: list[Message]) -> Findings:
     seen = _Seen()
     decoder = Decoder(model.schema, message_format, lambda *_: seen)
     parts = [decoder.decode(partition, group) for partition, group in by_partition(messages).items()]
-    lines, sensors, admitted = list(_messages(len(messages), parts)), 0, False
+    lines, sensors, admitted = list(_messages(model, len(messages), parts)), 0, False
     if batches := [part.batch for part in parts if len(part.batch)]:
         rows, plan = joined(batches), decoder.plan
         lines += _streams(model, plan, seen, rows, batches)
-        lines += _times(model, plan, seen, rows)
-        running = rows[np.flatnonzero(~fails_where(model.schema, rows))]
-        if len(running) < len(rows):
-            heading = "Skipped" if len(running) else "Problem"
-            lines.append((heading, f"{len(rows) - len(running):,} rows fail the model's --where."))
-        lines += _sensors(model, plan, seen, running if len(running) else rows)
+        members = members_of_rows(model, rows)
+        present = np.unique(members[members != NO_MEMBER]).tolist()
+        for at in present:
+            member, own = model.members[at], rows_of_member(rows, members == at, model.sensors_of[at])
+            found = list(_member(member, plan, seen, own, model.sensors_of[at]))
+            if model.routes:
+                found = _under_its_name(member, own, found, in_full=len(present) <= _MEMBERS_IN_FULL)
+            lines += found
+            heard = sum(not np.isnan(readings).all() for readings in _readings(member, own))
+            admitted |= _admits_any(member, own) and 2 * heard >= len(member.schema.sensors)
+        lines += _without_member(rows, members)
+        lines += _unread(model, seen, rows)
         sensors = sum(not np.isnan(readings).all() for readings in _readings(model, rows))
-        admitted = _admits_any(model, rows) and 2 * sensors >= len(model.schema.sensors)
     problems = [("Problem", text) for heading, text in lines if heading in ("Problem", _FATAL)]
     shown = [line for line in lines if line[0] not in ("Problem", _FATAL)]
     return Findings(
@@ -83,7 +90,44 @@ def examine(model: Model, message_format: MessageFormat, messages: list[Message]
     )
 
 
-def _readings(model: Model, rows: Batch) -> list[Float64]:
+def _member(model: Model, plan: Plan, seen: "_Seen", rows: Batch, sensors: Int64) -> Iterator[Line]:
+    """How its own rows fit a member. `sensors` are its places among the whole model's."""
+    yield from _times(model, plan, seen, rows)
+    running = rows[np.flatnonzero(~fails_where(model.schema, rows))]
+    if skipped := len(rows) - len(running):
+        yield "Skipped" if len(running) else "Problem", f"{skipped:,} rows fail the model's --where."
+    fields = {at: seen.sensors[place] for at, place in enumerate(sensors.tolist()) if place in seen.sensors}
+    yield from _sensors(model, fields, running if len(running) else rows)
+    wanted = enumerate(plan.matcher.labels[plan.extras], plan.extras.start)
+    needed = [(column, label.column) for column, label in wanted if label.column in model.schema.extras]
+    if absent := [name for column, name in needed if column not in seen.labels]:
+        yield "Problem", f"No field is {listed(absent)}."
+
+
+def _under_its_name(member: Model, rows: Batch, lines: list[Line], *, in_full: bool) -> list[Line]:
+    name, streams = quoted(member.manifest.name), rows.stream_column().drop_nulls().unique().sort().to_list()
+    urgent = ("Problem", _FATAL)
+    return [
+        ("Member", f"{name}: {len(rows):,} rows" + (f" of {listed(streams)}" if streams else "")),
+        *(line for line in lines if in_full and line[0] not in urgent),
+        *((heading, f"Member {name}: {text}") for heading, text in lines if heading in urgent),
+    ]
+
+
+def _without_member(rows: Batch, members: Int32) -> Iterator[Line]:
+    """A stream's first readings may come before its sensors have shown which member it needs."""
+    ids = rows.stream_column()
+    if unfit := sorted(
+        set(ids.filter(members == NO_MEMBER)) - set(ids.filter(members != NO_MEMBER)) - {None}
+    ):
+        heading = _FATAL if (members == NO_MEMBER).all() else "No member"
+        yield (
+            heading,
+            f"No member fits the value or the sensors of {listed(unfit)}, which would not be scored.",
+        )
+
+
+def _readings(model: Bundle, rows: Batch) -> list[Float64]:
     """Each sensor's."""
     if rows.tag is None:
         return list(rows.values.T)
@@ -115,7 +159,7 @@ class _Seen:
         return [name for column, name in sorted(self.labels.items()) if kind.start <= column < kind.stop]
 
 
-def _messages(count: int, parts: list[Decoded]) -> Iterator[Line]:
+def _messages(model: Bundle, count: int, parts: list[Decoded]) -> Iterator[Line]:
     rejects = [reject for part in parts for reject in part.rejects]
     rows, tombstones = sum(len(part.batch) for part in parts), sum(part.tombstones for part in parts)
     others = "".join(
@@ -126,11 +170,17 @@ def _messages(count: int, parts: list[Decoded]) -> Iterator[Line]:
         yield "Problem", "There is no message to look at. Send some, and check again."
     details = {reject.reason: reject.detail for reject in rejects}
     for reason, n in Counter(reject.reason for reject in rejects).most_common():
+        if model.routes and reason is Reason.NO_SENSORS:
+            yield (
+                "No member" if rows else "Problem",
+                f"{n:,} hold no sensor of any member, and would not be scored.",
+            )
+            continue
         untried = r"(?<=\.) (Give|Check|Choose|Name|`run)(?!.*--schema-registry)[^\"]*$"  # `advise` tries the options
         yield "Problem", f"{n:,} would be dead letters ({reason}). {re.sub(untried, '', details[reason])}"
 
 
-def _streams(model: Model, plan: Plan, seen: _Seen, rows: Batch, batches: list[Batch]) -> Iterator[Line]:
+def _streams(model: Bundle, plan: Plan, seen: _Seen, rows: Batch, batches: list[Batch]) -> Iterator[Line]:
     ids, field = rows.stream_column(), listed(seen.fields(plan.stream))
     names = ids.drop_nulls().unique().sort().to_list()
     other = field or ("the front of the tags" if TAG in seen.labels else "")
@@ -150,9 +200,7 @@ def _streams(model: Model, plan: Plan, seen: _Seen, rows: Batch, batches: list[B
             f"These streams lie in several partitions, which breaks their windows: {listed(split)}. {fix}",
         )
     known = rows.time[rows.time != NO_TIME]
-    lasted = (
-        len(known) and np.ptp(known) > model.manifest.timing.gap
-    )  # so that any machine would have come again
+    lasted = len(known) and np.ptp(known) > model.gap  # so that any machine would have come again
     messages = sum(len(np.unique(batch.position)) for batch in batches)
     if len(names) >= messages > _FEW_STREAMS and not _steps(rows).any():
         yield _FATAL if lasted else "Problem", "No stream id occurs twice, so it may not name the machine."
@@ -224,20 +272,24 @@ def _rate(model: Model, rows: Batch, steps: Int64) -> Iterator[Line]:
         yield "Problem", "Readings come too slowly to fill a window. Train with --resample at this rate."
 
 
-def _sensors(model: Model, plan: Plan, seen: _Seen, rows: Batch) -> Iterator[Line]:
+def _sensors(model: Model, fields: dict[int, str], rows: Batch) -> Iterator[Line]:
+    """`fields` has the field that each sensor was found in."""
     names, readings = model.schema.sensors, _readings(model, rows)
-    matched = set(seen.sensors) if rows.tag is None else set(rows.tag.tolist()) - {-1}
+    matched = set(fields) if rows.tag is None else set(rows.tag.tolist()) - {-1}
     yield "Matched", f"{len(matched)} of {len(names)} sensors"
     width = max((len(quoted(names[sensor])) for sensor in matched), default=0)
     for sensor in sorted(matched):
-        field = seen.sensors[sensor] if rows.tag is None else names[sensor]
+        field = fields[sensor] if rows.tag is None else names[sensor]
         yield from _values(model, sensor, readings[sensor], field, width)
     if missing := [name for sensor, name in enumerate(names) if sensor not in matched]:
         yield "Missing", listed(missing)
         yield "Problem", "Sensors are missing: no field or tag has their names."
-    wanted = enumerate(plan.matcher.labels[plan.extras], plan.extras.start)
-    if absent := [label.column for column, label in wanted if column not in seen.labels]:
-        yield "Problem", f"No field is {listed(absent)}."
+
+
+def _unread(model: Bundle, seen: _Seen, rows: Batch) -> Iterator[Line]:
+    by = model.schema.columns.by
+    if by in model.schema.extras and not rows.extras[str(by)].count():
+        yield "By", f"no field is {quoted(by)}, so each stream's id or else its sensors choose its member"
     if spare := [name for name in seen.spare if name not in (*seen.sensors.values(), *seen.labels.values())]:
         yield "Extra", f"{listed(spare)} (not read)"
     if rows.tag is not None and (others := int((rows.tag < 0).sum())):

@@ -106,6 +106,7 @@ class Absences:
         gone = state.silence.unheard_for(now, limits.retire)
         if overdue := set(state.engine.overdue(round(limits.retire * TICKS))):
             gone += filter(
-                overdue.__contains__, state.silence.unheard_for(now, min(limits.silent, _STOPPED_SECONDS))
+                overdue.__contains__,
+                state.silence.unheard_for(now, min(limits.silent.min(), _STOPPED_SECONDS)),
             )
         return list(dict.fromkeys(gone))

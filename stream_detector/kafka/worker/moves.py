@@ -26,7 +26,7 @@ from confluent_kafka import Message
 from stream_detector.engine.alerts import Alert
 from stream_detector.errors import counted
 from stream_detector.inputs.batch import NO_STREAM, Batch, Partition
-from stream_detector.kafka.client.fetch import offset_of
+from stream_detector.kafka.client.fetch import Fetcher, offset_of
 from stream_detector.kafka.client.throttled_log import ThrottledLog
 from stream_detector.kafka.diagnosis import Diagnosis
 from stream_detector.kafka.state.checkpoint import Checkpoint, Request
@@ -74,6 +74,7 @@ class _Memory:
     new: set[str] = field(default_factory=set)  # streams of the last request that no other partition held
     ends: dict[str, int] = field(default_factory=dict)  # by request: this partition's end on first seeing it
     given: Counter[str] = field(default_factory=Counter)  # how often it has lately given each stream away
+    counted_until: int = 0  # the partition's end when its topic's partitions were last counted
     given_since: float = field(default_factory=time.monotonic)
     asked_at: float = field(default_factory=time.monotonic)
 
@@ -83,6 +84,7 @@ class Moves:
     partitions: Partitions
     group: Group
     store: Store
+    fetcher: Fetcher
     decoder: MessageDecoder
     diagnosis: Diagnosis
     metrics: Metrics
@@ -99,11 +101,18 @@ class Moves:
             return None
         if not any(filterfalse(state.engine.stream_names.__contains__, batch.names)):
             return None
-        self.group.count_partitions(state.partition.topic)
+        self._count_partitions(state, offset_of(messages[-1]))
         if not self.group.has_grown(state.partition.topic):
             return None
         arrivals = self._may_have_moved(state, _first_messages(batch, messages))
         return min((first.offset for first in arrivals.values()), default=None)
+
+    def _count_partitions(self, state: PartitionState, offset: int) -> None:
+        """Ask the broker, unless it has been asked since the message at `offset` was sent."""
+        if offset >= (memory := self._memory(state)).counted_until:
+            end = self.fetcher.watermarks(state.partition)[1]
+            self.group.count_partitions(state.partition.topic)
+            memory.counted_until = end
 
     def ask(self, state: PartitionState) -> None:
         """Step 1, for all such streams in the queue."""

@@ -8,6 +8,7 @@ from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Message
 
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.results import Results
+from stream_detector.inputs.messages import Reason, Reject
 from stream_detector.kafka.client.fetch import offset_of
 from stream_detector.kafka.diagnosis import Diagnosis
 from stream_detector.kafka.output.publisher import Publisher
@@ -16,6 +17,7 @@ from stream_detector.kafka.worker.decoding import MessageDecoder
 from stream_detector.kafka.worker.moves import Moves
 from stream_detector.kafka.worker.partitions import Partitions
 from stream_detector.metrics.metrics import Metrics
+from stream_detector.model.model import Bundle
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Pipeline:
         if state.replaying:
             return len(messages)
 
+        foreign, rejects = _split_off_foreign(results.model, messages, rejects)
         resumed = state.silence.resumed(results)
         alerts = resumed + results.alerts
         if not alerts or self.partitions.may_publish(state, offset_of(messages[-1]) + 1):
@@ -52,8 +55,14 @@ class Pipeline:
                 self.publisher.scores(scored)
             self.publisher.dead_letters(state.partition, messages, rejects, results)
             self.metrics.tombstones(tombstones)
+            self._report_foreign(state, foreign)
             self._report(state, messages, results, resumed, known)
         return len(messages)
+
+    def _report_foreign(self, state: PartitionState, foreign: list[Reject]) -> None:
+        if foreign:
+            self.metrics.without_member(len(foreign))
+            self.diagnosis.without_member(state.partition, foreign[0].detail, len(foreign))
 
     def _report(
         self,
@@ -74,3 +83,20 @@ class Pipeline:
             self.diagnosis.new_streams(
                 state.partition, new, {own.partition: own.engine for own in self.partitions}
             )
+
+
+def _split_off_foreign(
+    model: Bundle, messages: list[Message], rejects: list[Reject]
+) -> tuple[list[Reject], list[Reject]]:
+    """Of a mixed fleet, a message with no sensor of any member is from another type of machine, and no dead letter.
+
+    The exception is one whose key is a machine of the history.
+    """
+    foreign, others = [], []
+    for reject in rejects:
+        if model.routes and reject.reason is Reason.NO_SENSORS:
+            key = (messages[reject.message].key() or b"").decode(errors="replace")
+            (others if key in model.routes.streams else foreign).append(reject)
+        else:
+            others.append(reject)
+    return foreign, others

@@ -28,7 +28,7 @@ _RESTART_SECONDS = 5.0
 
 def run_alone(job: Job, monitoring: Monitoring) -> None:
     metrics = Metrics(monitoring)
-    with serving(metrics, monitoring):
+    with serving(metrics, monitoring, shadow=job.running.shadow):
         _work_until_signalled(job, metrics)
 
 
@@ -37,7 +37,7 @@ def supervise(job: Job, monitoring: Monitoring) -> None:
     workers = [_Supervised(job, monitoring, combined, number) for number in range(job.running.workers)]
     on_stop_signal(stopping.set)
     try:
-        with serving(combined, monitoring):
+        with serving(combined, monitoring, shadow=job.running.shadow):
             while not stopping.is_set():
                 for worker in workers:
                     worker.keep_running()

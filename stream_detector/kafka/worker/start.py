@@ -118,7 +118,7 @@ def _serve(
             shutdown.keep_waiting(f"the topic {running.state_topic}")
         fetcher = Fetcher(consumer, connection, running.topic)
         decoder = MessageDecoder(model_file, shutdown)
-        moves = Moves(partitions, group, store, decoder, diagnosis, metrics)
+        moves = Moves(partitions, group, store, fetcher, decoder, diagnosis, metrics)
         pipeline = Pipeline(partitions, decoder, moves, publisher, diagnosis, metrics)
         changes = Changes(
             partitions, store, model_file, Orphans(store, group, running.group, running.alert_topic), metrics
@@ -196,8 +196,15 @@ def _announce(job: Job, model_file: ModelFile) -> None:
         *(model.id, ", ".join(running.topic), running.alert_topic, running.group, running.delivery),
     )
     silent, retire = timeouts(model, running.silent_after, running.retire_after)
-    if math.isfinite(silent):
-        log.info("A stream that sends nothing for %g s is reported as silent.", silent)
+    if running.shadow:
+        log.info(
+            "This is a trial. See its alerts with: stream-detector watch --alert-topic %s",
+            running.alert_topic,
+        )
+    if math.isfinite(least := silent.min()):
+        most = silent[:-1].max()
+        wait = f"{least:g} s" if least == most else f"{least:g} to {most:g} s, by its member,"
+        log.info("A stream that sends nothing for %s is reported as silent.", wait)
     elif math.isfinite(retire) and running.silent_after is None:
         log.info("The history had no dates, so silent streams are reported only with --silent-after.")
     if math.isfinite(retire):

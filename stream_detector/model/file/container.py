@@ -11,6 +11,7 @@ arrays    in that order, little-endian, C order
 import hashlib
 import math
 import struct
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -104,3 +105,12 @@ def stored(arrays: Arrays, name: str, shape: tuple[int, ...], dtype: DTypeLike =
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise ValueError(f"{name} holds values that are not finite")
     return array.copy()
+
+
+def by_owner(arrays: Arrays) -> defaultdict[str, dict[str, NDArray[Any]]]:
+    """The arrays named "i/name" under "i", by their own names; and all others under the empty name."""
+    owned: defaultdict[str, dict[str, NDArray[Any]]] = defaultdict(dict)
+    for name, array in arrays.items():
+        owner, _, rest = name.partition("/")
+        owned[owner if owner.isdecimal() else ""][rest if owner.isdecimal() else name] = array
+    return owned

@@ -2,13 +2,13 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Final
+from dataclasses import dataclass, replace
+from typing import Final, Self
 
 import numpy as np
 import polars as pl
 
-from stream_detector.arrays import Bool, UInt64
+from stream_detector.arrays import Bool, Int64, UInt64
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.history import process_history
@@ -17,7 +17,7 @@ from stream_detector.engine.rows import Table
 from stream_detector.engine.status import ADVICE, STATUS_NAMES, Status
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Batch
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle, Model
 from stream_detector_training.evaluation.seen import fingerprints, recognise
 from stream_detector_training.measures.causes import event_causes, given_causes
 from stream_detector_training.measures.timeline import Timeline, on_timeline, timeline_of
@@ -27,8 +27,10 @@ Batches = Callable[[], Iterable[Batch]]
 
 _FROM_ENGINE: Final = [
     ("sequence", "i8"), ("time", "i8"), ("score", "f4"), ("lstm_error", "f4"), ("pca_error", "f4"),
-    ("status", "u1"), ("flags", "u1"), ("label", "?"), ("alerting", "?"),
+    ("member", "i2"), ("status", "u1"), ("flags", "u1"), ("label", "?"), ("alerting", "?"),
 ]  # fmt: skip
+
+_TINY: Final = 1e-12
 
 SCORED_ROW = np.dtype(
     [
@@ -36,6 +38,7 @@ SCORED_ROW = np.dtype(
         ("print", "u8"),
         ("stream", "i4"),  # index into `Backtest.names`; -1 without one
         ("turns_critical", "?"),  # a critical alert was sent at this row
+        ("own_score", "f4"),  # as its member gave it
         *_FROM_ENGINE,
     ],
     align=True,
@@ -44,6 +47,9 @@ SCORED_ROW = np.dtype(
 
 @dataclass(frozen=True)
 class Backtest:
+    """With several members, `model` is a stand-in whose threshold is 1, and each score is in its own thresholds."""
+
+    bundle: Bundle
     model: Model
     horizon: int | None  # ticks; the one to judge by, which need not be the model's
     labelled: bool
@@ -51,11 +57,15 @@ class Backtest:
     rows: Table  # SCORED_ROW, one for each row of the timeline
     timeline: Timeline
     firing: dict[int, Alert]  # by the `number` of the row that caused it; escalations too
-    sensor_faults: int
+    faulty: Int64  # the member of each sensor_fault alert
     rows_read: int
     left_out: dict[str, int]  # by reason: trained_on, before_since, or a status
     labels_lost: int  # on late and repeated rows
     causes: list[str | None]  # of each event, as the data gives it
+
+    @property
+    def sensor_faults(self) -> int:
+        return len(self.faulty)
 
     @property
     def above(self) -> Bool:
@@ -66,9 +76,35 @@ class Backtest:
         """None where an episode was already open when the judged rows began."""
         return self.firing.get(int(self.rows["number"][row]))
 
+    @property
+    def is_joint(self) -> bool:
+        """Whether it holds the rows of several members."""
+        return not any(self.model is member for member in self.bundle.members)
+
+    def by_member(self) -> list[Self]:
+        """A backtest of each member that scored a row, on its own scale. The counts of rows left out are not split."""
+        tests, cause_at = (
+            [],
+            dict(zip(self.rows["number"][self.timeline.events].tolist(), self.causes, strict=True)),
+        )
+        for at in np.unique(self.rows["member"][~np.isnan(self.rows["score"])]).tolist():
+            member, rows = self.bundle.members[at], self.rows[self.rows["member"] == at]
+            rows["score"] = rows["own_score"]
+            horizon = (self.horizon == self.bundle.horizon and member.manifest.horizon) or self.horizon
+            timeline = timeline_of(rows, horizon, member.schema.columns.records, "stream")
+            causes = list(map(cause_at.get, rows["number"][timeline.events].tolist()))
+            faults = self.faulty[self.faulty == at]
+            tests.append(
+                replace(
+                    self, model=member, horizon=horizon, rows=rows, timeline=timeline, causes=causes, faulty=faults,
+                    rows_read=len(rows), left_out={}, labels_lost=0,
+                )
+            )  # fmt: skip
+        return tests
+
 
 def backtest(
-    model: Model, batches: Iterable[Batch], horizon: int | None, since: int | None = None
+    model: Bundle, batches: Iterable[Batch], horizon: int | None, since: int | None = None
 ) -> Backtest:
     """Rows that the model was trained on, and those before `since` (ticks), only warm the state."""
     codes, parts, prints, labelled = dict[str, int](), [], deque[UInt64](), False
@@ -103,21 +139,33 @@ def backtest(
     unjudged = unseen & (~placed | (rows["status"] == Status.SKIPPED))
     left_out.update(dict(zip(STATUS_NAMES, np.bincount(rows["status"][unjudged]).tolist(), strict=False)))
     lost = int((rows["label"] & unseen & np.isin(rows["status"], [Status.LATE, Status.DUPLICATE])).sum())
-    for status, advice in ADVICE.items():
-        if 2 * (count := int((rows["status"][unseen] == status).sum())) > unseen.sum():
-            raise UserError(
-                f"{count:,} of {unseen.sum():,} rows got no score, so no verdict would hold. {advice}"
-            )
+    if 2 * (late := int((rows["status"][unseen] == Status.LATE).sum())) > unseen.sum():
+        raise UserError(
+            f"{late:,} of {unseen.sum():,} rows got no score, so no verdict would hold. {ADVICE[Status.LATE]}"
+        )
     if not (placed & ~np.isnan(rows["score"])).any():
         raise _nothing_to_judge(+left_out)
+    faulty = rows["member"][faults][unseen[faults]].astype(np.int64)
     rows = rows[np.flatnonzero(placed)[np.lexsort((rows["sequence"][placed], rows["stream"][placed]))]]
     timeline = timeline_of(rows, horizon, model.schema.columns.records, "stream")
     streams = pl.Series([None, *codes], dtype=pl.String).gather(rows["stream"] + 1)
     causes = event_causes(pl.concat(given), timeline, rows["label"], streams, rows["number"])
+    rows["own_score"] = rows["score"]
+    if model.routes:
+        rows["score"] /= model.thresholds.clip(min=_TINY)[rows["member"]]
     return Backtest(
-        model, horizon, labelled, list(codes), rows, timeline,
-        firing, int(unseen[faults].sum()), done, dict(+left_out), lost, causes,
+        model, _stand_in(model) if model.routes else model.members[0], horizon, labelled, list(codes), rows, timeline,
+        firing, faulty, done, dict(+left_out), lost, causes,
     )  # fmt: skip
+
+
+def _stand_in(model: Bundle) -> Model:
+    """What is the same for all members, or the most of any: the time, the gap and the levels of alarm."""
+    slowest = max(model.members, key=lambda member: member.manifest.timing.gap)
+    policy = slowest.manifest.policy.at(1, 1)
+    if any(member.manifest.policy.critical for member in model.members):
+        policy = policy.critical_at(1)
+    return slowest.but(policy=policy, horizon=model.horizon)
 
 
 def _scored_rows(results: Results, prints: UInt64, codes: dict[str, int]) -> Table:
@@ -151,4 +199,6 @@ def _nothing_to_judge(left_out: Counter[str]) -> UserError:
             return UserError(
                 "No row that the model has not seen is at or after --since. Give an earlier time."
             )
+        case "no_member":
+            return UserError(f"No row got a score. {ADVICE[Status.NO_MEMBER]}")
     return UserError("No row got a score. The status column of `stream-detector score` says why.")

@@ -10,7 +10,7 @@ from stream_detector.inputs.files.period import Span
 from stream_detector.inputs.files.reader import read_batches
 from stream_detector.inputs.files.tables.sources import Source, list_runs, open_again
 from stream_detector.model.file.schema import Schema
-from stream_detector.model.model import Model
+from stream_detector.model.model import Bundle
 from stream_detector.settings.evaluation import Judging
 from stream_detector.settings.files import FileFormat
 from stream_detector.settings.training import horizon_ticks
@@ -19,7 +19,7 @@ from stream_detector_training.evaluation.summary import Summary, summarise
 
 
 def evaluate(
-    model: Model, data: Sequence[Source], judging: Judging, file_format: FileFormat, events: Path | None
+    model: Bundle, data: Sequence[Source], judging: Judging, file_format: FileFormat, events: Path | None
 ) -> tuple[Summary, Batches]:
     """Also returns the way to read the data again, for the report."""
     schema, horizon = model.schema, judging_horizon(model, judging.horizon)
@@ -42,12 +42,13 @@ def evaluate(
     return summarise(test), lambda: before_until.select(read_batches(data, schema, file_format), timed)
 
 
-def judging_horizon(model: Model, given: str | None) -> int | None:
+def judging_horizon(model: Bundle, given: str | None) -> int | None:
     if given is None:
-        return model.manifest.horizon
+        return model.horizon
     if model.schema.columns.records:
         raise UserError("Records have no order, so there is nothing to warn ahead of. Leave out --horizon.")
-    return horizon_ticks(given, model.manifest.timing.interval, model.schema.time_kind == "date")
+    interval = max(member.manifest.timing.interval for member in model.members)
+    return horizon_ticks(given, interval, model.schema.time_kind == "date")
 
 
 def usual_label(schema: Schema, data: Sequence[Source], given: FileFormat) -> str | None:

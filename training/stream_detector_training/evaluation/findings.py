@@ -19,6 +19,7 @@ _LEFT_OUT = {
     "before_since": "before --since, which only warmed the state",
     "from_until": "at or after --until",
     "skipped": "that failed --where",
+    "no_member": "that no member of the model fits, and their events",
     "merged": "that went into an interval's row",
 }
 
@@ -142,6 +143,24 @@ def what_alerts_said(summary: Summary) -> list[str]:
     kind, ahead = summary.test.model.schema.time_kind, bool(summary.test.horizon)
     causes = [summary.confusion.in_words()] if summary.confusion else []
     return summary.for_people() + summary.by_severity(kind, ahead=ahead) + causes
+
+
+def members(summary: Summary) -> list[list[str]]:
+    """A heading, and a line for each member. Nothing for a model without members."""
+    if not summary.members:
+        return []
+    labelled = summary.test.labelled
+    heading = ["Member", "Streams", "Rows", "Threshold"]
+    heading += ["Events", caught(summary).capitalize(), "False alarms"] if labelled else ["Alerts"]
+    lines = []
+    for own in summary.members:
+        manifest, outcome = own.test.model.manifest, own.outcome
+        counts = [*([len(outcome.warned), outcome.warned.sum()] if labelled else []), outcome.false.sum()]
+        sizes = f"{own.streams:,}", f"{own.test.timeline.judged.sum():,}", number(manifest.policy.threshold)
+        lines.append(
+            [manifest.name, *sizes, *(f"{count:,}" for count in counts), percent(outcome.alerting_share)]
+        )
+    return [[*heading, "Alerting"], *lines]
 
 
 def fate(summary: Summary, event: Event) -> str:

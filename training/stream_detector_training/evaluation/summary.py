@@ -44,7 +44,10 @@ class Summary(Verdict):
     @cached_property
     def confusion(self) -> Confusion | None:
         """Each event's cause against that in the last alert which was right about it. None if either is never known."""
-        test, spec = self.test, self.test.model.manifest.causes
+        test, members = self.test, self.test.bundle.members if self.test.is_joint else [self.test.model]
+        names = tuple(
+            dict.fromkeys(name for m in members if m.manifest.causes for name in m.manifest.causes.names)
+        )
         sent = sorted(
             pair
             for one in self.severities
@@ -54,7 +57,12 @@ class Summary(Verdict):
         pairs = [
             (test.causes[event], alert.cause.name if alert.cause else None) for event, alert in last.items()
         ]
-        return Confusion.of(pairs, spec.names) if spec and any(cause for cause, _ in pairs) else None
+        return Confusion.of(pairs, names) if names and any(cause for cause, _ in pairs) else None
+
+    @cached_property
+    def members(self) -> list["Summary"]:
+        """Of a model with several, each one that scored a row."""
+        return list(map(summarise, self.test.by_member())) if self.test.is_joint else []
 
     def each_event(self, limit: int | None = None) -> list[Event]:
         test, outcome = self.test, self.outcome
@@ -73,9 +81,9 @@ class Summary(Verdict):
 
     def as_json(self) -> dict[str, Any]:
         test = self.test
-        counts = {
-            "model": test.model.id,
-            "threshold": test.model.manifest.policy.threshold,
+        counts: dict[str, Any] = {
+            "model": test.bundle.id,
+            "threshold": None if test.is_joint else test.model.manifest.policy.threshold,
             "horizon": test.horizon and test.horizon / TICKS,
             "rows_read": test.rows_read,
             "rows_judged": int(test.timeline.judged.sum()),
@@ -83,6 +91,10 @@ class Summary(Verdict):
             "streams": self.streams,
             "sensor_faults": test.sensor_faults,
         }
+        if test.is_joint:
+            counts["members"] = [
+                {"name": own.test.model.manifest.name} | own.as_json() for own in self.members
+            ]
         return counts | super().as_json() | {
             "causes": self.confusion and [
                 {"cause": cause, "named": named, "events": count}
@@ -123,6 +135,7 @@ def summarise(test: Backtest) -> Summary:
     signals = (
         ["score", *(["lstm_error"] if test.model.network else []), "pca_error"] if verdict.events else []
     )
+    signals = signals[:1] if test.is_joint else signals  # the members' errors have no common scale
     curves = {
         name: Curve.of(rows[name][timeline.judged], timeline.positive[timeline.judged]) for name in signals
     }

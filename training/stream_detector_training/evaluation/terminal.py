@@ -32,6 +32,11 @@ def show(summary: Summary) -> None:
     for line in findings.measures(summary):
         table.add_row(*line[: len(table.columns)])
     console.print(table)
+    if members := findings.members(summary):
+        table = Table(*members[0], box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        for name, *figures in members[1:]:
+            table.add_row(_short(name), *figures)
+        console.print(table)
     if confusion := summary.confusion:
         table = Table("Cause, and named as", *map(_short, confusion.named), "none", box=box.SIMPLE_HEAD)
         for cause, counts in confusion.table():

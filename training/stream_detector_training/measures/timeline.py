@@ -13,6 +13,7 @@ NO_EVENT: Final = -1
 
 _OUT_OF_LINE = [
     Status.MERGED, Status.LATE, Status.DUPLICATE, Status.NO_TIME, Status.NO_STREAM, Status.OTHER_TAG, Status.HELD,
+    Status.NO_MEMBER,
 ]  # fmt: skip
 
 

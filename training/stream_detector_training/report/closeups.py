@@ -53,7 +53,7 @@ def closeups(summary: Summary, batches: Batches) -> list[Closeup]:
         tone, fate = _fate(summary, episode)
         start, lines, charts = summary.outcome.start[episode], wanted.searchsorted(rows), []
         for sensor in alert.sensors[:_SENSORS]:
-            column = test.model.schema.sensors.index(sensor.name)
+            column = test.bundle.schema.sensors.index(sensor.name)
             drawn = _sensor(test, rows, actual[lines, column], expected[lines, column], start, tone)
             charts.append(Chart(sensor.name, _reading(sensor), drawn))
         found.append(Closeup(alert, tone, fate, charts))
@@ -97,7 +97,7 @@ def explain(test: Backtest, rows: Int64, batches: Batches) -> tuple[Float64, Flo
 
     Keeping them for every row would double the memory, so the few streams in question are scored again.
     """
-    model, numbers = test.model, test.rows["number"][rows]
+    model, numbers = test.bundle, test.rows["number"][rows]
     names = {test.names[stream] for stream in np.unique(test.rows["stream"][rows])}
     found = np.full((2, len(rows), len(model.schema.sensors)), np.nan)
     taken = list[Int64]()  # the numbers, among all rows read, of those that are scored again
@@ -147,9 +147,10 @@ def _sensor(test: Backtest, rows: Int64, actual: Float64, expected: Float64, sta
 
 def _record(test: Backtest, alert: Alert) -> list[Chart]:
     """Each value and its expected one, over the column's range in training."""
-    charts, sensors = [], test.model.sensors
+    member = next(member for member in test.bundle.members if member.manifest.name == (alert.member or ""))
+    charts, sensors = [], member.sensors
     for sensor in alert.sensors[:_SENSORS]:
-        axes, column = canvas(THIRD, 56, top=4, bottom=22), test.model.schema.sensors.index(sensor.name)
+        axes, column = canvas(THIRD, 56, top=4, bottom=22), member.schema.sensors.index(sensor.name)
         axes.set_position((0.05, 0.4, 0.88, 0.55))
         axes.hlines(0, sensors.low[column], sensors.high[column], color="#d5dbe2", linewidth=9, zorder=1)
         value, expected = np.array([sensor.value, sensor.expected], float).clip(-1e30, 1e30)

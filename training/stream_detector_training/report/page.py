@@ -52,7 +52,7 @@ def render(summary: Summary, batches: Batches, model_name: str, data_names: Sequ
             "fleet": fleet_chart(summary, kinds) if len(streams) > STREAMS_DRAWN else None,
             "quality": quality_charts(summary, scale) if test.timeline.positive.any() else [],
             "closeups": closeups(summary, batches),
-            "fitting": fitting_charts(test.model),
+            "fitting": [] if test.is_joint else fitting_charts(test.model),
         }
     pages = Environment(
         loader=PackageLoader(__package__, "."),
@@ -126,7 +126,7 @@ def _score_charts(summary: Summary, streams: list[Stream], kinds: Int64, scale: 
 
 def _named(summary: Summary, stream: str) -> str:
     """A bare number says little, so 74 becomes "engine 74"."""
-    column = summary.test.model.schema.columns.stream
+    column = summary.test.bundle.schema.columns.stream
     if not column:
         return "The machine" if stream == DEFAULT_STREAM else stream
     return f"{column} {stream}" if stream.isdigit() else stream

@@ -35,7 +35,7 @@ class Choice(NamedTuple):
 
 def calibrate(model: Model, alerting: Alerting) -> Model:
     """The same model with another threshold. What `alerting` leaves unsaid stays as it was."""
-    held, alerting = HeldOut.of(model), _merged(model.manifest.training.get("alerting"), alerting)
+    held, alerting = HeldOut.of(model), merged(model.manifest.training.get("alerting"), alerting)
     check_aim(alerting, bool(held.timeline.positive.any()), held.days > 0)
     pace = _pace(held, alerting)
     wanted, choice = _choose(held, pace, alerting)
@@ -62,7 +62,7 @@ def check_aim(alerting: Alerting, labelled: bool, dated: bool) -> None:
         )
 
 
-def _merged(before: JsonValue, now: Alerting) -> Alerting:
+def merged(before: JsonValue, now: Alerting) -> Alerting:
     kept = dict(before) if isinstance(before, dict) else {}
     if now.false_alarms or now.min_recall:
         kept |= {"false_alarms": None, "min_recall": None}

@@ -20,10 +20,11 @@ class MissingFields:
         labels = list(enumerate(plan.matcher.labels))
         due = [
             labels[TIME],
-            *labels[plan.extras],
+            *([] if plan.mixed else labels[plan.extras]),
             *(labels[plan.stream] if plan.stream_source == "field" else []),
         ]
-        self._sensors, self._labels = dict(enumerate(plan.matcher.sensors)), {i: w for i, w in due if w.names}
+        self._sensors = {} if plan.mixed else dict(enumerate(plan.matcher.sensors))
+        self._labels = {index: wanted for index, wanted in due if wanted.names}
 
     def __call__(self, row: Row) -> None:
         if self._lines >= _LINES:

@@ -30,6 +30,8 @@ class Plan:
         self.one_tag = bool(columns.tag or settings.tag_from) and settings.tag_from != "none"
         """Whether a row is one reading, which the engine assembles with others."""
         self.rows_from = settings.rows_from
+        self.mixed = bool(columns.by)
+        """Whether a row need have only the columns of its own type of machine."""
         sensors = [self._column(name) for name in schema.sensors]
         self._tags = {fold(sensor.names[0]): index for index, sensor in enumerate(sensors)}
         self._split = lru_cache(_KNOWN_TAGS)(self._split_anew)

@@ -5,10 +5,11 @@ import polars as pl
 
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.batch import Batch, File
+from stream_detector.model.file.routes import Routes
 from stream_detector.model.file.schema import Schema
 from stream_detector.model.file.sensors import Sensors
 from stream_detector.model.file.timing import Timing
-from stream_detector.model.model import Manifest, Model, Policy
+from stream_detector.model.model import Manifest, MixedModel, Model, Policy
 from stream_detector.model.network.network import Layer
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.columns import Columns
@@ -113,7 +114,31 @@ def make_model(
     return Model(manifest.model_copy(update=update), arrays)
 
 
+def mixed(members, streams=None, fallbacks=None, by="type"):
+    """`members` are models by name, and `streams` the history's with their members' names.
+
+    By default, each member is a fallback.
+    """
+    names, first = list(members), next(iter(members.values())).schema
+    sensors = tuple(dict.fromkeys(name for member in members.values() for name in member.schema.sensors))
+    schema = first.model_copy(
+        update={"sensors": sensors, "columns": first.columns.model_copy(update={"by": by})}
+    )
+    routes = Routes(
+        values={} if schema.by_stream else {name.casefold(): at for at, name in enumerate(names)},
+        streams={stream: names.index(name) for stream, name in (streams or {}).items()},
+        fallbacks=tuple(map(names.index, names if fallbacks is None else fallbacks)),
+    )
+    return MixedModel(schema, [member.but(name=name) for name, member in members.items()], routes, {}, {})
+
+
 def with_critical(model, times):
     """With a critical level at so many times its threshold."""
-    policy = model.manifest.policy.critical_at(times * model.manifest.policy.threshold)
-    return Model(model.manifest.model_copy(update={"policy": policy}), model.arrays)
+    policies = (member.manifest.policy for member in model.members)
+    return with_policies(model, [policy.critical_at(times * policy.threshold) for policy in policies])
+
+
+def with_policies(model, policies):
+    return model.with_members(
+        [m.but(policy=policy) for m, policy in zip(model.members, policies, strict=True)]
+    )

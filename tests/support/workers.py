@@ -17,14 +17,13 @@ from stream_detector.engine.engine import Engine
 from stream_detector.kafka.client.clients import new_consumer
 from stream_detector.kafka.worker.start import Job, new_shutdown, work
 from stream_detector.metrics.metrics import Metrics
-from stream_detector.model.model import Model
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.kafka import Connection, Running
 from stream_detector.settings.messages import MessageFormat
 from stream_detector.settings.metrics import Monitoring
 from tests.support.apache_kafka import free_ports
 from tests.support.brokers import read, send, unique, wait_for
-from tests.support.models import START, make_batch, make_model, normal_rows
+from tests.support.models import START, make_batch, make_model, normal_rows, with_policies
 
 QUICK_GROUP = {"session.timeout.ms": "4000", "heartbeat.interval.ms": "300"}
 
@@ -83,9 +82,10 @@ def settling_model(sensors=4, **options):
 
 
 def with_threshold(model, factor):
-    policy = model.manifest.policy
-    policy = policy.at(policy.threshold * factor, policy.release * factor)
-    return Model(model.manifest.model_copy(update={"policy": policy}), model.arrays)
+    policies = (member.manifest.policy for member in model.members)
+    return with_policies(
+        model, [each.at(each.threshold * factor, each.release * factor) for each in policies]
+    )
 
 
 class Plant:

@@ -119,10 +119,10 @@ class Silence:
         self._is_quiet[results.slot] = False
         return alerts + self.forget(results.evicted, "evicted")
 
-    def any_newly_silent(self, now: float, timeout: Float64) -> bool:
+    def any_newly_silent(self, now: float, timeout: float | Float64) -> bool:
         return bool(len(self._newly_silent(now, timeout)))
 
-    def fire(self, now: float, timeout: Float64) -> tuple[list[Alert], list[str]]:
+    def fire(self, now: float, timeout: float | Float64) -> tuple[list[Alert], list[str]]:
         """Call it once all that was sent before `now` has been scored, so that no alert is due to a backlog.
 
         Also returns the streams that stopped before they had settled. They get no alert.
@@ -165,9 +165,10 @@ class Silence:
         )
         return np.flatnonzero(unheard[1:]) + 1  # slot 0 is for rows without a stream
 
-    def _newly_silent(self, now: float, of_members: Float64) -> Int64:
+    def _newly_silent(self, now: float, of_members: float | Float64) -> Int64:
+        """The timeout is one for all, or as in `Timeouts.silent`."""
         timeout, members = np.full(len(self._heard), np.inf), self._engine.members_of(slice(len(self._heard)))
-        timeout[: len(members)] = of_members[members]
+        timeout[: len(members)] = np.take(of_members, members, mode="wrap")
         slots = self._unheard(now, timeout)
         return slots.compress(self._heard[slots] >= self._judged_at - timeout[slots])
 

@@ -92,7 +92,7 @@ def _split_off_foreign(
 
     The exception is one whose key is a machine of the history.
     """
-    foreign, others = [], []
+    foreign, others = list[Reject](), list[Reject]()
     for reject in rejects:
         if model.routes and reject.reason is Reason.NO_SENSORS:
             key = (messages[reject.message].key() or b"").decode(errors="replace")

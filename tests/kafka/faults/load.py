@@ -10,11 +10,23 @@ from stream_detector.kafka.client.clients import new_producer
 
 STREAMS, SENSORS = 60, 4
 NAMES = [f"m{number}" for number in range(STREAMS)]
+FIELDS = {"pump": ("s0", "s1", "s2", "s3"), "fan": ("s0", "s1", "t0", "t1"), "oven": ("s0", "u0", "u1", "u2")}
+KNOWN = 30  # the first so many streams were in the history
 DISTURBANCES = ("dropout", "shuffled", "newest_first", "resent", "backfilled", "in_parts")
 
 
+def type_of(stream, tick=0):
+    """The models have no member for an oven. Two streams keep changing their type."""
+    if stream >= STREAMS - 2:
+        return "fan" if tick // 70 % 2 else "pump"
+    return "oven" if stream == KNOWN else "fan" if stream % 3 == 0 else "pump"
+
+
 class Load(threading.Thread):
-    """Sends a row of each stream at each tick, until told to stop. Some values are missing, some messages junk."""
+    """Sends a row of each stream at each tick, until told to stop. Some values are missing, some messages junk.
+
+    Half of the streams say which type they are.
+    """
 
     def __init__(self, plant, seed, rate):
         super().__init__(daemon=True)
@@ -44,12 +56,12 @@ class Load(threading.Thread):
             missing ^= rng.random(step.shape) < np.where(missing, 0.1, 0.0005)
             values = np.where(missing, None, (50 + step + rng.normal(size=step.shape)).round(3))
             for stream, line in enumerate(values.tolist()):
-                self._offer(stream, second, {f"s{i}": value for i, value in enumerate(line)})
+                self._offer(stream, second, dict(zip(FIELDS[type_of(stream, self.tick)], line, strict=True)))
             for stream, row in reversed(self._delayed.pop(self.tick, [])):
                 self.rows.append(row)
                 self._send(stream, json.dumps(row), len(self.rows) - 1)
             if rng.random() < 0.2:
-                self._send(rng.integers(STREAMS), rng.choice([b"{not json", b"[1]", b"{}", None]), None)
+                self._send(rng.integers(KNOWN), rng.choice([b"{not json", b"[1]", b"{}", None]), None)
             for producer in self._producers:  # so that a stream's rows reach two partitions in their order
                 while producer.flush(1):
                     pass
@@ -61,7 +73,9 @@ class Load(threading.Thread):
         parts = [readings] * (2 if self._rng.random() < 0.002 else 1)
         if kind == "in_parts":
             parts = [dict(list(readings.items())[half::2]) for half in (0, 1)]
-        rows = [{"machine": NAMES[stream], "time": second} | part for part in parts if any(part.values())]
+        head = {"machine": NAMES[stream], "time": second}
+        head |= {"type": type_of(stream, self.tick)} if stream % 4 in (0, 3) else {}
+        rows = [head | part for part in parts if any(part.values())]
         self._recent[stream].extend(rows)
         if kind == "dropout" and self._rng.random() < 0.3:
             return

@@ -5,9 +5,9 @@ import random
 import signal
 import time
 
-from tests.kafka.faults.load import DISTURBANCES, SENSORS
+from tests.kafka.faults.load import DISTURBANCES, FIELDS, KNOWN, NAMES, SENSORS, type_of
 from tests.support.brokers import wait_for
-from tests.support.models import make_model, with_critical
+from tests.support.models import make_model, mixed, with_critical
 from tests.support.workers import with_threshold
 
 _CRITICAL = 3  # thresholds
@@ -35,10 +35,20 @@ QUICK = {
 
 
 def new_model(number):
-    """Every other one lacks a sensor. Its episodes escalate."""
-    return with_critical(
-        make_model(SENSORS - number % 2, stream="machine", horizon=30, seed=number), _CRITICAL
-    )
+    """Every third one has no members, and lacks a sensor. Its episodes escalate."""
+
+    def member(sensors, seed):
+        return make_model(sensors, stream="machine", horizon=30, seed=3 * number + seed)
+
+    if number % 3 == 1:
+        return with_critical(member(SENSORS - 1, 0), _CRITICAL)
+    members = {
+        "pump": member(FIELDS["pump"], 0),
+        "fan": member(FIELDS["fan"], 1),
+        "(other)": member(FIELDS["pump"], 2),
+    }
+    streams = {NAMES[stream]: type_of(stream) for stream in range(KNOWN)}
+    return with_critical(mixed(members, streams, ["fan", "(other)"]), _CRITICAL)
 
 
 class Saboteur:

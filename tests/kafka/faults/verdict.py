@@ -77,7 +77,7 @@ def judge(plant, load, models, deleted):
 
 
 def _result(row):
-    return np.float32(row["threshold"]), row["score"] and np.float32(row["score"]), row["status"]
+    return *(row[name] and np.float32(row[name]) for name in ("threshold", "score")), row["status"]
 
 
 def _model_of_each_row(plant, sources, models):

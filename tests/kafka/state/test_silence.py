@@ -109,7 +109,7 @@ def test_reset_ends_the_episode_of_a_machine_that_is_gone_for_good():
     ],
 )
 def test_patience_follows_the_setting_or_the_models_interval(model, setting, seconds):
-    assert timeouts(make_model(**model), setting, None).silent == seconds
+    assert timeouts(make_model(**model), setting, None).silent[0] == seconds
 
 
 @pytest.mark.parametrize(

@@ -37,13 +37,15 @@ def apply_policy(policy: Policy, rows: Table, score: Float32, episodes: Table) -
     """
     critical = policy.critical.threshold if policy.critical else np.inf
     levels = np.float32(policy.threshold), np.float32(policy.release), np.float32(critical)
-    return _apply(rows, score, episodes, *levels, policy.debounce, policy.clear, policy.cooldown)
+    return _apply(
+        rows, score, episodes, *levels, policy.debounce, policy.clear, policy.linger, policy.cooldown
+    )
 
 
 @compiled
 def _apply(
     rows: Table, score: Float32, episodes: Table, threshold: np.float32, release: np.float32,
-    critical: np.float32, debounce: int, clear: int, cooldown: int,
+    critical: np.float32, debounce: int, clear: int, linger: int, cooldown: int,
 ) -> tuple[Bool, UInt8]:  # fmt: skip
     alerting, change = np.empty(len(rows), np.bool_), np.zeros(len(rows), np.uint8)
     for i in range(len(rows)):
@@ -67,7 +69,7 @@ def _apply(
         if score[i] == score[i] and episode.alerting:
             episode.doubted &= doubted
             episode.streak = episode.streak + 1 if score[i] <= release and episode.doubted == doubted else 0
-            if episode.streak >= clear:
+            if episode.streak >= clear + linger * (not episode.critical):
                 episode.alerting, episode.streak, episode.cooldown, change[i] = False, 0, cooldown, RECOVERS
             elif urgent and not episode.critical:
                 episode.critical, change[i] = True, ESCALATES

@@ -60,6 +60,7 @@ class Policy(Part):
     levels: tuple[Level, ...] = Field(min_length=1, max_length=2)  # warning, and perhaps critical
     debounce: int = Field(ge=1, lt=2**31)  # rows above in a row, to fire
     clear: int = Field(ge=1, lt=2**31)  # rows at or below the release in a row, to resolve
+    linger: int = Field(0, ge=0, lt=2**31)  # more such rows, unless the episode has turned critical
     cooldown: int = Field(ge=0, lt=2**31)  # rows after resolving in which the stream does not fire
     budget: float = Field(0.0, ge=0)  # false alerts for each scored row, as measured on held-out history
 

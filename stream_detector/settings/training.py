@@ -103,7 +103,8 @@ class Alerting(Settings):
         None,
         ge=1,
         le=10**6,
-        description="Calm rows in a row before it resolves. Default: 5, or the horizon if less.",
+        description="Calm rows in a row before it resolves. Default: 5, or 16 for a learnt warning that is not "
+        "critical, or the horizon if less.",
     )
     cooldown: int | None = Field(
         None,

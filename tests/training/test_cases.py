@@ -60,6 +60,15 @@ def test_a_ramp_over_thousands_of_rows_is_one_episode_that_no_level_absorbs(mode
     assert scores_of(model, frame)["alerting"][-1000:].all()
 
 
+def test_a_ramp_on_the_sensor_that_the_labels_taught_is_seldom_more_than_one_episode(labelled):
+    frames = (
+        plus(machine(6000, seed), "vibration", np.linspace(0, 12, 5800), start=200) for seed in range(6)
+    )
+    episodes = [sum(alert[0] == "firing" for alert in alerts_of(labelled, frame)) for frame in frames]
+    assert np.median(episodes) == 1
+    assert max(episodes) <= 3
+
+
 def test_a_sensor_that_parts_from_the_others_alerts_within_its_range(single):
     frame = machine(400, 13)
     turned = plus(frame, "power", 2 * (100 - frame["power"].to_numpy()[200:]), start=200)

@@ -222,7 +222,7 @@ def _member_lines(model: Model) -> list[str]:
         facts |= {
             "Network": f"{', '.join(map(_layer, manifest.layers))}; {counted(_parameters(model), 'parameter')}",
             "Rows": f"lookback {manifest.lookback}; every {interval}; a gap is over {gap}",
-            "Alerts": f"fire after {counted(policy.debounce, 'row')} above; resolve after {policy.clear} at or below "
+            "Alerts": f"fire after {counted(policy.debounce, 'row')} above; resolve after {policy.clear + policy.linger} at or below "
             f"{number(policy.release)}; then a cooldown of {counted(policy.cooldown, 'row')}",
         }
     lines = [f"{name:<11}{fact}" for name, fact in facts.items()]

@@ -91,12 +91,20 @@ def _ordinary(held: HeldOut) -> float:
 
 
 def _pace(held: HeldOut, alerting: Alerting) -> Policy:
-    """The policy's counts of rows. None by default outlasts the horizon, or it would swallow the next warning."""
+    """The policy's counts of rows. None by default outlasts the horizon, or it would swallow the next warning.
+
+    A distance is smoothed, but a risk leaps from row to row while a slow fault passes the threshold. So its
+    episodes linger for as long as the distance remembers.
+    """
     horizon = held.manifest.horizon
     rows = max(horizon // held.manifest.timing.interval, 1) if horizon else 2**30
     cooldown = min(10, rows) if alerting.cooldown is None else alerting.cooldown
     clear, debounce = alerting.clear or min(5, rows), alerting.debounce or 1
-    return Policy(levels=[Level(threshold=0, release=0)], debounce=debounce, clear=clear, cooldown=cooldown)
+    decision = held.manifest.decision
+    memory = decision.distance.memory if decision.score == "risk" and horizon and not alerting.clear else None
+    linger = max(min(int(memory.rows), rows) - clear, 0) if memory else 0
+    unset = [Level(threshold=0, release=0)]
+    return Policy(levels=unset, debounce=debounce, clear=clear, linger=linger, cooldown=cooldown)
 
 
 def _for_share(held: HeldOut, share: float) -> Choice:

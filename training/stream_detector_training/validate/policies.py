@@ -15,7 +15,10 @@ def at_share(normal: Float32, share: float) -> float:
 
 
 def policy_at(policy: Policy, threshold: float, normal: Float32) -> Policy:
-    """`policy` with this threshold. An episode ends halfway down to the scores of calm rows, on a log scale."""
+    """`policy` with this threshold. An episode ends halfway down to the scores of calm rows, on a log scale, or
+    all the way down if it lingers.
+    """
     threshold = max(threshold, _LOWEST)
     calm = min(float(np.quantile(normal, CORE)), threshold) if len(normal) else threshold
-    return policy.at(*np.array([threshold, np.sqrt(threshold * calm)], np.float32).tolist())
+    release = calm if policy.linger else np.sqrt(threshold * calm)
+    return policy.at(*np.array([threshold, release], np.float32).tolist())

@@ -86,6 +86,8 @@ def speed(options):
             rows = (with_types(fleet(sent, min(_CHUNK, count - at), at)) for at in range(0, count, _CHUNK))
             topics = load(kafka, probes), load(kafka, (frame for part in (rows, probes) for frame in part))
             rates = [], []
+            mixed.save(Path(scratch) / "model")
+            _cpu_seconds(kafka, options, Path(scratch), topics[0])  # compiles what is not cached yet
             for _ in range(options.repeats):
                 for own, each in zip(rates, (model, mixed), strict=True):
                     each.save(Path(scratch) / "model")

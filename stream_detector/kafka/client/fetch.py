@@ -18,6 +18,10 @@ log = logging.getLogger(__name__)
 
 BATCH = 4096
 
+_MOST_BYTES = 96 << 20  # of one fetch, with `_HELD_BYTES` for each message besides its value
+_HELD_BYTES = 300
+_REFILL_SECONDS = 0.05
+
 _FATAL_ERRORS = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: "Allow this user to read the input topics",
     KafkaError.GROUP_AUTHORIZATION_FAILED: "Allow this user to read the group",
@@ -68,10 +72,18 @@ class Fetcher:
         self._only_topic = None if topics[1:] else topics[0]
         self._warnings = ThrottledLog(log)
 
-    def fetch(self, timeout: float) -> Fetched:
-        """Wait for one message, then take what else is there: one row from a quiet topic, many from a backlog."""
+    def fetch(self, timeout: float, wanted: int = BATCH) -> Fetched:
+        """Wait for one message, then take what else is there: one row from a quiet topic, many from a backlog.
+
+        Only a backlog gives more than a BATCH, up to about `wanted`.
+        """
         first = self._consumer.poll(timeout)
-        messages = [] if first is None else [first, *self._consumer.consume(BATCH, 0)]
+        more = [] if first is None else self._consumer.consume(BATCH, 0)
+        messages, size = [] if first is None else [first, *more], 0
+        while len(more) == BATCH and len(messages) < wanted:
+            size += BATCH * _HELD_BYTES + sum(map(len, more))
+            more = self._consumer.consume(BATCH, _REFILL_SECONDS) if size < _MOST_BYTES else []
+            messages += more
         ends = {}
         if events := list(filter(Message.error, messages)):
             messages = list(filterfalse(Message.error, messages))

@@ -24,6 +24,8 @@ from stream_detector.metrics.metrics import Metrics
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.05
+_ROWS_A_MEMBER = 256
+"""A call to a member costs as much as 70 rows, so from a backlog each is given this many at once."""
 _QUEUED_MESSAGES, _QUEUED_BYTES = 20_000, 16 << 20  # past either, a partition that is held up is paused
 
 
@@ -60,7 +62,8 @@ class Worker:
         self.catalogue.follow()
         busy = self.member.restore_one()
         self.metrics.ready(self.member.ready)
-        runs, ends = self.fetcher.fetch(0 if busy else _IDLE_SECONDS)
+        wanted = _ROWS_A_MEMBER * sum(state.engine.members_in_use - 1 for state in self.partitions)
+        runs, ends = self.fetcher.fetch(0 if busy else _IDLE_SECONDS, wanted)
         for partition, messages in runs.items():
             if state := self.partitions.states.get(partition):
                 self._enqueue(state, messages, offset_of(messages[0]), offset_of(messages[-1]) + 1)
@@ -100,7 +103,8 @@ class Worker:
                 self.changes.apply_due(state)
                 continue
             stop = int(min(due, state.fetched))
-            messages = state.queue[: min(bisect_left(state.queue, stop, key=offset_of), BATCH + 1)]
+            most = max(BATCH + 1, 2 * _ROWS_A_MEMBER * state.engine.members_in_use)
+            messages = state.queue[: min(bisect_left(state.queue, stop, key=offset_of), most)]
             scored = self.pipeline.score(state, messages) if messages else 0
             if not self.partitions.holds(state):
                 return

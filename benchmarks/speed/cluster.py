@@ -11,16 +11,13 @@ import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.speed.figures import CORES, on_cores
+from benchmarks.speed.forms import flat
 from benchmarks.speed.reference import COMMAND
 from tests.support.apache_kafka import free_ports
 from tests.support.brokers import unique
 
 PARTITIONS = 4
 PEERS = Path(__file__).parent / "peers"
-
-
-def flat(frame):
-    return frame.select(pl.struct(pl.exclude("machine")).struct.json_encode()).to_series()
 
 
 def partition_of(frame):
@@ -31,9 +28,21 @@ def load(kafka, frames, encode=flat):
     """A new topic with these rows."""
     topic = unique("sensors")
     kafka.create_topic(topic, PARTITIONS)
-    producer = Producer({"bootstrap.servers": kafka.brokers, "linger.ms": 50, "enable.idempotence": True})
+    producer = Producer(
+        {
+            "bootstrap.servers": kafka.brokers,
+            "linger.ms": 50,
+            "enable.idempotence": True,
+            "queue.buffering.max.messages": 0,
+        }
+    )
     for frame in frames:
-        for value, key, partition in zip(encode(frame), frame["machine"], partition_of(frame), strict=True):
+        messages = pl.DataFrame(
+            {"value": encode(frame), "key": frame["machine"], "partition": partition_of(frame)}
+        )
+        if messages["value"].dtype == pl.List:
+            messages = messages.explode("value")
+        for value, key, partition in messages.iter_rows():
             producer.produce(topic, value, key, partition)
         assert producer.flush(120) == 0
     return topic
@@ -65,7 +74,7 @@ class Contender:
 
     def stop(self):
         self._reader.close()
-        self.process.terminate()
+        self.process.kill()
         self.process.wait()
 
 
@@ -79,7 +88,7 @@ def running(kafka, options, who, folder, topic, flags=(), env=None):
         command += ["--alert-topic", alerts, "--group", group, "--metrics-port", free_ports(1)[0]]
     else:
         python = options.quix_python if who == "quix" else sys.executable
-        command = [python, PEERS / f"{who}.py", folder, kafka.brokers, topic, alerts, group]
+        command = [python, PEERS / f"{who}.py", folder, kafka.brokers, topic, alerts, group, *flags]
     with on_cores(CORES[-1:]), (options.work / f"{who}.log").open("w") as log:
         process = psutil.Popen(list(map(str, command)), stdout=log, stderr=subprocess.STDOUT, env=env)
     contender = Contender(kafka, process, alerts)

@@ -1,16 +1,21 @@
 """Whole commands and the Python interface, on every core."""
 
+import json
 import os
 import subprocess
 import sys
 import time
 
 import numpy as np
+import polars as pl
 
 from benchmarks.speed.cluster import PEERS
 from benchmarks.speed.figures import ratio, show, spread
 from benchmarks.speed.reference import COMMAND, Shape, fleet, history, trained
 from stream_detector import Detector
+from stream_detector.engine.engine import Engine
+from stream_detector.inputs.files.reader import read_frame
+from stream_detector.model.model import Model
 from tests.support.brokers import unique
 
 ROWS = 1_000_000
@@ -42,52 +47,99 @@ def csv(options, count):
     return path
 
 
-def score(options):
-    folder, data, out = trained(Shape(), options.work), csv(options, ROWS), options.work / "scores.csv"
-    commands = {
-        "stream-detector score": (*COMMAND, "score", folder / "model", data, "--out", out),
-        "pandas and ONNX Runtime": (sys.executable, PEERS / "pandas_script.py", folder, data, out),
-        "pandas.read_csv alone": (
-            sys.executable,
-            "-c",
-            "import sys, pandas; pandas.read_csv(sys.argv[1])",
-            data,
-        ),
-        "score, a tenth of the rows": (
-            *COMMAND,
-            "score",
-            folder / "model",
-            csv(options, ROWS // 10),
-            "--out",
-            out,
-        ),
-        "score, ten times the rows": (
-            *COMMAND,
-            "score",
-            folder / "model",
-            csv(options, ROWS * 10),
-            "--out",
-            out,
-        ),
-    }
+def sizes(options):
+    path = trained(Shape(), options.work) / "model"
+    engine = Engine(model := Model.load(path))
+    engine.process(read_frame(fleet(Shape(), 20_000), model.schema))
+    figures = [
+        ("the reference model's file, KiB", f"{path.stat().st_size / 1024:,.0f}"),
+        ("a stream's state in a snapshot, KB", f"{len(engine.snapshot()) / Shape().streams / 1000:.1f}"),
+    ]
+    show("Sizes", ("", ""), figures)
+
+
+def _against_first(options, title, commands):
     measured = in_turn(options, *commands.values())
     rows = [
         (name, spread(seconds, ".1f"), ratio(seconds, measured[0][0]), spread(megabytes))
         for name, (seconds, megabytes) in zip(commands, measured, strict=True)
     ]
-    show("A CSV of a million rows", ("", "seconds", "÷ first row", "peak MB"), rows)
+    show(title, ("", "seconds", "÷ first row", "peak MB"), rows)
+
+
+def _scoring(options, count):
+    model = trained(Shape(), options.work) / "model"
+    return *COMMAND, "score", model, csv(options, count), "--out", options.work / "scores.csv"
+
+
+def score(options):
+    folder, data = trained(Shape(), options.work), csv(options, ROWS)
+    timed(*_scoring(options, 10_000))  # compiles the kernels
+    commands = {
+        "stream-detector score": _scoring(options, ROWS),
+        "pandas and ONNX Runtime": (
+            sys.executable,
+            PEERS / "pandas_script.py",
+            folder,
+            data,
+            options.work / "peer.csv",
+        ),
+    }
+    _against_first(options, "A CSV of a million rows", commands)
+
+
+def score_large(options):
+    counts = ROWS // 10, ROWS, 10 * ROWS
+    _against_first(
+        options, "`score` on a CSV", {f"{count:,} rows": _scoring(options, count) for count in counts}
+    )
+
+
+def capture(kafka, options):
+    """Each repeat replays to a new topic, and captures that."""
+    model, data = trained(Shape(), options.work) / "model", options.work / "fleet.parquet"
+    fleet(Shape(), ROWS).write_parquet(data)
+
+    def both():
+        where = "--brokers", kafka.brokers, "--topic", unique("replayed")
+        replayed = timed(*COMMAND, "replay", data, "--model", model, *where)[0]
+        return replayed, timed(*COMMAND, "capture", *where, "--out", options.work / "captured.csv")[0]
+
+    replayed, captured = np.array([both() for _ in range(options.repeats)]).T
+    row = spread(replayed, ".1f"), spread(captured, ".1f"), ratio(captured, replayed)
+    show("A million rows to a topic and back", ("replay, s", "capture, s", "capture ÷ replay"), [row])
 
 
 def train(options):
-    data = options.data / "papermill" / "sheet_breaks.csv.gz"
-    flags = "--label", "y", "--ignore", "x28,x61", "--horizon", 2, "--out", options.work / "papermill.model"
-    ((ours, _),) = in_turn(options, (*COMMAND, "train", data, *flags))
-    textbook, _ = timed(sys.executable, PEERS / "textbook.py", data)
+    """Both learn from the first 70% of the rows, and are judged on the rest."""
+    rows = pl.read_csv(options.data / "papermill" / "sheet_breaks.csv.gz", infer_schema=False)
+    earlier, later, model = (
+        options.work / f"papermill{end}" for end in ("-earlier.csv", "-later.csv", ".model")
+    )
+    rows[: len(rows) * 7 // 10].write_csv(earlier)
+    rows[len(rows) * 7 // 10 :].write_csv(later)
+    flags = "--label", "y", "--ignore", "x28,x61", "--horizon", 2, "--out", model
+
+    def both():
+        ours = timed(*COMMAND, "train", earlier, *flags)[0]
+        return ours, *map(float, _output(sys.executable, PEERS / "textbook.py", earlier, later).split())
+
+    ours, theirs, their_auc = np.array([both() for _ in range(options.repeats)]).T
+    our_auc = json.loads(_output(*COMMAND, "evaluate", model, later, "--json"))["roc_auc"]
     rows = [
-        ("stream-detector train", spread(ours, ".0f"), ""),
-        ("the textbook recipe in Keras, 200 epochs", f"{textbook:.0f}", spread(textbook / ours, ".1f")),
+        ("stream-detector train", spread(ours, ".0f"), "", f"{our_auc:.2f}"),
+        (
+            "the textbook recipe, stopped early",
+            spread(theirs, ".0f"),
+            ratio(theirs, ours),
+            spread(their_auc, ".2f"),
+        ),
     ]
-    show("Training on papermill", ("", "seconds", "÷ first row"), rows)
+    show("Training on papermill", ("", "seconds", "÷ first row", "ROC AUC on later rows"), rows)
+
+
+def _output(*command):
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout
 
 
 def train_large(options):
@@ -114,34 +166,24 @@ def train_large(options):
     show("Training on 60 sensors", ("rows", "seconds", "peak MB"), map(row, (ROWS, 10 * ROWS)))
 
 
-def others(kafka, options):
+def others(options):
     model, out = trained(Shape(), options.work) / "model", options.work / "out"
     small, large = options.work / "small.parquet", options.work / "large.parquet"
     for path, machines in ((small, 2), (large, 1000)):
         rows = history(Shape(), machines, 1000)
         rows.with_columns(x3=rows["x3"] + 0.001).write_parquet(path)
 
-    def commands(data, count):
-        where = "--brokers", kafka.brokers, "--topic", unique("replayed")
+    def commands(data):
         return {
             "score": ("score", model, data, "--out", out),
             "evaluate": ("evaluate", model, data),
             "evaluate --report": ("evaluate", model, data, "--report", out),
-            "replay": ("replay", data, "--model", model, *where),
-            "capture": (
-                "capture",
-                *where,
-                "--out",
-                out.with_suffix(".csv"),
-                "--max-rows",
-                count,
-            ),
         }
 
     def rows():
         for name, command in {"--help": ("--help",), "inspect": ("inspect", model)}.items():
             yield name, spread(in_turn(options, (*COMMAND, *command))[0][0], ".2f"), ""
-        sizes = commands(small, 2000), commands(large, ROWS)
+        sizes = commands(small), commands(large)
         for name in sizes[0]:
             measured = in_turn(options, *((*COMMAND, *size[name]) for size in sizes))
             yield name, *(spread(seconds, ".1f") for seconds, _ in measured)

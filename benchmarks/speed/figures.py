@@ -24,6 +24,16 @@ def show(title, header, rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+lzcnt,+popcnt",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+}
+"""Holds the product, numpy and XLA to AVX2. ONNX Runtime has no such switch, and uses all that the processor has."""
+
 CORES = sorted(os.sched_getaffinity(0))
 
 

@@ -12,8 +12,9 @@ import numpy as np
 import polars as pl
 from confluent_kafka import Producer
 
-from benchmarks.speed.cluster import flat, load, partition_of, running
+from benchmarks.speed.cluster import load, partition_of, running
 from benchmarks.speed.figures import CORES, on_cores, show, spread
+from benchmarks.speed.forms import flat
 from benchmarks.speed.reference import Shape, fleet, probe, trained
 
 PROBES = 1000

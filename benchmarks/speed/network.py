@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.speed.figures import CORES, on_cores, ratio, show, spread
+from benchmarks.speed.figures import AVX2, CORES, on_cores, ratio, show, spread
 from benchmarks.speed.graphs import one_core_session, to_onnx
 from benchmarks.speed.reference import Shape, trained
 from stream_detector.model.model import Model
@@ -105,10 +105,8 @@ def reference(options):
 
 
 def with_avx2(options):
-    """Only the kernel is held to AVX2. Its peers still use all that the processor has."""
-    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
     flags = "--only", "network", "--work", str(options.work), "--repeats", str(options.repeats)
-    subprocess.run([sys.executable, "-m", "benchmarks.speed", *flags], env=os.environ | avx2, check=True)
+    subprocess.run([sys.executable, "-m", "benchmarks.speed", *flags], env=os.environ | AVX2, check=True)
 
 
 def shapes(options, named):

@@ -101,8 +101,8 @@ def _write_bundle(model, folder):
         "sensors": model.schema.sensors,
         "lookback": lookback,
         "threshold": 1.2 + SPIKE**2 / (10 * count),
-        "centre": model.sensors.centre.tolist(),
-        "scale": model.sensors.scale.tolist(),
+        "centre": model.channels.centre.tolist(),
+        "scale": model.channels.scale.tolist(),
         "client": {**_SHARED, **_CONSUMER},
     }
     (folder / "peer.json").write_text(json.dumps(facts))
@@ -111,7 +111,7 @@ def _write_bundle(model, folder):
 def _pca(model, components=8):
     """For records, the peers' network is PCA as two dense layers."""
     count = len(model.schema.sensors)
-    scaled = (readings(5000, count, np.random.default_rng(3)) - model.sensors.centre) / model.sensors.scale
+    scaled = (readings(5000, count, np.random.default_rng(3)) - model.channels.centre) / model.channels.scale
     basis = np.linalg.svd(scaled, full_matrices=False).Vh[:components].astype(np.float32)
     arrays = {}
     for index, kernel in enumerate((basis.T, basis)):

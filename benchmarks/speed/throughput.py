@@ -1,185 +1,207 @@
 """Messages a second from a loaded topic to alerts, on one core.
 
-Each partition ends with a probe stream, whose alert shows that the partition is done. The same run on a topic
-with the probes alone gives the cost of starting, which is taken off.
+Each partition starts and ends with a probe stream, which raises an alert. The clock runs from the first of those
+alerts to the last, so starting up is left out and a run can be short.
 """
 
 import json
 import os
 import tempfile
 import time
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from benchmarks.speed.cluster import PARTITIONS, flat, load, running
-from benchmarks.speed.figures import ratio, show, spread
+from benchmarks.members import MEMBERS, many_members, with_types
+from benchmarks.speed import forms
+from benchmarks.speed.cluster import PARTITIONS, load, running
+from benchmarks.speed.figures import AVX2, ratio, show, spread
 from benchmarks.speed.reference import Shape, fleet, probe, trained
-from stream_detector import Detector
+from stream_detector import Detector, Model
+from tests.support.brokers import unique
+from tests.support.registry import Registry
 
 _CHUNK = 20_000
 
 
-class Run(NamedTuple):
-    wall: float
-    cpu: float
-    megabytes: float
-    resident: float
-
-
-class Rates(NamedTuple):
-    """Each has a value a repeat."""
-
-    wall: list
-    cpu: list
-    megabytes: list
-    resident: list
-    start: list
-
-
 class Backlog(NamedTuple):
-    shape: Shape
-    count: int
-    full: str
-    empty: str
+    shape: Shape = Shape()
+    form: Callable = forms.flat
+    share: float = 1  # its rows, as a share of --messages
 
 
-@contextmanager
-def backlog(kafka, shape, count, encode=flat):
-    probes = [probe(shape, f"probe-{partition}") for partition in range(PARTITIONS)]
-    frames = (fleet(shape, min(_CHUNK, count - first), first) for first in range(0, count, _CHUNK))
-    topics = load(kafka, chain(frames, probes), encode), load(kafka, probes, encode)
-    os.sync()
-    yield Backlog(shape, count, *topics)
-    admin = kafka.admin()
-    for deletion in admin.delete_topics(list(topics)).values():
-        deletion.result()
+class Entry(NamedTuple):
+    who: str  # "product" or a peer
+    backlog: Backlog = Backlog()
+    flags: tuple = ()
+    avx2: bool = False
+    by: str | None = None  # the column that picks one of a hundred members
 
 
-def drain(kafka, options, who, shape, topic, flags=(), env=None):
-    folder, alerts = trained(shape, options.work), {}
-    with running(kafka, options, who, folder, topic, flags, env) as contender:
-        while len(alerts) < PARTITIONS:
-            assert time.perf_counter() < contender.started + 300, f"{who} did not finish"
-            if message := contender.probe_alert(0.2):
-                alerts[message.key()] = json.loads(message.value())
-        wall, memory = time.perf_counter() - contender.started, map(contender.megabytes, ("VmHWM", "VmRSS"))
-        run = Run(wall, contender.cpu_seconds(), *memory)
-    if who != "product" and not shape.records:
-        rows = probe(shape, "probe")
-        ours = Detector.load(folder / "model").process(rows).scores["lstm_error"]
-        for alert in alerts.values():
-            np.testing.assert_allclose(
-                alert["lstm_error"], ours[rows["time"].index_of(alert["time"])], rtol=1e-4
-            )
-    return run
+class Run(NamedTuple):
+    rate: float  # messages a second
+    cpu_rate: float
+    megabytes: float  # at the peak
+    resident: float
+    start: float  # seconds to the first alert
 
 
-def measure(kafka, options, *entries):
-    """Each entry is who, a backlog and flags. They take turns, so that a slow minute falls on all."""
-    measured = [Rates([], [], [], [], []) for _ in entries]
-    for _ in range(options.repeats):
-        for (who, loaded, *flags), rates in zip(entries, measured, strict=True):
-            start, whole = (
-                drain(kafka, options, who, loaded.shape, t, flags) for t in (loaded.empty, loaded.full)
-            )
-            rates.wall.append(loaded.count / (whole.wall - start.wall))
-            rates.cpu.append(loaded.count / (whole.cpu - start.cpu))
-            rates.megabytes.append(whole.megabytes)
-            rates.resident.append(whole.resident)
-            rates.start.append(start.wall)
-    return measured
+PRODUCT, PEER = Entry("product"), Entry("hand_batched", flags=("flat",))
 
 
-def reference(kafka, options):
-    count = options.messages
-    with (
-        backlog(kafka, Shape(), count) as usual,
-        backlog(kafka, Shape(), count // 40) as short,
-        backlog(kafka, Shape(streams=100_000), count * 5 // 2) as many,
-        tempfile.TemporaryDirectory() as empty,
-    ):
-        cold = drain(
-            kafka, options, "product", usual.shape, usual.empty, env=os.environ | {"NUMBA_CACHE_DIR": empty}
+class Bench:
+    """Loads each topic once, and runs each entry once a repeat, however many comparisons use it."""
+
+    def __init__(self, kafka, options):
+        self._kafka, self._options = kafka, options
+        self._loaded = cache(self._load)
+
+    def _load(self, backlog):
+        """The topic, and its messages after the first probes."""
+        shape, count = backlog.shape, int(backlog.share * self._options.messages)
+        first, last = (
+            [probe(shape, f"probe-{end}-{n}") for n in range(PARTITIONS)] for end in ("first", "last")
         )
-        drain(kafka, options, "product", usual.shape, usual.full)  # warms the broker, and the usual cache
-        entries = ("product", usual), ("hand_batched", usual), ("quix", short), ("product", many)
-        ours, _, _, wide = measured = measure(kafka, options, *entries)
-    names = "stream-detector", "hand-batched consumer", "Quix Streams", "stream-detector, 100,000 streams"
-    header = "", "messages/s", "messages/CPU s", "first row ÷ this, wall", "first row ÷ this, CPU", "peak MB"
+        frames = (fleet(shape, min(_CHUNK, count - done), done) for done in range(0, count, _CHUNK))
+        topic = load(self._kafka, chain(first, frames, last), backlog.form)
+        os.sync()
+        return topic, (count + sum(map(len, last))) * (shape.sensors if backlog.form is forms.one_tag else 1)
+
+    def drain(self, entry, env=None):
+        (topic, count), shape = self._loaded(entry.backlog), entry.backlog.shape
+        folder, alerts, marks = trained(shape, self._options.work), {}, []
+        folder = _with_members(folder, entry.by) if entry.by else folder
+        env = os.environ | (AVX2 if entry.avx2 else {}) | (env or {})
+        with running(self._kafka, self._options, entry.who, folder, topic, entry.flags, env) as contender:
+            while sum(key.startswith(b"probe-last") for key in alerts) < PARTITIONS:
+                assert time.perf_counter() < contender.started + 300, f"{entry.who} did not finish"
+                if message := contender.probe_alert(0.2):
+                    alerts[message.key()] = json.loads(message.value())
+                    marks = [*marks[:1], (time.perf_counter(), contender.cpu_seconds())]
+            memory = [contender.megabytes(field) for field in ("VmHWM", "VmRSS")]
+        if entry.who != "product" and not shape.records:
+            ours = _probe_errors(folder, shape)
+            assert all(np.isclose(ours, alert["lstm_error"], 1e-4).any() for alert in alerts.values())
+        return Run(*count / np.subtract(marks[1], marks[0]), *memory, marks[0][0] - contender.started)
+
+    def measure(self, entries):
+        """Each entry's runs, as arrays with a value a repeat. They take turns, so a slow minute falls on all."""
+        runs = {entry: [] for entry in entries}
+        for entry in runs:
+            self._loaded(entry.backlog)
+        for entry in (entry for entry in runs if entry[:3] == PRODUCT[:3]):
+            self.drain(entry)  # compiles the kernels, and warms the broker
+        for _ in range(self._options.repeats):
+            for entry, own in runs.items():
+                own.append(self.drain(entry))
+        return {entry: Run(*np.array(own).T) for entry, own in runs.items()}
+
+    def compare(self, title, pairs):
+        """`pairs` has, by name, what is measured and what it is set against."""
+        pairs = {
+            name: pair for name, pair in pairs.items() if not self._options.rows or name in self._options.rows
+        }
+        runs = self.measure(chain(*pairs.values()))
+        header = "", "messages/s", "the other's", "ratio", "ratio of CPU time", "peak MB"
+        rows = [
+            (
+                name,
+                spread(a.rate),
+                spread(b.rate),
+                ratio(a.rate, b.rate),
+                ratio(a.cpu_rate, b.cpu_rate),
+                spread(a.megabytes),
+            )
+            for name, (a, b) in ((name, map(runs.get, pair)) for name, pair in pairs.items())
+        ]
+        show(title, header, rows)
+        return runs
+
+
+@cache
+def _with_members(folder, column):
+    (own := folder / f"by-{column}").mkdir(exist_ok=True)
+    many_members(Model.load(folder / "model"), column=column).save(own / "model")
+    return own
+
+
+def _against_one_member(backlog, column):
+    return Entry("product", backlog, by=column), Entry("product", backlog)
+
+
+def _typed(frame):
+    return forms.flat(with_types(frame))
+
+
+@cache
+def _probe_errors(folder, shape):
+    return Detector.load(folder / "model").process(probe(shape, "probe")).scores["lstm_error"].to_numpy()
+
+
+def _same_topic(backlog, peer_reads="flat", *flags):
+    return Entry("product", backlog, flags), Entry("hand_batched", backlog, (peer_reads,))
+
+
+def _of_shape(shape):
+    return _same_topic(
+        Backlog(shape, share=min(59 / shape.sensors, 10 / shape.lookback, 3 if shape.sensors < 10 else 1))
+    )
+
+
+def targets(bench, options):
+    """Returns the product's rate on flat JSON, if that was measured."""
+    folder = trained(Shape(), options.work)
+    with Registry() as registry:
+        avro, protobuf = (form(registry, Shape().names, folder) for form in (forms.avro, forms.protobuf))
+        registered = "--schema-registry", registry.url
+        pairs = {
+            "flat JSON": (PRODUCT, PEER),
+            "flat JSON, held to AVX2": (PRODUCT._replace(avx2=True), PEER._replace(avx2=True)),
+            "nested JSON": (Entry("product", Backlog(form=forms.nested)), PEER),
+            "Telegraf": (Entry("product", Backlog(form=forms.telegraf)), PEER),
+            "a null in every message": (Entry("product", Backlog(form=forms.with_null)), PEER),
+            "a score topic": (Entry("product", flags=("--score-topic", unique("scores"))), PEER),
+            "exactly once": (Entry("product", flags=("--delivery", "exactly-once")), PEER),
+            "Connect's envelope": _same_topic(Backlog(form=forms.connect, share=0.4), "connect"),
+            "a list of readings": _same_topic(Backlog(form=forms.sparkplug, share=0.4), "sparkplug"),
+            "a list with long tags": _same_topic(Backlog(form=forms.kepware, share=0.25), "kepware"),
+            "3 sensors": _of_shape(Shape(sensors=3)),
+            "500 sensors": _of_shape(Shape(sensors=500)),
+            "Avro": _same_topic(Backlog(form=avro, share=0.5), "avro", *registered),
+            "Protobuf": _same_topic(Backlog(form=protobuf, share=0.7), "protobuf", *registered),
+            "one tag a message": _same_topic(
+                Backlog(form=forms.one_tag, share=0.08), "one_tag", "--tag-from", "tag"
+            ),
+            "100 members by type, against one": _against_one_member(Backlog(form=_typed), "type"),
+            "100 members by stream, against one": _against_one_member(
+                Backlog(Shape(streams=MEMBERS)), "machine"
+            ),
+            "against Quix Streams": (PRODUCT, Entry("quix", Backlog(share=0.1))),
+        }
+        runs = bench.compare("Kafka to alert, against a hand-batched consumer unless another is named", pairs)
+    return np.median(runs[PRODUCT].rate) if PRODUCT in runs else None
+
+
+def shapes(bench, named):
+    bench.compare("Kafka to alert, other shapes", {name: _of_shape(shape) for name, shape in named.items()})
+
+
+def scale(bench):
+    many = Entry("product", Backlog(Shape(streams=100_000), share=16))  # long enough for snapshots to count
+    few, wide = bench.measure([PRODUCT._replace(backlog=Backlog(share=6)), many]).values()
+    with tempfile.TemporaryDirectory() as empty:
+        cold = bench.drain(PRODUCT, {"NUMBA_CACHE_DIR": empty})
     rows = [
+        ("rate with 100,000 streams ÷ with 1,000", ratio(wide.cpu_rate, few.cpu_rate)),
+        ("KB resident a stream", spread((wide.resident - few.resident) / 99, ".1f")),
         (
-            name,
-            spread(r.wall),
-            spread(r.cpu),
-            ratio(ours.wall, r.wall),
-            ratio(ours.cpu, r.cpu),
-            spread(r.megabytes),
-        )
-        for name, r in zip(names, measured, strict=True)
-    ]
-    show("Kafka to alert", header, rows)
-    per_stream = (np.array(wide.megabytes) - ours.megabytes) * 1000 / 99_000
-    rows = [
-        ("rate with 100,000 streams ÷ with 1,000", ratio(wide.cpu, ours.cpu)),
-        ("KB resident a stream", spread((np.array(wide.resident) - ours.resident) * 1000 / 99_000, ".1f")),
-        ("KB of peak memory a stream, checkpoints included", spread(per_stream, ".1f")),
-        ("seconds from start to the first alerts", spread(ours.start, ".1f")),
-        ("the same, compiling the kernel first", f"{cold.wall:.1f}"),
+            "KB of peak memory a stream, checkpoints included",
+            spread((wide.megabytes - few.megabytes) / 99, ".1f"),
+        ),
+        ("seconds from start to the first alert", spread(few.start, ".1f")),
+        ("the same, compiling the kernels first", f"{cold.start:.1f}"),
     ]
     show("Scale and start", ("", ""), rows)
-    return np.median(ours.wall)
-
-
-def shapes(kafka, options, named):
-    def row(name, shape):
-        work = max(shape.sensors / 59, shape.lookback / 10, 1)
-        with backlog(kafka, shape, int(options.messages / 3 / work)) as loaded:
-            ours, theirs = measure(kafka, options, ("product", loaded), ("hand_batched", loaded))
-        return name, spread(ours.cpu), ratio(ours.cpu, theirs.cpu), ratio(ours.wall, theirs.wall)
-
-    header = "shape", "messages/CPU s", "against hand-batched, CPU", "the same, wall"
-    show("Kafka to alert, other shapes", header, (row(*item) for item in named.items()))
-
-
-def _wrapped(template):
-    """The flat row's sensors and time, inside another shape of message."""
-
-    def encode(frame):
-        before, between, after = template.split("%")
-        return before + flat(frame.drop("time")) + between + frame["time"] + after
-
-    return encode
-
-
-FORMS = {
-    "nested JSON": _wrapped('{"motor":%,"time":"%"}'),
-    "Telegraf": _wrapped('{"name":"pump","tags":{"site":"a"},"fields":%,"timestamp":"%"}'),
-    "Kafka Connect's envelope": lambda frame: '{"schema":{"type":"struct"},"payload":' + flat(frame) + "}",
-    "a null in every message": lambda frame: flat(
-        frame.with_columns(x7=pl.when(pl.col("x7") > 200).then("x7"))
-    ),
-}
-
-
-def features(kafka, options):
-    def rows():
-        count = options.messages // 3
-        with backlog(kafka, Shape(), count) as loaded:
-            entries = {
-                "hand-batched consumer, flat JSON": ("hand_batched", loaded),
-                "flat JSON": ("product", loaded),
-                "with a score topic": ("product", loaded, "--score-topic", "scores"),
-                "exactly once": ("product", loaded, "--delivery", "exactly-once"),
-            }
-            measured = dict(zip(entries, measure(kafka, options, *entries.values()), strict=True))
-        for name, encode in FORMS.items():
-            with backlog(kafka, Shape(), count, encode) as loaded:
-                (measured[name],) = measure(kafka, options, ("product", loaded))
-        peer = next(iter(measured.values()))
-        return [(name, spread(rates.cpu), ratio(rates.cpu, peer.cpu)) for name, rates in measured.items()]
-
-    show("Kafka to alert, other features", ("", "messages/CPU s", "against the first row"), rows())

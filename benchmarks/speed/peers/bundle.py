@@ -12,14 +12,15 @@ BEST_BATCH = 256
 
 class Bundle:
     def __init__(self, folder, threads=1):
-        facts = json.loads((Path(folder) / "peer.json").read_text())
+        self.folder = Path(folder)
+        facts = json.loads((self.folder / "peer.json").read_text())
         self.sensors, self.lookback, self.threshold = facts["sensors"], facts["lookback"], facts["threshold"]
         self.centre, self.scale = np.array(facts["centre"]), np.array(facts["scale"])
         self.client = facts["client"]
         self.values_of = itemgetter(*self.sensors)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = threads
-        self.session = onnxruntime.InferenceSession(str(Path(folder) / "network.onnx"), options)
+        self.session = onnxruntime.InferenceSession(str(self.folder / "network.onnx"), options)
 
     def scaled(self, values):
         return ((np.asarray(values) - self.centre) / self.scale).astype(np.float32)

@@ -1,17 +1,19 @@
-"""A hand-tuned consumer: batches of 2,000, orjson, a deque a stream, and ONNX Runtime."""
+"""A hand-tuned consumer: batches of 2,000, a decoder for its one format, a deque a stream, and ONNX Runtime."""
 
 import gc
 import sys
 from collections import defaultdict, deque
 from itertools import chain
 
+import formats
 import numpy as np
 import orjson
 from bundle import Bundle
 from confluent_kafka import Consumer, Producer
 
-folder, brokers, topic, alert_topic, group = sys.argv[1:]
+folder, brokers, topic, alert_topic, group, form = sys.argv[1:]
 model = Bundle(folder)
+read = getattr(formats, form)(model)
 consumer = Consumer(
     {**model.client, "bootstrap.servers": brokers, "group.id": group, "auto.offset.reset": "earliest"}
 )
@@ -24,8 +26,8 @@ while True:
     messages = consumer.consume(2000, 0.02)
     if not messages:
         continue
-    bodies = [orjson.loads(message.value()) for message in messages]
-    values = np.fromiter(chain.from_iterable(map(model.values_of, bodies)), np.float64, len(bodies) * width)
+    messages, readings = read(messages)
+    values = np.fromiter(chain.from_iterable(readings), np.float64, len(readings) * width)
     rows, due = [], []
     for index, (message, row) in enumerate(
         zip(messages, model.scaled(values.reshape(-1, width)), strict=True)
@@ -40,7 +42,7 @@ while True:
             np.frombuffer(b"".join(rows), np.float32).reshape(len(due), model.lookback, width)
         )
         for at in np.flatnonzero(errors > model.threshold):
-            alert = {"time": bodies[due[at]]["time"], "lstm_error": float(errors[at])}
+            alert = {"lstm_error": float(errors[at])}
             producer.produce(alert_topic, orjson.dumps(alert), messages[due[at]].key())
         producer.flush()
     consumer.commit(asynchronous=True)

@@ -159,7 +159,8 @@ class Layout:
             table.leave(~table.test(time, is_time) & (table.codes[:, time] != ABSENT))
         for mark in self._marks:
             if (bad := table.test(self._columns[mark.path], mark.is_bad)).any():
-                readings = np.ix_(np.flatnonzero(bad), [self._columns[path] for path in mark.readings])
+                columns = np.array([self._columns[path] for path in mark.readings], np.int64)
+                readings = np.flatnonzero(bad)[:, None], columns
                 table.leave(readings[0][(table.codes[readings] == ABSENT).any(axis=1) | (not self._sensors)])
                 table.codes[readings], table.numbers[readings] = NULL, np.nan
         labels = [table.column(column) for column in self._labels]

@@ -149,11 +149,11 @@ class Results:
             pl.Series("alerting", self.alerting),
             pl.Series("lstm_error", self.lstm_error, nan_to_null=True),
             pl.Series("pca_error", self.pca_error, nan_to_null=True),
-            _STATUSES.gather(self.status),
+            _STATUSES[self.status],
         ]
         if self.model.routes:
             names = pl.Series("member", [*(member.manifest.name for member in self.model.members), None])
-            columns.append(names.gather(self.member))
+            columns.append(names[self.member])
         taken = {column.name for column in columns}
         for name in self.model.schema.columns.keep:
             columns.append(self.batch.extras[name].alias(f"keep.{name}" if name in taken else name))

@@ -68,4 +68,4 @@ class Batch:
     def stream_column(self) -> pl.Series:
         """Each row's stream id; null where it has none."""
         ids = pl.Series("stream", [*self.names, None], dtype=pl.String)
-        return ids.gather(np.where(self.stream == NO_STREAM, len(self.names), self.stream))
+        return ids[self.stream]  # NO_STREAM indexes the end

@@ -64,6 +64,26 @@ def turbofans(name, engines):
     return run
 
 
+def other_histories(data, trained):
+    """How often `event_in` holds with other runs of the plant, and with other engines held out."""
+    runs = [("plant", history(14, 100 + s).drop("cause"), PLANT, history(28, 200 + s)) for s in range(5)]
+    cycles = {"time": "cycle", "stream": "engine", "label": "failed", "horizon": 30}
+    for name, splits in (("FD001", 5), ("FD002", 3)):
+        table = read(data / f"cmapss/{name}.csv.gz")
+        for split in range(splits):
+            held = np.random.default_rng(split).permutation(table["engine"].unique().sort())
+            later = pl.col("engine").is_in(held[: round(0.3 * len(held))].tolist())
+            runs.append((name, table.filter(~later), cycles, table.filter(later)))
+    found = {}
+    for at, (name, rows, options, later) in enumerate(runs):
+        found.setdefault(name, []).append(
+            ranges_of(summary_of(trained(f"{name} {at}", rows, **options), later))
+        )
+    for name, each in found.items():
+        shares, widths = np.array(each).T
+        print(f"{name}: held in {shares.mean():.0%} {shares.round(2)}, and was {widths.mean():.1f} wide.")
+
+
 def bearings(data, trained):
     options = {"time": "time", "stream": "bearing", "label": "failed", "horizon": 60}
     judged(trained("bearings", data / "bearings/train.parquet", **options), data / "bearings/test.parquet")
@@ -90,13 +110,15 @@ def summary_of(model, rows):
 def judged(model, rows):
     summary = summary_of(model, rows)
     print(findings.verdict(summary).headline, *findings.what_alerts_said(summary), sep="\n")
+    if count := sum(len(one.ranges) for one in summary.severities):
+        within, width = ranges_of(summary)
+        print(f"event_in held in {within:.1%} of {count} alerts, and was {width:.1f} seconds or steps wide.")
+
+
+def ranges_of(summary):
+    """The share of right alerts whose event fell within `event_in`, and its mean width."""
     low, wait, high = np.vstack([one.ranges for one in summary.severities]).T
-    if len(wait):
-        within, width = ((low <= wait) & (wait <= high)).mean(), (high - low).mean() / TICKS
-        print(
-            f"event_in held in {within:.1%} of {len(wait)} alerts, and was {width:.1f} seconds or steps wide."
-        )
-    return summary
+    return ((low <= wait) & (wait <= high)).mean(), (high - low).mean() / TICKS
 
 
 def first_sensors(model, table, stream, since=""):
@@ -145,6 +167,7 @@ RUNS = {
     **{f"without {cause}": withheld(cause) for cause, signs in FAULTS.items() if signs},
     "FD001": turbofans("FD001", 70),
     "FD002": turbofans("FD002", 182),
+    "other histories": other_histories,
     "bearings": bearings,
     "disks": disks,
     "smd": smd,

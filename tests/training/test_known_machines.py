@@ -78,3 +78,27 @@ def test_a_model_with_other_sensors_goes_on_alerting_on_a_live_fault(fleet, chan
     results = engine.process(read_frame(rows.select(change)[400:], other.schema))
     assert [(alert.state, alert.sensors[0].name) for alert in results.alerts] == [("firing", "temp")]
     assert results.alerting[20:].all()
+
+
+@pytest.mark.parametrize("sensor", ["pressure", "power"])
+def test_a_known_machine_whose_sensor_reports_late_is_not_held_to_the_fleets_mean(fleet, sensor):
+    frame = later("b", OFFSETS["b"])
+    frame = frame[int(frame["speed"][:300].arg_max()) :].with_row_index("n")  # far from the usual load
+    frame = frame.with_columns(pl.when(pl.col("n") >= 8).then(sensor))
+    assert alerts_of(fleet, frame) == []
+
+
+def counting(seed, name, days=0, step=3):
+    """A count of errors that seldom rises."""
+    errors = step * (np.random.default_rng(seed).random(2000) < 0.01).cumsum()
+    frame = machine(2000, seed, name).with_columns(errors=errors)
+    return frame.with_columns(pl.col("time").dt.offset_by(f"{days}d"))
+
+
+def test_a_rare_count_that_stands_still_stays_normal_in_a_new_worker_and_under_a_new_model():
+    old, new = (
+        quick(pl.concat([counting(0, "a", step=step), counting(1, "b", step=0)]), stream="machine")
+        for step in (3, 40)
+    )
+    batch, engine = read_frame(counting(2, "b", days=3, step=0), old.schema), Engine(old)
+    assert engine.process(batch[:300]).alerts + engine.swap(new) + engine.process(batch[300:]).alerts == []

@@ -117,17 +117,20 @@ class Scorer:
 
 def scaled_rows(chunk: Windowed, channels: Channels, network: Network | None) -> ScaledRows:
     """The rows that get a score, as the decision takes them."""
-    windows, faulty = chunk.windows, chunk.windows.faulty
+    windows, faulty, unread = chunk.windows, chunk.windows.faulty, chunk.windows.unread
     table, contexts = channels.split(windows.table)
     if not channels.plain or len(channels.watched) < len(channels.keys):
         faulty = faulty.copy()
         faulty[:, channels.totals] |= chunk.unknown[windows.scored]
         faulty = faulty.take(channels.sensor[channels.watched], axis=1)
+        unread = unread.take(channels.watched, axis=1)
     values, rows = table.take(windows.ends, axis=0), chunk.rows
     errors, residuals = _reconstruct(network, table, windows, values)
     slots, flags = rows["slot"][windows.scored], rows["flags"][windows.scored] & FLAGS
     recalled = np.full(len(slots), NONE, np.int32)
-    return ScaledRows(values, contexts[windows.ends], faulty, errors, residuals, slots, flags, recalled)
+    return ScaledRows(
+        values, contexts[windows.ends], faulty, unread, errors, residuals, slots, flags, recalled
+    )
 
 
 def _reconstruct(

@@ -24,6 +24,7 @@ class Windows(NamedTuple):
     ends: Int64  # (k,)
     full: Bool  # (k,) the window is full, and spans no gap
     faulty: Bool  # (k, channels) the sensor is stuck or missing
+    unread: Bool  # (k, channels) it has had no value since the stream started, and stands at its centre
     missing: Int64  # (channels,) how many values were missing
     faults: Int64  # (f, 3) a row, a sensor, and 1 if it became stuck or missing there or 0 if it recovered
 
@@ -104,7 +105,7 @@ def _build(
     rows: Table, values: Float64, lines: Int64, centre: Float64, factor: Float64,
     still_limit: Counts, absent_limit: Counts, lookback: int,
     buffer: Float32, filled: Counts, still: Counts, absent: Counts,
-) -> tuple[Float32, Int64, Int64, Bool, Bool, Int64, Int64]:  # fmt: skip
+) -> tuple[Float32, Int64, Int64, Bool, Bool, Bool, Int64, Int64]:  # fmt: skip
     n, kept, sensors = len(rows), buffer.shape[1], len(centre)
     runs = 0
     for i in range(n):
@@ -113,7 +114,7 @@ def _build(
     flat, saved = table.reshape(-1), buffer.reshape(len(buffer), -1)
     scored, ends, full = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.bool_)
     missing, changes = np.zeros(sensors, np.int64), np.empty(sensors, np.bool_)
-    faulty = np.zeros((n, sensors), np.bool_)
+    faulty, unread = np.zeros((n, sensors), np.bool_), np.zeros((n, sensors), np.bool_)
     centred, faults = np.zeros(sensors, np.float32), [0][:0]
     count = top = 0
     for i in range(n):
@@ -141,6 +142,8 @@ def _build(
                         if changes[s]:
                             faults.extend([i, s, int(faulty[count, s])])
             if due:
+                for s in range(sensors if bridged else 0):
+                    unread[count, s] = table[top, s] == 0 and np.isnan(values[lines[i], s])
                 scored[count], ends[count], full[count] = i, top, filled[slot] >= lookback - 1
                 if not full[count]:
                     row.status = Status.WARMING.value
@@ -151,4 +154,5 @@ def _build(
         if slot != NO_SLOT and (i == n - 1 or slot != rows[i + 1].slot):
             _copy(flat[(top - kept) * sensors : top * sensors], saved[slot])
     changed = np.array(faults).reshape(-1, 3)
-    return table[:top], scored[:count], ends[:count], full[:count], faulty[:count], missing, changed
+    marks = full[:count], faulty[:count], unread[:count]
+    return table[:top], scored[:count], ends[:count], *marks, missing, changed

@@ -133,15 +133,19 @@ class Channels(Layout):
     def shared_with(self, old: "Channels") -> tuple[Int64, Float64, Float64]:
         """(2, m) the channels of `old` and of this that are the same; and new = offset + factor * old for each.
 
-        Far above its unit a logarithm only shifts when that unit changes.
+        If a logarithm's unit changed, this is the tangent at its centre.
         """
         places = {key: at for at, key in enumerate(old.keys)}
         pairs = [(places[key], at) for at, key in enumerate(self.keys) if key in places]
         source, target = shared = np.array(pairs, np.int64).reshape(-1, 2).T
-        shift = old._log_units()[source] - self._log_units()[target]
-        offset = (old.centre[source] + shift - self.centre[target]) / self.scale[target]
-        return shared, old.scale[source] / self.scale[target], offset
+        ratio = old._log_units()[source] / self._log_units()[target]
+        centre, slope = old.centre[source], np.ones(len(source))
+        at = np.flatnonzero(ratio != 1)
+        moved = np.arcsinh(ratio[at] * np.sinh(centre[at]))
+        slope[at], centre[at] = ratio[at] * np.cosh(centre[at]) / np.cosh(moved), moved
+        offset = (centre - self.centre[target]) / self.scale[target]
+        return shared, slope * old.scale[source] / self.scale[target], offset
 
     def _log_units(self) -> Float64:
         units = [sensor.log_unit or 1 for sensor in self.spec.sensors]
-        return np.pad(np.log(units), (0, len(self.keys) - len(units)))
+        return np.pad(np.array(units, np.float64), (0, len(self.keys) - len(units)), constant_values=1)

@@ -42,6 +42,7 @@ class ScaledRows(NamedTuple):
     values: Float32  # (n, channels) scaled, less what their context explains
     contexts: Float32  # (n, contexts) scaled
     faulty: Bool  # (n, channels) stuck, missing or unknown
+    unread: Bool  # (n, channels) it has had no value yet
     lstm_error: Float32  # (n,) NaN without a full window
     residuals: Float32  # (n, channels) the row less its reconstruction; 0 without a full window
     slots: Int32  # (n,) each row's line of the state
@@ -83,7 +84,7 @@ class Features:
         """Advance `state`, and return the matrix with all filled in that does not depend on the distance."""
         signals, departures = np.empty((len(rows.values), self.width), np.float32), None
         if self.reference:
-            given = rows.values, rows.faulty, rows.slots, rows.flags, rows.recalled
+            given = rows.values, rows.faulty, rows.unread, rows.slots, rows.flags, rows.recalled
             departures = self.reference.follow(*given, state, self.expectation, signals)
             shared = rows.values, rows.residuals, ~np.isnan(rows.lstm_error), departures, self.reference
             for signal, (own, out) in self._places.items():

@@ -43,6 +43,7 @@ class ReferenceSpec(Part):
     likeness: float = Field(
         ge=0
     )  # standard deviations of chi-squared within which a machine is like the fleet
+    implies_unread: bool = False  # what the others imply stands in for a channel until its first value
     known: int = Field(0, ge=0)  # how many machines' references are stored
 
 
@@ -108,8 +109,8 @@ class Reference:
         return state[:, self.state_width + _SEEN]
 
     def follow(
-        self, rows: Float32, faulty: Bool, slots: Int32, flags: UInt8, recalled: Int32, state: Float32,
-        expectation: Expectation, now: Float32,
+        self, rows: Float32, faulty: Bool, unread: Bool, slots: Int32, flags: UInt8, recalled: Int32,
+        state: Float32, expectation: Expectation, now: Float32,
     ) -> Departures:  # fmt: skip
         """Advance the first `state_width` columns of `state`, and put each row less its reference in `now`."""
         spec, flags = self.spec, flags.copy()
@@ -119,7 +120,6 @@ class Reference:
         limits = spec.settles, needed, agreement, reach, likeness
         fleet = (
             self.spread,
-            self.step,
             self._deadband,
             self._fleet_range,
             self._standardise,
@@ -127,7 +127,8 @@ class Reference:
             self._known,
         )
         implied = expectation.from_others, expectation.range, expectation.rounds
-        found = _follow(rows, faulty, slots, flags, recalled, state, now, *limits, *fleet, *implied)
+        faulty = faulty | unread if spec.implies_unread else faulty
+        found = _follow(rows, faulty, unread, slots, flags, recalled, state, now, *limits, *fleet, *implied)
         return Departures(slots, flags, *found)
 
     def settled(self, state: Float32) -> tuple[Bool, Float32]:
@@ -174,13 +175,12 @@ def _unsettled(votes: Float32, needed: np.float32) -> bool:
 
 @inlined
 def _settle(
-    row: Float32, own: Float32, spread: Float32, step: Float32, needed: np.float32, agreement: np.float32
+    row: Float32, unread: Bool, own: Float32, spread: Float32, needed: np.float32, agreement: np.float32
 ) -> None:
     """The running mean of the values that agree with the majority, so that a spike leaves no trace."""
     reference, votes = own, own[len(row) :]
     for s in range(len(row)):
-        unread = row[s] == 0 and step[s] > 0  # a sensor that has not reported yet stands at its centre
-        if votes[s] >= needed or unread or abs(row[s]) >= CLIP:
+        if votes[s] >= needed or unread[s] or abs(row[s]) >= CLIP:
             continue
         if abs(row[s] - reference[s]) <= agreement * spread[s]:
             votes[s] += _ONE
@@ -224,10 +224,13 @@ def _furthest_outside(reference: Float32, fleet_range: Float32) -> int:
 
 
 @inlined
-def _depart(row: Float32, own: Float32, deadband: Float32, reference: Float32, now: Float32) -> None:
+def _depart(
+    row: Float32, unread: Bool, own: Float32, deadband: Float32, reference: Float32, now: Float32
+) -> None:
     for s in range(len(row)):
         departure = row[s] - own[s]
-        reference[s], now[s] = own[s], departure if abs(departure) > deadband[s] else _ZERO
+        departs = (abs(departure) > deadband[s]) & ~unread[s]
+        reference[s], now[s] = own[s], departure if departs else _ZERO
 
 
 @inlined
@@ -238,9 +241,10 @@ def _bound(now: Float32, spread: Float32, reach: np.float32, bounded: Float32) -
 
 @compiled
 def _follow(
-    rows: Float32, faulty: Bool, slots: Int32, flags: UInt8, recalled: Int32, state: Float32, now: Float32,
+    rows: Float32, faulty: Bool, unread: Bool, slots: Int32, flags: UInt8, recalled: Int32,
+    state: Float32, now: Float32,
     settles: bool, needed: np.float32, agreement: np.float32, reach: np.float32, likeness: np.float32,
-    spread: Float32, step: Float32, deadband: Float32, fleet_range: Float32, standardise: Float32, load_part: Float32,
+    spread: Float32, deadband: Float32, fleet_range: Float32, standardise: Float32, load_part: Float32,
     known: Float32, from_others: Float32, usual_range: Float32, rounds: int,
 ) -> tuple[Float32, Bool, Float32, Float32, Bool, Int32, Float32, Int32]:  # fmt: skip
     n, k = rows.shape
@@ -260,13 +264,13 @@ def _follow(
         own[_SEEN] = seen[i] = own[_SEEN] + _ONE
         has_own[i] = own[_SETTLES] > 0
         if has_own[i] and _unsettled(own[k : 2 * k], needed):
-            _settle(rows[i], own, spread, step, needed, agreement)
+            _settle(rows[i], unread[i], own, spread, needed, agreement)
             if seen[i] == needed:
                 stranger[i] = NONE if own[_SETTLES] == _AFTER_RESET else _furthest_outside(own, fleet_range)
                 if _is_like_the_fleet(own, standardise, likeness, z):
                     _take_out_load(own, z, load_part, corrections[count])
                     correction[i], count = count, count + 1
-        _depart(rows[i], own, deadband, reference[i], now[i])
+        _depart(rows[i], unread[i], own, deadband, reference[i], now[i])
         stand_in(faulty[i], from_others, usual_range, rounds, spread, now[i], replaced[i])
         _bound(now[i], spread, reach, bounded[i])
     return seen, has_own, reference, bounded, replaced, correction, corrections, stranger

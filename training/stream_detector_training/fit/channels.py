@@ -66,7 +66,8 @@ def fit_channels(
 
     scaler, windowed, table = scale()
     tame = _tame(table[:, layout.watched], not sample.records)
-    calm, steps = _if_most(healthy, tame), []
+    read = ~windowed.windows.unread[:, layout.watched].any(axis=1)  # the others hold a centre, and no reading
+    calm, steps = _if_most(_if_most(healthy, tame), read), []
     if not sample.records:
         floor = np.hypot(FLOOR, _resolution(layout, scaler))
         for step in find_steps(table, slots, normal, calm, layout.watched, floor):

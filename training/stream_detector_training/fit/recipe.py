@@ -63,7 +63,9 @@ def for_streams(settles: bool, varied: list[int], knots: int, loss: float) -> Re
     """`varied` are the channels that are not constant, `knots` those of the curves between channels, if any, and
     `loss` the share of the variance that the network fails to reconstruct in windows that it did not train on.
     """
-    reference = ReferenceSpec(settles=settles, rows=SETTLING, agreement=CLEAR, reach=WILD, likeness=CLEAR)
+    reference = ReferenceSpec(
+        settles=settles, rows=SETTLING, agreement=CLEAR, reach=WILD, likeness=CLEAR, implies_unread=True
+    )
     recipe = (
         Recipe(reference, (), (ViewRecipe(NOW, doubted=True),), Memory(rows=_SMOOTHED, share=0.8, cap=GROSS))
         .plus(Wear(name="wear", rows=_SMOOTHED), doubted=True)

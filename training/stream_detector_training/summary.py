@@ -222,8 +222,9 @@ def _member_lines(model: Model) -> list[str]:
         facts |= {
             "Network": f"{', '.join(map(_layer, manifest.layers))}; {counted(_parameters(model), 'parameter')}",
             "Rows": f"lookback {manifest.lookback}; every {interval}; a gap is over {gap}",
-            "Alerts": f"fire after {counted(policy.debounce, 'row')} above; resolve after {policy.clear + policy.linger} at or below "
-            f"{number(policy.release)}; then a cooldown of {counted(policy.cooldown, 'row')}",
+            "Alerts": f"fire after {counted(policy.debounce, 'row')} above; resolve after "
+            f"{policy.clear + policy.linger} at or below {number(policy.release)}; "
+            f"then a cooldown of {counted(policy.cooldown, 'row')}",
         }
     lines = [f"{name:<11}{fact}" for name, fact in facts.items()]
     return [*lines, "", *_sensor_table(model), "", *findings(model, "notes"), *findings(model, "verdict")]

@@ -10,7 +10,7 @@ from stream_detector.model.file.container import Arrays
 from stream_detector.model.file.schema import Part
 from stream_detector.model.score.distance import Distance, DistanceSpec, lstm_excess, remember
 from stream_detector.model.score.features import Features, FeaturesSpec, ScaledRows
-from stream_detector.model.score.reference import FLAGS, GAP, RESUMED, START, Departures
+from stream_detector.model.score.reference import FLAGS, GAP, NONE, RESUMED, START, Departures
 from stream_detector.model.score.risk import Risk, RiskSpec, chance, held
 
 __all__ = ["FLAGS", "GAP", "RESUMED", "START", "Decided", "Decision", "DecisionSpec"]
@@ -137,5 +137,7 @@ class Decision:
         """The state to start from, given another model's. The other arguments are as for `Reference.carry`."""
         carried = np.zeros((len(state), self.state_width), np.float32)
         self.features.carry(old.features, state, carried, shared, factor, offset, replacements)
-        carried[:, -1] = state[:, -1]
+        carried[:, -1] = state[:, -1] * (
+            replacements == NONE
+        )  # the memory of a distance that no longer holds
         return carried

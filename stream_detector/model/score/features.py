@@ -13,7 +13,7 @@ from stream_detector.model.jit import compiled
 from stream_detector.model.score.distance import Block
 from stream_detector.model.score.expectation import Expectation
 from stream_detector.model.score.pca import Pca
-from stream_detector.model.score.reference import Departures, Reference, ReferenceSpec
+from stream_detector.model.score.reference import NONE, Departures, Reference, ReferenceSpec
 from stream_detector.model.score.signals import AnySignal
 from stream_detector.model.score.signals.base import Inputs
 
@@ -123,6 +123,8 @@ class Features:
             own, old_own = self._places[signal][0], old._places[signal][0]
             for at, block in enumerate(signal.blocks):
                 values = before[:, old_own + at * old_k + source] * factor + moved * (block == "level")
+                if block == "level":  # these counted from a reference that is no longer the machine's normal
+                    values[replacements != NONE] = 0
                 after[:, own + at * k + target] = values.clip(-CLIP, CLIP)
             for at in range(signal.counters):
                 after[:, own + len(signal.blocks) * k + at] = before[

@@ -16,7 +16,7 @@ from stream_detector.cli.options import as_command
 from stream_detector.errors import UserError
 
 COMMANDS = (
-    "demo", "train", "inspect", "score", "evaluate", "calibrate",
+    "demo", "train", "inspect", "score", "evaluate", "calibrate", "compare", "retrain", "rollback",
     "replay", "run", "watch", "notify", "console", "mark", "snooze", "capture", "merge", "reset", "simulate",
 )  # fmt: skip
 """Each is a function in the module of its name."""

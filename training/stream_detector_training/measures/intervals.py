@@ -48,7 +48,26 @@ def count_interval(count: int) -> Interval:
 
 
 def ranking_intervals(timeline: Timeline, score: Float32 | Float64, threshold: float) -> RankingIntervals:
-    """A bootstrap over blocks of rows, because neighbouring rows are not independent. It needs two events.
+    return RankingIntervals(*map(_middle, _ranking_draws(timeline, score, threshold).T))
+
+
+def precision_gain_interval(timeline: Timeline, old: Float32, new: Float32) -> Interval:
+    """Of the new score's average precision less the old one's, with the same blocks drawn for both."""
+    return _middle(_ranking_draws(timeline, new, 0)[:, 0] - _ranking_draws(timeline, old, 0)[:, 0])
+
+
+def paired_interval(differences: Float64) -> Interval:
+    """Of the sum of independent differences, such as one for each event. The 1 keeps a handful from seeming sure.
+
+    >>> paired_interval(np.ones(4)).low > 0, paired_interval(np.ones(5)).low > 0
+    (False, True)
+    """
+    total, spread = float(differences.sum()), _Z * sqrt(float(np.square(differences).sum()) + 1)
+    return Interval(total - spread, total + spread)
+
+
+def _ranking_draws(timeline: Timeline, score: Float32 | Float64, threshold: float) -> Float64:
+    """(draws, 4) a bootstrap over blocks of rows, because neighbouring rows are not independent. It needs two events.
 
     Scores are binned at the positives' quantiles, so a draw costs the same for any number of rows.
     """
@@ -56,7 +75,7 @@ def ranking_intervals(timeline: Timeline, score: Float32 | Float64, threshold: f
     filled = lowest_for_none(score[timeline.judged])
     events, first, event_of = np.unique(target[positive], return_index=True, return_inverse=True)
     if len(events) < 2 or positive.all():
-        return RankingIntervals(*[Interval(np.nan, np.nan)] * 4)
+        return np.full((1, 4), np.nan)
     blocks = int(np.clip(len(filled) * len(events) // (4 * positive.sum()), 8, _BLOCKS))
     block = np.arange(len(filled)) * blocks // len(filled)
     block[positive] = block[positive][first][event_of]  # an event's rows are drawn together
@@ -70,7 +89,7 @@ def ranking_intervals(timeline: Timeline, score: Float32 | Float64, threshold: f
     for weights in np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), _DRAWS):
         curve = Curve(edges[::-1], at_least[:, 1] @ weights, at_least[:, 0] @ weights)
         drawn.append((curve.average_precision, curve.roc_auc, curve.precision[at], curve.recall[at]))
-    return RankingIntervals(*map(_middle, np.array(drawn).T))
+    return np.array(drawn)
 
 
 def _middle(draws: Float64) -> Interval:

@@ -10,6 +10,8 @@ from stream_detector.engine.rows import Table
 from stream_detector.engine.status import Status
 
 NO_EVENT: Final = -1
+NEAR: Final = 3
+"""Within so many horizons of an event, a high score may be its build-up or its aftermath."""
 
 _OUT_OF_LINE = [
     Status.MERGED, Status.LATE, Status.DUPLICATE, Status.NO_TIME, Status.NO_STREAM, Status.OTHER_TAG, Status.HELD,
@@ -96,6 +98,24 @@ class Timeline:
         elapsed = np.where(self.begins, 0, np.diff(self.time, prepend=0)).cumsum()
         wait: Int64 = elapsed[self.events[events]] - elapsed[rows]
         return wait
+
+    def after_events(self, length: int) -> Bool:
+        """The rows up to so many ticks after an event's first, in its stream."""
+        if not len(self.events):
+            return np.zeros(len(self.time), np.bool_)
+        rows, run = np.arange(len(self.time)), self.begins.cumsum()
+        last = self.events[(self.events.searchsorted(rows, "right") - 1).clip(0)]
+        after: Bool = (last <= rows) & (run[last] == run) & (self.time - self.time[last] <= length)
+        return after
+
+    def before_events(self, length: int) -> Bool:
+        """The same before an event."""
+        if not len(self.events):
+            return np.zeros(len(self.time), np.bool_)
+        rows, run = np.arange(len(self.time)), self.begins.cumsum()
+        coming = self.events[self.events.searchsorted(rows).clip(max=len(self.events) - 1)]
+        before: Bool = (rows <= coming) & (run[coming] == run) & (self.time[coming] - self.time <= length)
+        return before
 
     def duration(self, gap: int) -> float:
         """The ticks that the judged rows cover, summed over streams. A spacing over `gap` is a stoppage."""

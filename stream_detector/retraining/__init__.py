@@ -1,0 +1,1 @@
+"""The edges of `retrain`: where its rows and verdicts come from, and the live model's file."""

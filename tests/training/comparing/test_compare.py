@@ -1,0 +1,107 @@
+"""`compare` tells a better model from a worse one, and says "neither" when the rows cannot."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from stream_detector import train
+from stream_detector.errors import UserError
+from stream_detector.settings.evaluation import Judging
+from stream_detector.settings.files import FileFormat
+from stream_detector_training.comparing.compare import compare_on_files
+from stream_detector_training.measures.intervals import paired_interval
+from tests.support.alerts import HOSTILE
+from tests.support.histories import plus, quick, records
+from tests.support.retraining import LEARNT, fleet, lone, together, warning
+
+
+def compared(old, new, frame, **judging):
+    return compare_on_files(old, new, [frame], Judging(**judging), FileFormat(), None)
+
+
+def times(model, factor):
+    """The model with its threshold multiplied."""
+    policy = model.manifest.policy
+    return model.but(policy=policy.at(policy.threshold * factor, policy.release * factor))
+
+
+def test_a_model_is_no_better_than_itself():
+    rows, model = warning()
+    found = compared(model, model, rows).as_json()
+    assert (found["better"], found["old"]) == ("neither", found["new"])
+    assert found["old"]["events"] == 24
+    assert found["old"]["lone_alerts"] == 0
+
+
+def test_a_model_that_misses_the_events_is_worse_whichever_way_round():
+    rows, model = warning()
+    found = compared(model, times(model, 1000), rows)
+    assert (found.better, compared(times(model, 1000), model, rows).better) == ("old", "new")
+    assert sum(alert.outcome == "right" for alert in found.lone_alerts(found.old)) >= 20
+    assert found.lone_alerts(found.old)[0].sensor == "vibration"
+
+
+def test_two_events_and_a_few_rows_are_too_little_to_tell():
+    rows, model = warning()
+    assert compared(model, times(model, 1000), rows[:2800]).better == "neither"
+
+
+def test_alerting_all_the_time_earns_nothing():
+    rows, model = warning()
+    assert compared(model, times(model, 1e-9), rows).better == "old"
+
+
+@pytest.mark.parametrize("factor", [1000, 0.25])
+def test_without_labels_neither_a_deaf_model_nor_a_noisy_one_wins(factor):
+    rows, model = lone()
+    found = compared(model, times(model, factor), rows)
+    assert (found.better, found.deaf) == ("old", "new")
+
+
+def test_without_labels_a_model_that_knows_the_changed_plant_wins():
+    rows, old = lone()
+    changed = plus(rows, "pressure", 12, LEARNT)
+    new = quick(changed[LEARNT : 2 * LEARNT])
+    found = compared(old, new, changed).as_json()
+    assert (found["better"], found["rows_judged"]) == ("new", len(rows) - 2 * LEARNT)
+
+
+def test_rows_that_either_model_was_trained_on_cannot_judge():
+    rows, model = lone()
+    with pytest.raises(UserError, match="With the old model: The model was trained on these rows"):
+        compared(model, model, rows[:LEARNT])
+
+
+def test_models_that_pair_no_rows_are_refused():
+    with pytest.raises(UserError, match="differ in --stream"):
+        compared(lone()[1], fleet()[1], lone()[0])
+
+
+def test_records_are_compared_one_by_one():
+    model = train(records(1500).drop("odd"), records=True)
+    assert compared(model, times(model, 1000), records(1500, seed=1), label="odd").better == "old"
+
+
+def test_the_paired_interval_rarely_excludes_zero_by_chance():
+    rng = np.random.default_rng(0)
+    for count in (3, 10, 100):
+        drawn = [paired_interval(rng.choice([-1.0, 0, 1], count)) for _ in range(1000)]
+        assert sum(low > 0 or high < 0 for low, high in drawn) < 60
+
+
+def test_the_command_prints_json_and_writes_a_report_in_which_names_stay_text(cli, tmp_path):
+    machines, model = fleet()
+    rows = together([plus(machines[0], "temp", np.full(50, 20), 2000), *machines[1:]], LEARNT, 4000)
+    rows.with_columns(pl.col("machine").replace("a", HOSTILE)).write_csv(tmp_path / "later.csv")
+    model.save(tmp_path / "old.model")
+    times(model, 1000).save(tmp_path / "new.model")
+    arguments = "compare", "old.model", "new.model", "later.csv"
+    found = json.loads(cli(*arguments, "--json", "--report", "both.html", cwd=tmp_path).stdout)
+    assert (found["better"], found["old"]["model"], found["new"]["alerts"]) == ("old", model.id, 0)
+    assert HOSTILE in [alert["stream"] for alert in found["old"]["each_lone_alert"]]
+    page = (tmp_path / "both.html").read_text()
+    assert "The old model is better." in page
+    assert "&lt;img src=x" in page
+    assert "<img src=x" not in page

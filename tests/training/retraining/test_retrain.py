@@ -1,0 +1,185 @@
+"""What retraining learns, what it never takes for normal, and when it keeps the live model."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from stream_detector import Detector, train
+from stream_detector.engine.engine import Engine
+from stream_detector.model.model import Bundle
+from stream_detector.settings.training import Alerting
+from stream_detector_training.retraining import retrain as retraining
+from stream_detector_training.retraining.retrain import Refusal
+from stream_detector_training.validate.calibration import calibrate
+from tests.support.histories import machine, plus, quick, records
+from tests.support.retraining import (
+    LEARNT,
+    batch_of,
+    fleet,
+    lone,
+    mark,
+    retrained,
+    ticks_of,
+    together,
+    warning,
+)
+
+
+def share_alerting(model, frame):
+    return Detector(model).process(frame).scores["alerting"].mean()
+
+
+def test_the_new_model_has_the_live_ones_settings_and_names_it_as_its_parent():
+    rows = machine(2400).with_columns(grade=pl.lit("x"))
+    live = quick(
+        rows[:LEARNT], lookback=3, kind="temp=level", keep="grade", missing="-200", seed=7, debounce=2
+    )
+    live = calibrate(live, Alerting(false_alarms="0.2%"))
+    new = retrained(live, rows)
+    for key in ("settings", "autoencoder", "alerting"):
+        assert new.manifest.training[key] == live.manifest.training[key]
+    assert (new.schema, new.facts["parent"]) == (live.schema, live.id)
+    assert new.period == (live.period[0], ticks_of(rows, -1) / 1e6)
+
+
+def test_the_candidate_is_compared_on_later_rows_than_any_that_it_learnt_from(monkeypatch):
+    (rows, live), calls, compare = warning(), [], retraining.compare
+
+    def watched(old, new, *arguments, **options):
+        calls.append((new, compare(old, new, *arguments, **options)))
+        return calls[-1][1]
+
+    monkeypatch.setattr(retraining, "compare", watched)
+    new = retrained(live, rows[:4800])
+    [(candidate, comparison)] = calls
+    assert live.period[1] < candidate.period[1] < comparison.timeline.time.min() / 1e6 < new.period[1]
+    assert new.manifest.decision.score == "risk"
+
+
+def test_a_change_that_is_marked_false_becomes_normal_also_in_a_running_worker():
+    machines, live = fleet()
+    changed = [plus(rows, "pressure", 12, 1500) for rows in machines]
+    engine, so_far, later = Engine(live), together(changed, 0, 2700), together(changed, 2700, 3300)
+    assert engine.process(batch_of(live, so_far)).alerting[-3:].all()
+    new = retrained(live, so_far, [mark(changed[0], 1500, None, "false", name) for name in "abc"])
+    engine.swap(new)
+    assert engine.process(batch_of(new, later)).alerting.mean() < 0.02
+    assert share_alerting(new, later) < 0.02
+    assert share_alerting(new, plus(later, "pressure", -12)) > 0.9
+    said = []
+    retrained(new, together(changed, 0, 3900), said=said)
+    assert not any("Not learnt" in line for line in said)  # though the old level is still among the rows
+
+
+def test_the_same_change_without_a_verdict_is_not_learnt():
+    rows, live = lone()
+    with pytest.raises(Refusal, match="episodes without a verdict"):
+        retrained(live, plus(rows[:2400], "pressure", 12, LEARNT))
+
+
+def test_an_episode_without_a_verdict_alerts_again_after_two_retrainings():
+    (rows, live), fault = lone(), np.full(300, 9)
+    rows = plus(rows, "pressure", fault, 1500)
+    child = retrained(live, rows[:2400])
+    grandchild = retrained(child, rows[:3600])
+    for model in (child, grandchild):
+        assert share_alerting(model, plus(rows[4000:4400], "pressure", fault, 100)[100:]) > 0.9
+        assert model.sensors.high[-1] < 106
+
+
+def test_real_episodes_become_events_with_their_causes():
+    (rows, _), (_, live) = lone(), warning()
+    marks, rise = [], np.arange(30) / 3
+    for count, end in enumerate(range(300, 4700, 200)):
+        sensor = ("vibration", "pressure")[count % 2]
+        rows = plus(rows, sensor, rise, end - 29)
+        marks.append(mark(rows, end - 15, end, "real", cause=f"bad {sensor}"))
+    new = retrained(live, rows[:4800], marks)
+    assert new.manifest.decision.score == "risk"
+    assert sorted(new.manifest.causes.names) == ["bad pressure", "bad vibration"]
+    assert any("22 events" in note for note in new.manifest.training["notes"])
+
+
+@pytest.mark.parametrize("several", [False, True], ids=["alone", "in a fleet"])
+def test_a_slow_fault_that_spans_several_retrainings_still_alerts(several):
+    """It grows by the sensor's noise in each period, and each retraining sees only the last two."""
+    machines, live = fleet() if several else ([lone()[0]], lone()[1])
+    worn = [plus(machines[0], "vibration", np.arange(6000) / LEARNT, LEARNT), *machines[1:]]
+    engine, fixed, said, promoted = Engine(live), Engine(live), [], 0
+    for end in range(2 * LEARNT, 7200, LEARNT):
+        for each in (engine, fixed):
+            each.process(batch_of(live, together(worn, end - LEARNT, end)))
+        with suppress(Refusal):
+            live, promoted = retrained(live, together(worn, end - 2 * LEARNT, end), said=said), promoted + 1
+            engine.swap(live)
+    last = batch_of(live, worn[0][6000:])
+    assert engine.process(last).alerting.mean() >= 0.8 * fixed.process(last).alerting.mean() > 0.4
+    assert share_alerting(live, worn[0][6000:]) > 0.4  # as does a worker that starts only now
+    assert promoted >= (3 if several else 0)
+    assert any('"vibration"' in line and "drifting" in line for line in said)
+
+
+def test_rows_that_the_model_has_seen_are_nothing_new():
+    rows, live = lone()
+    with pytest.raises(Refusal, match="nothing new to learn from; give more rows"):
+        retrained(live, rows[:LEARNT])
+
+
+@pytest.mark.parametrize(("events", "reason"), [(0, "these rows hold none"), (2, "the rows hold 2 events")])
+def test_a_learnt_risk_is_not_lost_for_want_of_events(events, reason):
+    (failing, live), healthy = warning(), lone()[0].with_columns(failed=False)
+    rows = pl.concat([failing[2400 : 2400 + 200 * events], healthy[2400 + 200 * events : 4000]])
+    with pytest.raises(Refusal, match=reason):
+        retrained(live, rows)
+
+
+def test_a_candidate_that_warns_of_fewer_events_is_refused():
+    rows, live = warning()
+    failed, early = pl.col("failed"), pl.int_range(pl.len()) < 2400
+    misdated = rows[2400:6000].with_columns(
+        pl.when(early).then(failed.shift(100, fill_value=False)).otherwise(failed)
+    )
+    with pytest.raises(Refusal, match="The candidate caught"):
+        retrained(live, misdated)
+
+
+def test_a_sensor_that_no_longer_reports_is_named():
+    rows, live = lone()
+    with pytest.raises(Refusal, match='reading of "temp"'):
+        retrained(live, rows[LEARNT:2400].with_columns(temp=pl.lit(None, pl.Float64)))
+
+
+def test_records_and_rows_without_times_are_retrained():
+    rows = records(3000).drop("odd")
+    live = train(rows[:1500], records=True)
+    assert retrained(live, rows).manifest.training["rows"] > 2900
+    rows = machine(2400).drop("time")
+    live = quick(rows[:LEARNT], time=None)
+    assert retrained(live, rows).manifest.training["rows"] > 2300
+
+
+def test_a_model_with_members_keeps_them():
+    machines, _ = fleet()
+    pumps = [rows.with_columns(type=pl.lit("pump")) for rows in machines[:2]]
+    fan = machines[2].with_columns(type=pl.lit("fan"), flow=pl.lit(None, pl.Float64))
+    live = quick(together([*pumps, fan], 0, LEARNT), stream="machine", by="type", false_alarms="1/week/fleet")
+    new = retrained(live, together([*pumps, plus(fan, "temp", 15, 2200)], 0, 2400))
+    assert [(m.manifest.name, m.schema.sensors) for m in new.members] == [
+        (m.manifest.name, m.schema.sensors) for m in live.members
+    ]
+    assert new.facts["alerting"] == live.facts["alerting"]
+    assert share_alerting(new, plus(fan, "temp", 15)[2400:2600]) > 0.9
+
+
+@pytest.mark.parametrize("name", ["distance", "tags"])
+def test_a_model_of_the_first_release_is_retrained_with_what_it_recorded(name):
+    live = Bundle.load(Path(__file__).parents[2] / f"released/0.1.0/{name}.model")
+    rows = together([machine(900, seed, f"m{seed}") for seed in (20, 21)], 0, 900)
+    if name == "tags":
+        rows = rows.unpivot(index=["time", "machine"], variable_name="tag").sort("time", "machine", "tag")
+    new = retrained(live, rows)
+    assert (new.schema, new.facts["parent"]) == (live.schema, live.id)
+    assert new.manifest.training["autoencoder"]["units"] == [4, 2]

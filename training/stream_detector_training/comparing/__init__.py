@@ -1,0 +1,1 @@
+"""Two models on the same rows: `compare.py` scores them, and `comparison.py` says which is better."""

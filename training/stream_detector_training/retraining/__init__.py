@@ -1,0 +1,1 @@
+"""A new model from the live one, new rows and what people said of its alerts. Start at `retrain.py`."""

@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _INLINE = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 _PACKAGE = Path(__file__).parents[1]
 _IMPORTED = re.compile(
-    r"^from stream_detector\.((?:model|engine|inputs\.messages)\.[\w.]+) import", re.MULTILINE
+    r"^from stream_detector\.((?:model|engine)\.[\w.]+) import", re.MULTILINE
 )
 
 

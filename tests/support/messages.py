@@ -20,7 +20,7 @@ SENT_MS = 1_772_000_000_123
 def schema_of(sensors=("pressure", "temperature"), time_kind="date", file_format=None, **columns):
     columns.setdefault("time", () if time_kind == "none" else "time")
     return Schema(
-        sensors=tuple(sensors),
+        sensors=sensors,
         columns=Columns(**columns),
         time_kind=time_kind,
         file_format=FileFormat(**(file_format or {})),
@@ -58,15 +58,6 @@ def decode(values, schema=None, keys=b"pump-7", headers=None, **settings):
     first, second = (decoder.decode(PARTITION, messages_of(values, keys, headers)) for _ in range(2))
     assert (rows_of(first.batch), first.rejects) == (rows_of(second.batch), second.rejects)
     return second
-
-
-def outcome(decoder, messages, size):
-    found, refused = [], []
-    for start in range(0, len(messages), size):
-        decoded = decoder.decode(PARTITION, messages[start : start + size])
-        found += rows_of(decoded.batch)
-        refused += [(start + reject.message, reject.reason) for reject in decoded.rejects]
-    return found, refused
 
 
 def reasons(decoded):

@@ -23,6 +23,7 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+@lru_cache(maxsize=16384)
 def tidy(name: str) -> str:
     """A column's name as it is shown and stored."""
     plain = " ".join(name.replace("\ufeff", "").split())

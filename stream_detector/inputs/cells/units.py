@@ -40,8 +40,15 @@ def usual_unit(text: pl.Series) -> str | None:
 
 
 def factor(unit: str, wanted: str) -> float | None:
-    """From a cell's unit to its sensor's. A sensor without one takes any known unit, but not `500 Timeout`."""
+    """From a cell's unit to its sensor's.
+
+    A sensor without one takes a known unit as it stands. Not so `500 Timeout`, or `2.4 kW`, which may be among watts.
+    """
     ours, theirs = _SI.fullmatch(unit), _SI.fullmatch(wanted)
     if ours and theirs and ours[2] == theirs[2]:
         return 10.0 ** (_POWERS[ours[1]] - _POWERS[theirs[1]])
-    return 1.0 if unit == wanted or (not wanted and (ours or _OTHERS.fullmatch(unit))) else None
+    return (
+        1.0
+        if unit == wanted or (not wanted and ((ours and not ours[1]) or _OTHERS.fullmatch(unit)))
+        else None
+    )

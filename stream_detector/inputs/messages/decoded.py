@@ -48,10 +48,6 @@ class Refused(Exception):
         self.detail = detail
 
 
-def too_many_rows() -> Refused:
-    return Refused(Reason.TOO_LARGE, f"It holds more than {MAX_ROWS:,} rows. Send smaller batches.")
-
-
 class Reject(NamedTuple):
     message: int  # index into the messages that were given
     reason: Reason

@@ -1,7 +1,6 @@
 """Turns the messages of one partition into a batch."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +13,7 @@ from stream_detector.errors import quoted
 from stream_detector.inputs.batch import NO_STREAM, NO_TIME, Batch, Partition
 from stream_detector.inputs.cells.numbers import mask_missing
 from stream_detector.inputs.cells.times import join_time
-from stream_detector.inputs.messages.columns import (
-    Cells,
-    Numbers,
-    Rows,
-    merged,
-    to_texts,
-    to_times,
-)
-from stream_detector.inputs.messages.compiled.texts import Texts
+from stream_detector.inputs.messages.columns import Numbers, to_texts, to_times
 from stream_detector.inputs.messages.decoded import (
     MAX_MESSAGE_BYTES,
     MAX_STREAM_LENGTH,
@@ -36,7 +27,7 @@ from stream_detector.inputs.messages.documents import Cell
 from stream_detector.inputs.messages.keys import key_ids, names_machine
 from stream_detector.inputs.messages.mapping.missing import MissingFields
 from stream_detector.inputs.messages.mapping.plan import TAG, TIME, Plan
-from stream_detector.inputs.messages.row_reader import Observer, RowReader
+from stream_detector.inputs.messages.row_reader import Observer, RowReader, Rows
 from stream_detector.model.file.schema import Schema
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.messages import MessageFormat
@@ -45,14 +36,15 @@ if TYPE_CHECKING:
     from stream_detector.inputs.messages.codecs.registry import Registry
 
 _NO_EXTRAS = pl.DataFrame()
+_TOO_LARGE = Refused(Reason.TOO_LARGE, f"It is larger than {MAX_MESSAGE_BYTES >> 20} MiB.")
 
-_REWRITERS = 4  # schemas that are tried on one batch
+Column = Sequence[Cell]
 
 
 class Decoder:
     """What a message gives depends on that message alone, so reading it again after a crash gives the same.
 
-    `observe` makes, for each topic, something to be shown rows with new fields.
+    `observe` makes, for each topic, something to be shown rows with new fields. `to_column` makes each extra.
     """
 
     def __init__(
@@ -60,11 +52,13 @@ class Decoder:
         schema: Schema,
         settings: MessageFormat,
         observe: Callable[[str, Plan], Observer] = MissingFields,
+        to_column: Callable[[Column], pl.Series] = to_texts,
     ) -> None:
         self.plan = Plan(schema, settings)
         self._schema, self._extras, self._observe = schema, schema.extras, observe
+        self._to_column = to_column
         self._readers: dict[str, RowReader] = {}
-        self._numbers = Numbers(schema, self.plan)
+        self._numbers = Numbers(schema)
         self._agrees = lru_cache(10_000)(names_machine)
         self._registry: Registry | None = None
         if settings.schema_registry:
@@ -76,21 +70,28 @@ class Decoder:
         """Raises `RegistryUnavailable` if a schema is needed and cannot be fetched."""
         refusals: dict[int, Refused] = {}
         rows, tombstones = self._read(partition.topic, messages, refusals)
-        columns, bad_rows = rows.labels, dict[int, Refused]()
-        ids = self._stream_ids(partition, messages, rows.message, columns[self.plan.stream], bad_rows)
+        one_each = np.array_equal(rows.message, np.arange(len(messages)))
+        sources = messages if one_each else [messages[index] for index in rows.message.tolist()]
+        columns: list[Column] = list(zip(*rows.labels, strict=True)) or [()] * len(self.plan.matcher.labels)
+
+        bad_rows: dict[int, Refused] = {}
+        ids = self._stream_ids(partition, sources, rows.message, columns[self.plan.stream], bad_rows)
         tag, machines = None, columns[TAG]
         if self.plan.one_tag:
-            tag, machines = self._numbers.tags.split(_as_ids(columns[TAG]))
-        if any(machines.tolist()):
+            texts = _joined_ids([columns[TAG]])
+            split = {text: self.plan.split_tag(text) for text in set(texts)}
+            tag = np.array([split[text][0] for text in texts], np.int32)
+            machines = [split[text][1] for text in texts] if any(pair[1] for pair in split.values()) else ()
+        if machines.count(UNSET) < len(machines):
             self._add_machines(ids, machines, tag)
-        extras = zip(self._extras, map(to_texts, columns[self.plan.extras]), strict=True)
+        extras = zip(self._extras, map(self._to_column, columns[self.plan.extras]), strict=True)
         mask_missing(rows.values, self._schema.file_format)
         batch = Batch(
             origin=partition,
             position=_offsets(messages)[rows.message],
             names=ids,
             stream=_numbered(ids, bad_rows),
-            time=self._times(messages, rows.message, [*columns[self.plan.date], columns[TIME]], bad_rows),
+            time=self._times(sources, [*columns[self.plan.date], columns[TIME]], bad_rows),
             values=rows.values,
             extras=pl.DataFrame(dict(extras)) if self._extras else _NO_EXTRAS,
             tag=tag,
@@ -111,49 +112,26 @@ class Decoder:
         if topic not in self._readers:
             self._readers[topic] = RowReader(self.plan, self._numbers, self._observe(topic, self.plan))
         reader = self._readers[topic]
-        values: list[Any] = list(map(type(messages[0]).value, messages)) if messages else []
-        parts, left = list[Rows](), np.arange(len(values))
-        plain = all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES
-        if plain and not self._registry:
+        values: list[Any] = [message.value() for message in messages]
+        if not self._registry and all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES:
             return reader.read(values, refusals), 0
-        if self._registry:
-            values = self._registry.framed(messages, "value", values)
-            left = self._read_rewritten(self._registry, reader, values, parts)
-        documents, indexes, unread = [], [], dict[int, Refused]()
-        for index in left.tolist():
-            try:
-                if len(value := values[index] or b"") > MAX_MESSAGE_BYTES:
-                    raise Refused(Reason.TOO_LARGE, f"It is larger than {MAX_MESSAGE_BYTES >> 20} MiB.")
-                if values[index] is not None:
-                    documents.append((self._registry and self._registry.as_json(value)) or value)
-                    indexes.append(index)
-            except Refused as refusal:
-                refusals[index] = refusal
-        if documents or not parts:
-            rows = reader.read(documents, unread)
-            parts.append(rows._replace(message=np.array(indexes, np.int64)[rows.message]))
-        refusals.update((indexes[document], refusal) for document, refusal in unread.items())
-        return merged(parts), values.count(None)
 
-    def _read_rewritten(
-        self, registry: "Registry", reader: RowReader, values: list[Any], parts: list[Rows]
-    ) -> Int64:
-        """Appends to `parts` what compiled code can read, and returns the indexes of the other messages."""
-        left, tried = np.arange(len(values)), set()
-        for _ in range(0 if self.plan.rows_from else _REWRITERS):
-            own = [
-                value if value and len(value) <= MAX_MESSAGE_BYTES else b""
-                for value in map(values.__getitem__, left.tolist())
-            ]
-            rewriters = filter(None, map(registry.rewriter, own))
-            if not (rewriter := next((each for each in rewriters if each not in tried), None)):
-                break
-            tried.add(rewriter)
-            left = reader.read_compiled(rewriter(Texts.of(own)), parts, left)
-        return left
+        large = [index for index, value in enumerate(values) if value and len(value) > MAX_MESSAGE_BYTES]
+        found: dict[int, Any] = dict(enumerate(values)) | dict.fromkeys(large, _TOO_LARGE)
+        if self._registry:
+            found |= self._registry.as_json(
+                messages, "value", [v if type(v) is bytes else None for v in found.values()]
+            )
+        refusals.update((index, value) for index, value in found.items() if isinstance(value, Refused))
+        indexes = [index for index, value in found.items() if type(value) is bytes]
+        documents = [found[index] for index in indexes]
+        unread: dict[int, Refused] = {}
+        rows = reader.read(documents, unread)
+        refusals.update((indexes[document], refusal) for document, refusal in unread.items())
+        return rows._replace(message=np.array(indexes, np.int64)[rows.message]), values.count(None)
 
     def _stream_ids(
-        self, partition: Partition, messages: Sequence[Message], message: Int64, fields: list[Cells],
+        self, partition: Partition, sources: Sequence[Message], message: Int64, fields: list[Column],
         bad_rows: dict[int, Refused],
     ) -> list[str]:  # fmt: skip
         """Empty where a row has none. By default the key, unless it is a record and the row names its stream."""
@@ -161,12 +139,9 @@ class Decoder:
         if source == "field":
             return _joined_ids(fields)
         if source in ("topic", "tag-prefix"):
-            return [partition.topic if source == "topic" else ""] * len(message)
+            return [partition.topic if source == "topic" else ""] * len(sources)
+        ids, records = key_ids(sources, self._registry)
         several = bool((message[1:] == message[:-1]).any())
-        one_each = len(message) == len(messages) and not several
-        ids, records = key_ids(
-            messages if one_each else [messages[i] for i in message.tolist()], self._registry
-        )
         if source == "any" and (several or records or not all(ids)):
             own = _joined_ids(fields)
             for row in records:
@@ -175,7 +150,7 @@ class Decoder:
             ids = [key or name for key, name in zip(ids, own, strict=True)]
         return ids
 
-    def _add_machines(self, ids: list[str], machines: Cells, tag: Int32 | None) -> None:
+    def _add_machines(self, ids: list[str], machines: Column, tag: Int32 | None) -> None:
         """The front of a long tag names the stream, or tells apart the machines behind one gateway's key."""
         for row, (stream, machine) in enumerate(zip(ids, machines, strict=True)):
             if (
@@ -191,18 +166,16 @@ class Decoder:
             elif self.plan.stream_source == "any":
                 ids[row] = f"{stream}/{machine}"
 
-    def _times(
-        self, messages: Sequence[Message], message: Int64, fields: list[Cells], bad_rows: dict[int, Refused]
-    ) -> Int64:
+    def _times(self, sources: Sequence[Message], fields: list[Column], bad_rows: dict[int, Refused]) -> Int64:
         kind = self._schema.time_kind
         if kind == "none":
-            return np.full(len(message), NO_TIME)
-        cells = _joined_times(*fields) if len(fields) > 1 else fields[0].tolist()
+            return np.full(len(sources), NO_TIME)
+        cells = _joined_times(*fields) if len(fields) > 1 else fields[0]
         ticks = to_times(cells, self._schema)
         for row in np.flatnonzero(ticks == NO_TIME).tolist():
             cell = cells[row]
             if cell is UNSET:
-                has_one, milliseconds = messages[message[row]].timestamp()
+                has_one, milliseconds = sources[row].timestamp()
                 if self.plan.kafka_time and has_one and 0 <= milliseconds < 2**47:
                     ticks[row] = milliseconds * (TICKS // 1000)
             elif cell not in (None, "") and self._schema.timed:
@@ -234,25 +207,19 @@ def _numbered(ids: list[str], bad_rows: dict[int, Refused]) -> Int32:
     return stream
 
 
-def _joined_ids(fields: list[Cells]) -> list[str]:
+def _joined_ids(fields: list[Column]) -> list[str]:
     """Empty unless every field has a value."""
-    parts = list(map(_as_ids, fields))
+    parts = [
+        [cell.strip() if type(cell) is str else "" for cell in column]
+        if set(map(type, column)) <= {str, type(UNSET)}
+        else to_texts(column).fill_null("").to_list()
+        for column in fields
+    ]
     return (
         parts[0]
         if len(parts) == 1
         else ["/".join(row) if all(row) else "" for row in zip(*parts, strict=True)]
     )
-
-
-def _as_ids(column: Cells) -> list[str]:
-    cells = column.tolist()
-    with suppress(TypeError):  # nearly always, all are text
-        return list(map(str.strip, cells))
-    if not set(map(type, cells)) <= {str, type(UNSET)}:
-        cells = [
-            cell if type(cell) is str else text for cell, text in zip(cells, to_texts(column), strict=True)
-        ]
-    return [cell.strip() if type(cell) is str else "" for cell in cells]
 
 
 def _under_one_key(message: Int64, keys: list[str], own: list[str]) -> dict[int, Refused]:
@@ -267,7 +234,7 @@ def _under_one_key(message: Int64, keys: list[str], own: list[str]) -> dict[int,
     return {row: Refused(Reason.AMBIGUOUS, detail) for row, index in enumerate(indexes) if index in mixed}
 
 
-def _joined_times(dates: Cells, clocks: Cells) -> list[Cell]:
+def _joined_times(dates: Column, clocks: Column) -> Column:
     """A row with only one of the two fields has its whole time there."""
     both = join_time(to_texts(dates), to_texts(clocks))
     return [

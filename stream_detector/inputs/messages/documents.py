@@ -4,23 +4,14 @@ import json
 import re
 from base64 import b64decode
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
 from stream_detector.errors import quoted
 from stream_detector.inputs.cells.names import fold
-from stream_detector.inputs.messages.decoded import (
-    MAX_DEPTH,
-    MAX_FIELDS,
-    MAX_NAME_LENGTH,
-    MAX_ROWS,
-    Reason,
-    Refused,
-    too_many_rows,
-)
+from stream_detector.inputs.messages.decoded import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH, Reason, Refused
 
 Document = bytes | Raw
 """The JSON text of one object."""
@@ -37,14 +28,6 @@ ENVELOPE = frozenset({"schema", "payload"})
 _VALUE = re.compile(r"v|val|value|body|(double|float|int|integer|long|bool|boolean|number|numeric)(value)?")
 
 
-class Around(NamedTuple):
-    """The bytes that a wrapper has before and after its documents."""
-
-    before: bytes = b""
-    after: bytes = b""
-    listed: bool = False  # there may be several
-
-
 class _Wrapper(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """Kafka Connect's envelope, or a batch with nothing around it."""
 
@@ -58,31 +41,8 @@ _MEMBERS = msgspec.json.Decoder(dict[str, Raw])
 _ANY = msgspec.json.Decoder()
 
 
-def unwrap(message: Document, rows_from: str | None) -> tuple[list[Document], bool]:
+def unwrap(message: Document, rows_from: str | None = None) -> tuple[list[Document], bool]:
     """The message itself, its payload, or the elements of its list; and whether they lay in a list."""
-    documents, listed = _inside(message)
-    if rows_from:
-        documents = [inner for outer in documents for inner in _inside(_member(outer, rows_from))[0]]
-    if not 0 < len(documents) <= MAX_ROWS:
-        raise too_many_rows() if documents else Refused(Reason.WRONG_SHAPE, "It is an empty list of rows.")
-    return documents, listed or bool(rows_from)
-
-
-@lru_cache(1)  # it is asked for each of a message's documents
-def wrapping(message: bytes) -> Around | None:
-    """None unless any object, put in place of the message's documents, would be read as its document."""
-    (documents, listed), probe = _inside(message), b'{"a probe":0}'
-    before, after = message.partition(bytes(documents[0]))[0], message.rpartition(bytes(documents[-1]))[2]
-    with suppress(Refused):
-        if (
-            list(map(bytes, _inside(before + probe + after)[0])) == [probe]
-            and b'Decimal"' not in before + after
-        ):
-            return Around(before, after.lstrip(), listed)
-    return None
-
-
-def _inside(message: Document) -> tuple[list[Document], bool]:
     wrapper, documents, listed = _parsed(_WRAPPER, message), [message], False
     if isinstance(wrapper, list):
         documents, listed = wrapper, True
@@ -90,6 +50,8 @@ def _inside(message: Document) -> tuple[list[Document], bool]:
         documents = [_with_decimals(wrapper) if b'Decimal"' in bytes(message) else wrapper.payload]
     elif wrapper and wrapper.metrics is not UNSET and not (wrapper.schema or wrapper.payload):
         documents, listed = wrapper.metrics, True
+    if rows_from:
+        return [inner for outer in documents for inner in unwrap(_member(outer, rows_from))[0]], True
     return documents, listed
 
 

@@ -1,4 +1,4 @@
-"""Reads messages without a model: every field becomes a column of text."""
+"""Reads messages without a model: every field becomes a column, of fractions or of text."""
 
 import logging
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ from itertools import chain
 import polars as pl
 
 from stream_detector.inputs.batch import NO_TIME, Partition
+from stream_detector.inputs.messages.columns import to_texts
 from stream_detector.inputs.messages.decoded import Message, Reject
 from stream_detector.inputs.messages.decoder import Decoder
-from stream_detector.inputs.messages.documents import Path, dotted, loosely
+from stream_detector.inputs.messages.documents import Cell, Path, dotted, loosely
 from stream_detector.inputs.messages.mapping.plan import TIME
 from stream_detector.inputs.messages.tree import Row
 from stream_detector.model.file.schema import MAX_SENSORS, Schema
@@ -22,6 +23,12 @@ STREAM, TIMESTAMP = "\0stream", "\0timestamp"
 """Two columns of every frame, under names that no field gets: each row's stream and time, as the worker reads them."""
 
 _TELEGRAF = frozenset({"name", "tags", "fields", "timestamp"})
+
+
+def _column(cells: Sequence[Cell]) -> pl.Series:
+    kinds = set(map(type, cells))
+    fractions = float in kinds and kinds <= {float, int, type(None)}
+    return pl.Series(cells, dtype=pl.Float64, strict=False) if fractions else to_texts(cells)
 
 
 class Survey:
@@ -53,7 +60,7 @@ class Survey:
         columns = Columns.model_construct(keep=tuple(self.columns), records=True)  # so no time is refused
         schema = Schema.model_construct(sensors=(), columns=columns, time_kind="date")
         settings = self._settings.model_copy(update={"field": self.columns.copy()})
-        return Decoder(schema, settings, lambda *_: self._observe)
+        return Decoder(schema, settings, lambda *_: self._observe, _column)
 
     def _observe(self, row: Row) -> None:
         plan = self._decoder.plan

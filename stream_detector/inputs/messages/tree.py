@@ -4,20 +4,27 @@ A message is a tree. An object that has sensors is a row; otherwise the objects 
 in a list may also be one reading, with a value and a tag. What a row lacks, it takes from the objects around it.
 """
 
-import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple
 
-from msgspec import UNSET
+import msgspec
+from msgspec import UNSET, Meta
 
 from stream_detector.errors import listed, quoted
 from stream_detector.inputs.cells.times import FIRST_EPOCH
-from stream_detector.inputs.messages.decoded import MAX_ROWS, Reason, Refused, too_many_rows
+from stream_detector.inputs.messages.decoded import MAX_ROWS, Reason, Refused
 from stream_detector.inputs.messages.documents import Cell, Fields, Lists, Path, dotted, flatten
 from stream_detector.inputs.messages.mapping.matching import Match, Matcher, ambiguous
 from stream_detector.inputs.messages.mapping.plan import TAG, TIME, Plan
 
-_NO_SMALL_NUMBER = re.compile(r"[^\d.]|\d{9}|\..*\.")
+PLAUSIBLE_TIME: Any = (
+    Annotated[int, Meta(ge=FIRST_EPOCH)]
+    | Annotated[float, Meta(ge=FIRST_EPOCH)]
+    | Annotated[str, Meta(pattern=r"[^\d.]|\d{9}|\..*\.")]
+)
+"""An epoch number, or text that is no small number."""
+
 _Source = tuple[Path | None, Any]  # a field and its cell
 _ABSENT: _Source = None, UNSET
 
@@ -26,8 +33,9 @@ class Row(NamedTuple):
     sensors: dict[int, _Source]  # by index; with one tag a row, the value is sensor 0
     labels: list[_Source]  # in a row that was put together from readings, the tag is their machine
     scopes: tuple[Fields, ...]  # its own fields, then those of the objects around it
-    route: tuple[Path, ...]  # the lists that it lies in, the outermost first
-    complete: bool = False  # it is a whole document, and no part of a row
+    match: (
+        Match | None
+    )  # None unless it lies at the top of its document, and names alone say which field is which
 
     def unread(self) -> list[str]:
         used = {path for path, _ in (*self.sensors.values(), *self.labels)}
@@ -37,7 +45,7 @@ class Row(NamedTuple):
 class Tree:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._around = Row({}, [_ABSENT] * len(plan.matcher.labels), (), ())
+        self._around = Row({}, [_ABSENT] * len(plan.matcher.labels), (), None)
         self._room = 0
 
     def rows(self, content: dict[str, Any], in_list: bool) -> list[Row]:
@@ -60,7 +68,7 @@ class Tree:
             whole = not inner or any(type(cell) is float and cell < FIRST_EPOCH for cell in fields.values())
         elif not (whole := not plan.one_tag and any(match.sensors)) and in_list:
             match = _matched(plan.readings, fields)
-        row = self._row(match, fields, around, (*around.route, path) if path else ())
+        row = self._row(match, fields, around)
         if whole:
             row.labels[TAG] = _ABSENT
         elif not (match.labels[TAG] or plan.matcher.labels[TAG].pinned) and (in_list or inner):
@@ -70,7 +78,7 @@ class Tree:
                 raise refusal
             fields |= dict.fromkeys(lists)
             if not path and (whole or match.labels[TAG]):
-                row = row._replace(complete=True)
+                row = row._replace(match=match)
             yield row if whole or plan.one_tag else self._as_part(row)
             return
         self._room -= inner
@@ -80,11 +88,11 @@ class Tree:
             for element in elements:
                 yield from self._walk(element, place, row, in_list=True)
 
-    def _row(self, match: Match, fields: Fields, around: Row, route: tuple[Path, ...]) -> Row:
+    def _row(self, match: Match, fields: Fields, around: Row) -> Row:
         for mark in [mark for mark in match.marks if mark.is_bad(fields[mark.path])]:
             for path in mark.readings:  # `capture` knows no sensors, so it spares what may be a label
                 if match.sensors or not (
-                    type(fields[path]) is str or is_time(fields[path]) or path == mark.path
+                    type(fields[path]) is str or _is_time(fields[path]) or path == mark.path
                 ):
                     fields[path] = None
         labels = [
@@ -95,7 +103,7 @@ class Tree:
         sensors: dict[int, _Source] = {
             index: (path, fields[path]) for index, path in enumerate(match.sensors) if path
         }
-        return Row(sensors, labels, (fields, *around.scopes), route)
+        return Row(sensors, labels, (fields, *around.scopes), None)
 
     def _tag(self, fields: Fields) -> _Source | None:
         """The first text that ends in a sensor's name."""
@@ -104,8 +112,8 @@ class Tree:
 
     def _time(self, match: Match, fields: Fields, around: _Source) -> _Source:
         """The best field that holds a plausible time, here or around; failing that, the best field."""
-        choices = [time for time in match.times if is_time(fields[time.path])]
-        if not choices and not is_time(around[1]):
+        choices = [time for time in match.times if _is_time(fields[time.path])]
+        if not choices and not _is_time(around[1]):
             choices = [time for time in match.times if not time.doubtful]
         best = [time.path for time in choices if time.rank == choices[0].rank]
         if len(best) > 1 and len({fields[path] for path in best}) > 1:
@@ -145,7 +153,7 @@ def put_together(rows: list[tuple[int, Row]]) -> list[tuple[int, Row]]:
     """
     joined, latest = [], dict[tuple[Cell, ...], dict[int, _Source]]()
     for number, row in rows:
-        if not row.complete and len(row.sensors) == 1:
+        if not row.match and len(row.sensors) == 1:
             key = tuple([cell for _, cell in row.labels])
             if key in latest and latest[key].keys().isdisjoint(row.sensors):
                 latest[key] |= row.sensors
@@ -155,14 +163,19 @@ def put_together(rows: list[tuple[int, Row]]) -> list[tuple[int, Row]]:
     return joined
 
 
+def too_many_rows() -> Refused:
+    return Refused(Reason.TOO_LARGE, f"It holds more than {MAX_ROWS:,} rows. Send smaller batches.")
+
+
 def _matched(matcher: Matcher, fields: Fields) -> Match:
     if isinstance(match := matcher.match(tuple(fields)), Refused):
         raise Refused(match.reason, match.detail)
     return match
 
 
-def is_time(cell: Any) -> bool:
-    """Whether it is plausible as one: an epoch number, or text that is no small number."""
-    if type(cell) is str:
-        return bool(_NO_SMALL_NUMBER.search(cell))
-    return type(cell) in (int, float) and cell >= FIRST_EPOCH
+@lru_cache(16)  # the readings of a message mostly share their time
+def _is_time(cell: Any) -> bool:
+    try:
+        return cell is not UNSET and bool(msgspec.convert(cell, PLAUSIBLE_TIME))
+    except msgspec.ValidationError:
+        return False

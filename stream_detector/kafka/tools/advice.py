@@ -10,7 +10,7 @@ import polars as pl
 from confluent_kafka import Message
 
 from stream_detector.errors import UserError
-from stream_detector.inputs.cells.names import fold
+from stream_detector.inputs.cells.names import fold, to_text
 from stream_detector.inputs.cells.numbers import to_readings
 from stream_detector.inputs.cells.times import FIRST_EPOCH, to_ticks
 from stream_detector.inputs.files.choices import Options, quiet_log
@@ -142,7 +142,7 @@ def _cells(given: MessageFormat, sample: list[Message]) -> dict[str, pl.Series]:
         frame = survey.read(partition, group)[0]
         for column, field in survey.columns.items():
             name = field if field in (".key", ".topic", ".kafka", ".none") else field.removeprefix(".")
-            cells.setdefault(name, []).append(frame[column].drop_nulls())
+            cells.setdefault(name, []).append(to_text(frame[column]).drop_nulls())
     return {name: texts for name, parts in cells.items() if len(texts := pl.concat(parts))}
 
 

@@ -82,7 +82,7 @@ def capture(
             added[STREAM] = _free_name("stream", survey)
         headings = added | {name: name for name in filled}
         spool.write_csv(file, headings)
-        top = pl.concat(spool.frames(headings, _TRIED_ROWS))
+        top = pl.concat(spool.frames(headings, _TRIED_ROWS), how="vertical_relaxed")
     lines = [f"Wrote {spool.rows:,} rows to {capturing.out}. Fields: {listed(filled)}.", *unread]
     lines += [f"Left out, as they held no value: {listed(empty)}. {_LISTS}"] * bool(empty)
     roles: Options = {"time": tuple(times) or (added[TIMESTAMP],)}

@@ -62,6 +62,7 @@ def with_short_tags(frame: pl.DataFrame, survey: Survey, settings: MessageFormat
     """Takes the machine off the front of long tags, if that is asked for or if the key names the same machine."""
     if not (len(frame) and (tag := reading_roles(frame, survey, settings).get("tag"))):
         return frame
+    frame = frame.cast({tag: pl.String})
     machines, short = frame[tag].str.extract_groups(_LONG_TAG).struct.unnest()
     if settings.stream_from == ("tag-prefix",):
         return frame.with_columns(machines.alias(STREAM), short.fill_null(frame[tag]).alias(tag))

@@ -13,7 +13,7 @@ CELLS = {
     "": {
         "71.5": 71.5, " 71,5 ": 71.5, "1e+05": 1e5, "1,234.5": 1234.5, "(3.2)": -3.2, "true": 1, "FALSE": 0,
         "70.5 °C": 70.5, "45%": 45, "3 bar": 3, "Bad": None, "NaN": None, "inf": None, "#N/A": None, "": None,
-        "500 Timeout": None, "12A": None, "-200": None,
+        "500 Timeout": None, "12A": None, "2.4 kW": None, "-200": None,
     },
     "W": {"800 W": 800, "2.4 kW": 2400, "2,4 kW": 2400, "1 MW": 1e6, "500 mW": 0.5, "7": 7, "3 kWh": None, "5 V": None},
     "mm/s": {"2 mm/s": 2, "1 m/s": 1000, "500 \u00b5m/s": 0.5, "1 m/s2": None},

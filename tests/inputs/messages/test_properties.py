@@ -13,7 +13,7 @@ from stream_detector.inputs.messages import Decoder, row_reader
 from stream_detector.inputs.messages.columns import to_times
 from stream_detector.settings.files import FileFormat
 from stream_detector.settings.messages import MessageFormat
-from tests.support.messages import SHAPES, as_bytes, damaged, messages_of, outcome, schema_of
+from tests.support.messages import PARTITION, SHAPES, as_bytes, damaged, messages_of, rows_of, schema_of
 
 NAMES = [
     "a",
@@ -86,6 +86,15 @@ def varied(rng, content):
         for name, value in content.items()
         if rng.random() < 0.85
     }
+
+
+def outcome(decoder, messages, size):
+    found, refused = [], []
+    for start in range(0, len(messages), size):
+        decoded = decoder.decode(PARTITION, messages[start : start + size])
+        found += rows_of(decoded.batch)
+        refused += [(start + reject.message, reject.reason) for reject in decoded.rejects]
+    return found, refused
 
 
 @pytest.mark.parametrize("seed", range(12))

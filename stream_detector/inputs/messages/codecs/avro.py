@@ -2,6 +2,8 @@
 
 import io
 import json
+import math
+import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -9,37 +11,19 @@ from typing import Any
 
 import fastavro
 import msgspec
-from fastavro.read import LOGICAL_READERS
+import polars as pl
+from fastavro.read import HEADER_SCHEMA, LOGICAL_READERS, MAGIC
 
 from stream_detector.inputs.messages.codecs import Codec, Sources
-from stream_detector.inputs.messages.compiled.rewriter import (
-    FAIL,
-    LARGEST,
-    Do,
-    Step,
-    Steps,
-    add_time,
-    choice,
-    enclosed,
-    member,
-    varint,
-    write,
-)
 from stream_detector.inputs.messages.decoded import MAX_DEPTH, Reason, Refused
 
 _WRITE = msgspec.json.Encoder(decimal_format="number").encode
-_INTEGER = [Step(Do.ZIGZAG, -LARGEST, LARGEST), Step(Do.DIGITS)]
-_PLAIN = {
-    "null": write(None),
-    "boolean": choice([(b"\0", write(False)), (b"\1", write(True))]),
-    "int": _INTEGER,
-    "long": _INTEGER,
-    "float": [Step(Do.FLOAT)],
-    "double": [Step(Do.DOUBLE)],
-    "string": [Step(Do.ZIGZAG, 0, LARGEST), Step(Do.STRING)],
-    "lenient-timestamp-millis": [*add_time(Do.ZIGZAG, 1000), Step(Do.DATE)],
-    "lenient-timestamp-micros": [*add_time(Do.ZIGZAG, 10**6), Step(Do.DATE)],
-}
+_MANY = 50  # from here on polars is quicker, in spite of its fixed cost
+_PLAIN = ("boolean", "int", "long", "float", "double", "string")
+_TIMES = ("lenient-timestamp-millis", "lenient-timestamp-micros")
+_LAST_DAY = 2_932_896  # of the year 9999
+_END = secrets.token_bytes(16)
+_UNFIT = "Its bytes do not fit its schema. Check --schema-registry."
 
 
 def codec(sources: Sources) -> Codec:
@@ -51,7 +35,10 @@ def codec(sources: Sources) -> Codec:
     except Exception:  # a bad schema raises many kinds
         raise Refused(Reason.NOT_AVRO, "Its schema is not valid Avro.") from None
     _takes_bytes(schema, named, 0, {})
-    return Codec(partial(_as_json, schema), partial(_steps, schema, named))
+    fewest = _MANY if _is_flat(schema) else math.inf
+    return lambda bodies: (
+        _all_as_json(schema, bodies) if len(bodies) >= fewest else [_as_json(schema, b) for b in bodies]
+    )
 
 
 def _lenient(part: dict[str, Any]) -> dict[str, Any]:
@@ -79,28 +66,39 @@ def _as_json(schema: Any, body: bytes) -> bytes:
         record = fastavro.schemaless_reader(stream, schema, handle_unicode_errors="replace")
         if stream.tell() == len(body):
             return _WRITE(record)
-    raise Refused(Reason.NOT_AVRO, "Its bytes do not fit its schema. Check --schema-registry.")
+    raise Refused(Reason.NOT_AVRO, _UNFIT)
 
 
-def _steps(schema: Any, named: Mapping[str, Any]) -> Steps:
-    if isinstance(schema, str):
-        return _steps(named[schema], named) if schema in named else _PLAIN.get(schema, FAIL)
-    if isinstance(schema, list):
-        return choice((varint(2 * index), _steps(branch, named)) for index, branch in enumerate(schema))
-    if "fields" in schema:
-        return enclosed(
-            b"{}", (member(field["name"], _steps(field["type"], named)) for field in schema["fields"])
-        )
-    if "symbols" in schema:
-        return choice((varint(2 * index), write(symbol)) for index, symbol in enumerate(schema["symbols"]))
-    if schema["type"] not in ("array", "map"):
-        return _PLAIN.get(schema.get("logicalType", schema["type"]), FAIL)
-    is_map = schema["type"] == "map"
-    item = member(None, _steps(schema["values" if is_map else "items"], named))
-    item = [*_PLAIN["string"], Step(Do.WRITE, text=b":"), *item] if is_map else item
-    block = [Step(Do.ZIGZAG, 1, LARGEST), Step(Do.COUNT), *item, Step(Do.NEXT, -len(item) - 1)]
-    blocks = choice([(b"\0", [])], [*block, Step(Do.SKIP, -len(block) - 3)])
-    return enclosed(b"{}" if is_map else b"[]", [blocks])
+def _is_flat(schema: Any) -> bool:
+    """Whether it is a record of plain values and times, each of which may be null."""
+    kinds = [field["type"] for field in schema["fields"]] if "fields" in schema else ["other"]
+    kinds = [
+        kind[kind[0] == "null"] if type(kind) is list and kind.count("null") == len(kind) - 1 == 1 else kind
+        for kind in kinds
+    ]
+    return all(kind in _PLAIN or (type(kind) is dict and kind.get("logicalType") in _TIMES) for kind in kinds)
+
+
+def _all_as_json(record: Any, bodies: list[bytes]) -> list[bytes]:
+    """Reads them as one block of an Avro file. A mark after each shows that it ended where its message does."""
+    mark = {"name": "end of message", "type": {"type": "fixed", "name": "End", "size": len(_END)}}
+    schema = json.dumps(record | {"fields": [*record["fields"], mark]}).replace('"lenient-', '"')
+    file = io.BytesIO()
+    fastavro.schemaless_writer(
+        file, HEADER_SCHEMA, {"magic": MAGIC, "meta": {"avro.schema": schema.encode()}, "sync": _END}
+    )
+    fastavro.schemaless_writer(file, "long", len(bodies))
+    fastavro.schemaless_writer(file, "bytes", _END.join([*bodies, b""]))
+    with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        frame = pl.read_avro(io.BytesIO(file.getvalue() + _END))
+        times = pl.selectors.datetime()
+        years = frame.select(times.dt.epoch("d").is_between(0, _LAST_DAY).all())
+        if frame.drop_in_place("end of message").to_list() == [_END] * len(bodies) and all(map(all, years)):
+            text = times.dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ").str.replace(".000000", "", literal=True)
+            return (
+                frame.cast({pl.Float32: pl.Float64}).with_columns(text).write_ndjson().encode().splitlines()
+            )
+    raise Refused(Reason.NOT_AVRO, _UNFIT)
 
 
 def _takes_bytes(

@@ -4,4 +4,4 @@ from stream_detector.inputs.messages.codecs import Codec, Sources
 
 
 def codec(sources: Sources) -> Codec:
-    return Codec(bytes)
+    return list

@@ -1,9 +1,10 @@
 """Protobuf. The registry compiles the schema, so no protoc is needed."""
 
 from base64 import b64decode
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC
-from functools import partial
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -11,7 +12,6 @@ import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
 from stream_detector.inputs.messages.codecs import Codec, Sources
-from stream_detector.inputs.messages.codecs.protobuf_steps import DECIMAL, TIMESTAMP, WRAPPERS, file_steps
 from stream_detector.inputs.messages.decoded import MAX_DEPTH, Reason, Refused
 from stream_detector.inputs.messages.documents import as_decimal
 
@@ -22,6 +22,7 @@ SCHEMA_FORMAT = "serialized"
 _WELL_KNOWN = "any api descriptor duration empty field_mask source_context struct timestamp type wrappers"
 _STANDARD = {f"google/protobuf/{name}.proto": f"google.protobuf.{name}_pb2" for name in _WELL_KNOWN.split()}
 _STANDARD["confluent/type/decimal.proto"] = "confluent_kafka.schema_registry.confluent.type.decimal_pb2"
+_DECIMAL = "confluent.type.Decimal"
 
 
 def codec(sources: Sources) -> Codec:
@@ -36,7 +37,8 @@ def codec(sources: Sources) -> Codec:
         raise Refused(
             Reason.NOT_PROTOBUF, "Its schema is not valid, or the registry did not compile it."
         ) from None
-    return Codec(partial(_as_json, pool, file), partial(file_steps, pool.FindFileByName(file.name)))
+    type_at = cache(partial(_type_at, pool, file))
+    return lambda bodies: [_as_json(type_at, body) for body in bodies]
 
 
 def _add(pool: Any, file: Any, sources: Sources) -> None:
@@ -54,39 +56,54 @@ def _add(pool: Any, file: Any, sources: Sources) -> None:
     for kind in types:
         types += kind.nested_type
         for field in kind.field:
-            if (kind_name := field.type_name.lstrip(".")).startswith(packages) and kind_name != DECIMAL:
+            if (kind_name := field.type_name.lstrip(".")).startswith(packages) and kind_name != _DECIMAL:
                 field.type = field.TYPE_BYTES
                 field.ClearField("type_name")
     pool.Add(file)
 
 
-def _as_json(pool: Any, file: Any, body: bytes) -> bytes:
+def _type_at(pool: Any, file: Any, indexes: tuple[int, ...]) -> Any:
+    names, types = [file.package] * bool(file.package), file.message_type
+    for index in indexes:
+        names.append(types[index].name)
+        types = types[index].nested_type
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(".".join(names)))
+
+
+def _as_json(type_at: Callable[[tuple[int, ...]], Any], body: bytes) -> bytes:
     with suppress(Exception):  # as do damaged bytes
         indexes, start = _indexes(body)
-        names, types = [file.package] * bool(file.package), file.message_type
-        for index in indexes:
-            names.append(types[index].name)
-            types = types[index].nested_type
-        message = message_factory.GetMessageClass(pool.FindMessageTypeByName(".".join(names)))
-        return msgspec.json.encode(_plain(message.FromString(body[start:])))
+        return msgspec.json.encode(_plain(type_at(tuple(indexes)).FromString(body[start:])))
     raise Refused(Reason.NOT_PROTOBUF, "Its bytes do not fit its schema. Check --schema-registry.")
 
 
 def _plain(message: Any) -> Any:
-    """A number that equals its default is not sent, so a field that cannot be absent is written as 0."""
-    kind = message.DESCRIPTOR
-    if kind.full_name == TIMESTAMP:
-        return message.ToDatetime(UTC)
-    if kind.full_name == DECIMAL:
-        return as_decimal(message.value, message.scale)
-    if kind.file.name == WRAPPERS:
-        return message.value
+    """As `json_format` would have it, which takes five times as long and spells a decimal in base64."""
+    return _reader(message.DESCRIPTOR)(message)
+
+
+@lru_cache(1000)
+def _reader(kind: Any) -> Callable[[Any], Any]:
+    if kind.full_name == "google.protobuf.Timestamp":
+        return lambda time: time.ToDatetime(UTC)
+    if kind.full_name == _DECIMAL:
+        return lambda decimal: as_decimal(decimal.value, decimal.scale)
     if kind.file.name in _STANDARD:
-        return json_format.MessageToDict(
-            message, preserving_proto_field_name=True, descriptor_pool=kind.file.pool
+        return partial(
+            json_format.MessageToDict, preserving_proto_field_name=True, descriptor_pool=kind.file.pool
         )
-    fields = [field for field in kind.fields if not field.has_presence or message.HasField(field.name)]
-    return {field.name: _value(field, getattr(message, field.name), field.is_repeated) for field in fields}
+    # A number that equals its default is not sent, so a field that cannot be absent is written as 0.
+    defaults = {field.name: field.default_value for field in kind.fields if not field.has_presence}
+    composite = [field for field in kind.fields if field.message_type or field.enum_type or field.is_repeated]
+    names = {field: field.name for field in kind.fields}
+
+    def read(message: Any) -> dict[str, Any]:
+        fields = defaults | {names[field]: value for field, value in message.ListFields()}
+        return fields | {
+            f.name: _value(f, fields[f.name], f.is_repeated) for f in composite if f.name in fields
+        }
+
+    return read
 
 
 def _value(field: Any, value: Any, repeated: bool = False) -> Any:

@@ -1,12 +1,12 @@
 """Finds the codec for each message's schema in a Schema Registry."""
 
+import math
 import re
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from importlib import import_module
-from itertools import compress
 from typing import Any
 from uuid import UUID
 
@@ -15,7 +15,6 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from stream_detector.errors import UserError, quoted
 from stream_detector.inputs.messages.codecs import CODECS, Codec, Sources
-from stream_detector.inputs.messages.compiled.rewriter import Rewriter, choice
 from stream_detector.inputs.messages.decoded import Message, Reason, Refused, RegistryUnavailable
 
 ASK_AGAIN_SECONDS = 10.0
@@ -41,23 +40,25 @@ class Registry:
         except (ValueError, TypeError, OSError) as error:
             raise UserError(f"--registry: {self._redacted(error)}.") from None
         self._codecs: dict[bytes, tuple[Codec | Refused, float]] = {}  # by id, with the time of asking
-        self._compiled = lru_cache(_KNOWN_SCHEMAS)(_compiled)
 
-    @staticmethod
-    def framed(messages: Sequence[Message], part: str, contents: list[Any]) -> list[Any]:
-        """The messages' keys or values, as `part` says, with a schema's id that lay in a header put in front."""
-        contents, header = contents.copy(), f"__{part}_schema_id"
-        all_headers = list(map(type(messages[0]).headers, messages)) if messages else []
-        for index, headers in compress(enumerate(all_headers), all_headers):
-            frames = [frame for name, frame in headers if name == header and frame and _frame(frame)]
-            if frames and contents[index] is not None:
-                contents[index] = frames[0] + contents[index]
-        return contents
+    def as_json(
+        self, messages: Sequence[Message], part: str, contents: Sequence[Any]
+    ) -> dict[int, bytes | Refused]:
+        """By index, those of the messages' keys or values, as `part` says, that name a schema."""
+        bodies: dict[bytes, dict[int, bytes]] = defaultdict(dict)
+        for index, (message, data) in enumerate(zip(messages, contents, strict=True)):
+            if data is not None:
+                frame, body = _framed(message, part, data)
+                if frame and (
+                    part == "value" or any(frame)
+                ):  # a key may be a number in binary, and no id is 0
+                    bodies[frame][index] = body
+        found: dict[int, bytes | Refused] = {}
+        for frame, own in bodies.items():
+            found.update(zip(own, _each(self._codec(frame), list(own.values())), strict=True))
+        return found
 
-    def as_json(self, data: bytes) -> bytes | None:
-        """None if it starts with no schema's id, as plain JSON does."""
-        if not (frame := _frame(data)):
-            return None
+    def _codec(self, frame: bytes) -> Codec | Refused:
         codec, asked = self._codecs.get(frame, (None, 0.0))
         if codec is None or (isinstance(codec, Refused) and time.monotonic() > asked + ASK_AGAIN_SECONDS):
             if len(self._codecs) >= _KNOWN_SCHEMAS:
@@ -67,15 +68,7 @@ class Registry:
             except Refused as refusal:
                 codec = refusal
             self._codecs[frame] = codec, time.monotonic()
-        if isinstance(codec, Refused):
-            raise Refused(codec.reason, codec.detail)
-        return codec.as_json(data[len(frame) :])
-
-    def rewriter(self, data: bytes) -> Rewriter | None:
-        """For the messages with the same schema as this one, if that is known and can be compiled."""
-        frame = _frame(data)
-        codec = self._codecs.get(frame, (None, 0.0))[0]
-        return self._compiled(frame, codec) if isinstance(codec, Codec) else None
+        return codec
 
     def _fetch(self, frame: bytes) -> Codec:
         name = int.from_bytes(frame[1:]) if frame[0] == 0 else str(UUID(bytes=frame[1:]))
@@ -135,12 +128,20 @@ class Registry:
         return " ".join(text.split()).rstrip(".")
 
 
-def _frame(data: bytes) -> bytes:
+def _each(codec: Codec | Refused, bodies: list[bytes]) -> Sequence[bytes | Refused]:
+    """All at once; or one by one, if some are unfit."""
+    if isinstance(codec, Refused):
+        return [codec] * len(bodies)
+    try:
+        return codec(bodies)
+    except Refused as refusal:
+        return [_each(codec, [body])[0] for body in bodies] if len(bodies) > 1 else [refusal]
+
+
+def _framed(message: Message, part: str, data: bytes) -> tuple[bytes, bytes]:
+    """The schema's id, from a header or the front of the data, and the rest. Plain JSON has no id."""
+    for name, frame in message.headers() or ():
+        if name == f"__{part}_schema_id" and frame and len(frame) >= _ID_BYTES.get(frame[:1], math.inf):
+            data = frame + data  # Protobuf's indexes follow the id
     size = _ID_BYTES.get(data[:1], 0)
-    return data[:size] if len(data) >= size else b""
-
-
-def _compiled(frame: bytes, codec: Codec) -> Rewriter | None:
-    with suppress(OverflowError):
-        return Rewriter(choice([(frame, codec.steps())])) if codec.steps else None
-    return None
+    return (data[:size], data[size:]) if len(data) >= size else (b"", data)

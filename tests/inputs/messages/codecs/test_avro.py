@@ -9,6 +9,7 @@ import pytest
 
 from stream_detector.errors import UserError
 from stream_detector.inputs.messages import Decoder, Reason, RegistryUnavailable
+from stream_detector.inputs.messages.codecs import avro
 from stream_detector.settings.messages import MessageFormat
 from stream_detector.settings.sources import validated
 from tests.support.messages import PARTITION, damaged, decode, messages_of, reasons, rows_of, schema_of
@@ -159,6 +160,36 @@ def test_a_flaw_in_a_field_that_is_not_read_spoils_nothing(registry, field, plai
 
     frame = registry.add("value", schema=json.dumps(with_field(field)))
     assert read(registry, [frame + bare(with_field({"type": plain}), RECORD | {"other": value})]) == [ROW]
+
+
+@pytest.mark.parametrize("flaw", [None, "cut", "longer", "far off", "not UTF-8"])
+def test_many_flat_records_read_as_each_does_alone(registry, flaw, monkeypatch):
+    rng, micros = random.Random(0), {"type": "long", "logicalType": "timestamp-micros"}
+    more = {"at": [micros, "null"], "on": "boolean", "n": "long", "f": "float", "note": ["null", "string"]}
+    schema = SCHEMA | {"fields": [*SCHEMA["fields"], *({"name": n, "type": t} for n, t in more.items())]}
+    frame = registry.add("value", schema=json.dumps(schema))
+
+    def record(**given):
+        cells = {
+            "pressure": rng.choice([None, 7.0, 1e300, float("nan"), rng.random()]),
+            "on": rng.random() < 0.5,
+        }
+        cells |= {
+            "at": rng.choice([None, 10**15, rng.randrange(10**16)]),
+            "n": rng.randrange(-(2**63), 2**63),
+        }
+        cells |= {"f": rng.random(), "note": rng.choice([None, "", 'é"\n\r\x0b'])}
+        return frame + bare(schema, RECORD | cells | given)
+
+    flawed = {"cut": record()[:-3], "longer": record() + b"\0", "far off": record(at=2**62)}
+    values = [record() for _ in range(100)]
+    values[50] = (flawed | {"not UTF-8": record(note="a")[:-1] + b"\xff", None: record()})[flaw]
+    together = decode(values, schema_of(keep=",".join(more)), schema_registry=registry.url)
+    monkeypatch.setattr(avro, "_MANY", 1000)
+    alone = decode(values, schema_of(keep=",".join(more)), schema_registry=registry.url)
+    assert (rows_of(together.batch), together.rejects) == (rows_of(alone.batch), alone.rejects)
+    if not flaw:
+        assert len(avro._all_as_json(schema, [value[5:] for value in values])) == 100
 
 
 def test_client_properties_reach_the_registry(registry):

@@ -1,1 +1,0 @@
-"""Reads whole batches of like messages in compiled code. What is unusual is left to `tree` and the codecs."""

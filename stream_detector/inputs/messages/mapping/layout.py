@@ -1,0 +1,182 @@
+"""A decoder compiled for one set of fields, which is what makes reading fast.
+
+A layout takes only documents whose every field it knows, and that have each field on which the
+match depends. So it reads a document exactly as `Tree` would, or leaves it to that,
+and a row never depends on which layouts earlier messages have caused.
+"""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from itertools import compress
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import UNSET
+from msgspec.structs import astuple
+
+from stream_detector.arrays import Float64
+from stream_detector.inputs.messages.decoded import MAX_DEPTH
+from stream_detector.inputs.messages.documents import ENVELOPE, Cell, Document, Path
+from stream_detector.inputs.messages.mapping.matching import Match
+from stream_detector.inputs.messages.mapping.plan import TAG
+from stream_detector.inputs.messages.tree import PLAUSIBLE_TIME
+
+_LIST_DEPTH = 3
+
+
+class _Empty(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+# Fields of no use are still parsed, since skipping would let through what `flatten` refuses.
+_SCALAR: Any = str | int | float | bool | None
+_SHALLOW: Any = _SCALAR | list[_SCALAR] | dict[str, _SCALAR]
+_UNUSED: Any = _SCALAR | _Empty | list[_SCALAR | list[_SHALLOW] | dict[str, _SHALLOW]]
+_READING: Any = float | bool | str | None
+
+Labels = list[tuple[Cell, ...]]
+NumberReader = Callable[[list[Cell], Sequence[int], Labels], Float64]
+"""Gives (rows, sensors) from those rows' cells, the index of each of these sensors, and the rows' labels."""
+
+
+class Read(NamedTuple):
+    """The documents that a layout took, in their order, and the indexes of those that it left."""
+
+    values: Float64  # (taken, sensors)
+    labels: Labels
+    left: list[int]
+
+
+class Layout:
+    """Raises ValueError for paths that no one type can describe, such as both `a` and `a.b`."""
+
+    def __init__(self, paths: Sequence[Path], match: Match, numbers: NumberReader) -> None:
+        if max(map(len, paths), default=MAX_DEPTH) + _LIST_DEPTH > MAX_DEPTH:
+            raise ValueError("too deep")
+        if len(match.times) > 1 and match.times[0].rank == match.times[1].rank:
+            raise ValueError("only the values can say which is the time")
+        self.paths = paths
+        self._match, self._numbers = match, numbers
+        self._sensors = set(filter(None, match.sensors))
+        self._needed = match.deciding | _outside_envelope(paths) | set(filter(None, [match.labels[TAG]]))
+        self._members: dict[Path, list[Path]] = {}
+        self._attributes: dict[Path | None, str] = {None: "absent"}
+        self._decode = msgspec.json.Decoder(self._struct(paths, ())).decode
+        self._marks = [(attrgetter(self._attributes[mark.path]), mark.is_bad) for mark in match.marks]
+        self._labels = attrgetter(*(self._attributes[path] for path in match.labels))
+
+        self._cells, members = self._cell_getter()
+        self._is_sensor = [path in self._sensors for path in members]
+        # Eight bytes a cell, so that rows can be viewed as floats. `?` takes any cell that is not a sensor's.
+        self._row = struct.Struct("".join("d" if wanted else "?7x" for wanted in self._is_sensor))
+        chosen = np.flatnonzero(self._is_sensor).tolist()
+        self._sensor_cells = itemgetter(run) if (run := _as_slice(chosen)) else itemgetter(*chosen)
+        self._sensor_order = [match.sensors.index(members[place]) for place in chosen]
+        places = {path: place for place, path in enumerate(members)}
+        self._places = [places[path] if path else 0 for path in match.sensors]
+        self._run = _as_slice(self._places)
+        self._lacking = np.flatnonzero([path is None for path in match.sensors])
+
+    def read(self, documents: Sequence[Document]) -> Read:
+        decode, get_cells, get_labels, pack = self._decode, self._cells, self._labels, self._row.pack
+        packed = bytearray()
+        labels: Labels = []
+        left: list[int] = []
+        loose_rows: list[int] = []  # these have a null or text where a number should be
+        loose_cells: list[Cell] = []
+        blank = bytes(self._row.size)
+        rows = map(self._trusted, map(decode, documents)) if self._marks else map(decode, documents)
+        while len(labels) + len(left) < len(documents):  # the inner loop is as short as it can be
+            try:
+                for row in rows:
+                    labels.append(get_labels(row))
+                    packed += pack(*get_cells(row))
+            except ValueError:
+                left.append(len(labels) + len(left))
+            except struct.error:
+                loose_rows.append(len(labels) - 1)
+                loose_cells += self._sensor_cells(get_cells(row))
+                packed += blank
+        if not packed:
+            return Read(np.empty((len(labels), len(self._places))), labels, left)
+
+        table = np.frombuffer(packed).reshape(len(labels), -1)
+        if loose_rows:
+            loose = self._numbers(loose_cells, self._sensor_order, [labels[row] for row in loose_rows])
+            table[np.ix_(loose_rows, self._is_sensor)] = loose
+        values = table[:, self._run].copy() if self._run else table.take(self._places, axis=1)
+        if len(self._lacking):
+            values[:, self._lacking] = np.nan
+        bare = np.isnan(values[:, 0])
+        if loose_rows:
+            bare[loose_rows] = False
+        if bare.any():
+            bare[bare] = np.isnan(values[bare]).all(axis=1)
+        if bare.any():  # JSON has no NaN, so these have no sensor's field at all
+            left = sorted(left + np.delete(np.arange(len(documents)), left)[bare].tolist())
+            return Read(values[~bare], list(compress(labels, ~bare)), left)
+        return Read(values, labels, left)
+
+    def _trusted(self, row: Any) -> Any:
+        for get_mark, is_bad in self._marks:
+            if is_bad(get_mark(row)):
+                raise ValueError("a reading is marked as bad")
+        return row
+
+    def _struct(self, paths: Sequence[Path], parent: Path) -> type[msgspec.Struct]:
+        """The type of one object. Its fields are in the messages' order, in which they are found fastest."""
+        members: dict[Path, list[Path]] = {}
+        for path in paths:
+            members.setdefault(path[: len(parent) + 1], []).append(path)
+        self._members[parent] = list(members)
+        fields: list[Any] = []
+        for number, (member, inside) in enumerate(members.items()):
+            attribute = f"f{number}"
+            self._attributes[member] = f"{self._attributes[parent]}.{attribute}" if parent else attribute
+            if member not in inside:
+                kind: Any = self._struct(inside, member)
+                default: dict[str, Any] = {"default_factory": kind}
+            elif len(inside) > 1:
+                raise ValueError("both an object and a value")
+            else:
+                is_sensor = member in self._sensors
+                kind = _SCALAR if member in self._match.labels else _READING if is_sensor else _UNUSED
+                times = self._match.times
+                if times and member == times[0].path and (len(times) > 1 or times[0].doubtful):
+                    kind = PLAUSIBLE_TIME
+                default = {"default": math.nan if is_sensor else UNSET}
+            optional = default if self._needed.isdisjoint(inside) else {}
+            fields.append((attribute, kind, msgspec.field(name=member[-1], **optional)))
+        return msgspec.defstruct(
+            "Row", fields, namespace={"absent": UNSET}, kw_only=True, forbid_unknown_fields=True, gc=False
+        )
+
+    def _cell_getter(self) -> tuple[Callable[[Any], tuple[Cell, ...]], list[Path]]:
+        """A function that gives the sensors' cells, perhaps among others, and the path of each."""
+        parents = {path[:-1] for path in self._sensors}
+        if not parents:
+            return lambda _: (), []
+        if len(parents) > 1:
+            paths = list(self._sensors)
+            return attrgetter(*(self._attributes[path] for path in paths)), paths
+        parent = parents.pop()
+        if not parent:
+            return astuple, self._members[parent]
+        inner = attrgetter(self._attributes[parent])
+        return lambda row: astuple(inner(row)), self._members[parent]
+
+
+def _as_slice(places: list[int]) -> slice | None:
+    """Neighbours in order are much quicker to take at once."""
+    first = places[0] if places else 0
+    return slice(first, first + len(places)) if places == list(range(first, first + len(places))) else None
+
+
+def _outside_envelope(paths: Sequence[Path]) -> set[Path]:
+    """A field to insist on, if without it the layout could take Connect's envelope for a row."""
+    if not {path[0] for path in paths} >= ENVELOPE:
+        return set()
+    return {min(path for path in paths if path[0] not in ENVELOPE)}

@@ -14,6 +14,8 @@ _TIME_NAME = re.compile(
     r"(unix|epoch|event|sample|local|utc|elapsed)?(time|timestamp|datetime|date|epoch|ts|zeit|datum)"
     r"(utc|local|unix|epoch|string|[mun]?s|secs?|seconds|millis|min|h)?"
 )
+_FEW_CELLS = 100  # Python reads so few sooner than polars starts
+_UNTIDY = r"^[\s']|\s$|^$"
 _GUARDED = r"^'([=+@-])"  # the apostrophe that keeps a spreadsheet from running text as a formula
 
 
@@ -49,10 +51,16 @@ def to_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     text = cells if cells.dtype == pl.String else cells.cast(pl.String)
-    if cells.dtype.is_integer() or not text.str.contains(r"^[\s']|\s$|^$").any():
+    if cells.dtype.is_integer() or not _any_untidy(text):
         return text
     text = text.str.strip_chars().str.replace(_GUARDED, "$1")
     return text.set(text == "", None)
+
+
+def _any_untidy(text: pl.Series) -> bool:
+    if len(text) < _FEW_CELLS:
+        return any(cell is not None and re.search(_UNTIDY, cell) for cell in text.to_list())
+    return text.str.contains(_UNTIDY).any()
 
 
 def distinct(text: pl.Series) -> tuple[list[str], Int32]:

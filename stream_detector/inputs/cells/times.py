@@ -83,7 +83,8 @@ def iso_ticks(cells: Sequence[Any], zone: str | None) -> Int64:
             time = datetime.fromisoformat(cell)
         except (TypeError, ValueError):
             continue
-        if time.tzinfo or cell[4] == "-" or "T" in cell:  # digits alone may be an epoch number
+        # Digits alone may be an epoch number, and Python takes the minutes of 18.30 for a part of a second.
+        if (time.tzinfo or cell[4] == "-" or "T" in cell) and cell[13:14] != ".":
             ticks[row] = (time - (_EPOCH if time.tzinfo else naive_epoch)) // time.resolution
             if zone and not time.tzinfo:
                 local.append(row)

@@ -25,7 +25,9 @@ Lists = dict[Path, list[dict[str, Any]]]
 """The objects in each list that has some. An empty list or object is here too, as it is no cell."""
 
 ENVELOPE = frozenset({"schema", "payload"})
-_VALUE = re.compile(r"v|val|value|body|(double|float|int|integer|long|bool|boolean|number|numeric)(value)?")
+_VALUE = re.compile(
+    r"v|val|value|body|(as)?(double|float|int|integer|long|bool|boolean|number|numeric)(value)?"
+)
 
 
 class _Wrapper(msgspec.Struct, forbid_unknown_fields=True, gc=False):

@@ -178,6 +178,7 @@ def test_a_batch_keeps_its_good_rows_and_passes_over_other_measurements():
         ("2026-03-01 07:00:00", TICKS), ("1 Mar 2026 07:00", TICKS), ("2300-01-01T00:00:00.000001Z", 10413792000000001),
         (SECONDS, TICKS), (SECONDS + 0.25, TICKS + 250_000), (SECONDS * 1000 + 1, TICKS + 1000),
         (TICKS * 1000 + 1999, TICKS + 1), (str(SECONDS), TICKS), (None, NO_TIME),
+        ("2026-03-01 07.30", TICKS + 1800 * 10**6),
     ],
 )  # fmt: skip
 def test_a_time_is_read_the_same_alone_and_among_others(written, ticks):

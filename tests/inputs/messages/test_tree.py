@@ -91,6 +91,7 @@ def test_with_one_tag_a_row_another_machines_tag_is_never_the_keys_sensor():
         ({"StatusCode": 0}, False), ({"StatusCode": 0x80310000}, True), ({"status": -(2**31)}, True),
         ({"StatusCode": {"Code": 0x40000000, "Symbol": "Uncertain"}}, False), ({"isValid": False}, True),
         ({"properties": {"Quality": {"type": "Int32", "value": 0}}}, True), ({"status": False}, False),
+        ({"success": False}, True), ({"isNull": True}, True), ({"is_null": False}, False),
     ],
 )  # fmt: skip
 def test_a_reading_that_is_marked_as_bad_is_missing_wherever_it_lies(mark, bad):
@@ -133,6 +134,23 @@ def test_a_rows_other_fields_are_not_taken_for_marks():
 )
 def test_of_several_times_the_plausible_one_is_taken(times):
     assert read({"pressure": 1, **times})[0][1] == 0
+
+
+def test_the_code_of_a_failed_reading_is_no_reading():
+    assert read({"ts": T, "values": {"pressure": 1}, "errors": {"temperature": 3002}})[0][2] == [1, None]
+
+
+def test_opentelemetrys_gauges_are_read():
+    points = [{"timeUnixNano": str(T * 10**9), "asDouble": 2.5}]
+    metrics = [{"name": "pressure", "gauge": {"dataPoints": points}}]
+    assert read({"resourceMetrics": [{"scopeMetrics": [{"metrics": metrics}]}]}) == [
+        ("pump-1", 0, [2.5, None])
+    ]
+
+
+def test_text_around_whole_rows_names_no_machine():
+    message = {"ts": T, "alarm": "L1.Pump2.pressure", "rows": [{"pressure": 1, "temperature": 2}]}
+    assert read(message) == [("pump-1", 0, [1, 2])]
 
 
 def test_a_small_t_is_no_time():

@@ -35,8 +35,6 @@ class Delimited(Table):
             head = lines.read_block(path, text, lines.HEAD)
             if head.count("\n") < 30:
                 head += lines.read_block(path, text, 20 * lines.HEAD)
-        if lines.is_binary(head):
-            raise lines.not_text(path, file_format.encoding)
         self.separator = file_format.separator or _separator(path, head)
         self.semicolons = self.separator in ";\t"
         grid = [
@@ -137,16 +135,14 @@ class Delimited(Table):
             return []
         if short and choice == "pad":
             return [row + [""] * (self._named - len(row))]
-        unfinished = short and not block.endswith("\n") and self._last_row(block) == row
+        last = block.rpartition("\n")[2]
+        unfinished = short and last and row == next(_rows(self._path, last, self.separator))
         if choice == "skip" or unfinished:
             self._warn("%s: row %s of the data is cut or ragged, so its cells are skipped.", number)
             return [[_SKIPPED] * self._named]
         cause = f"{self.name}: row {number} of the data has {len(row)} cells under {self._named} names."
         choices = [{"ragged_rows": "pad"}] * short + [{"ragged_rows": "skip"}]
         raise Unsettled(cause, choices, "check --separator and --header-row")
-
-    def _last_row(self, block: str) -> list[str]:
-        return next(_rows(self._path, block.rpartition("\n")[2], self.separator))
 
     def _warn(self, text: str, detail: object) -> None:
         if text not in self._warned:

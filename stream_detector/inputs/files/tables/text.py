@@ -43,17 +43,13 @@ def opened(path: Path, encoding: str | None) -> Iterator[TextIO]:
         ) as text:
             yield text
     except UnicodeError:
-        raise not_text(path, encoding) from None
+        raise UserError(
+            f"{path} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding, "
+            "such as cp1252 or utf-16, or save it as UTF-8."
+        ) from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
         reason = getattr(error, "strerror", None) or "it is damaged or cut short, so export or copy it again"
         raise UserError(f"Cannot read {path}: {reason}.") from None
-
-
-def not_text(path: Path, encoding: str | None) -> UserError:
-    return UserError(
-        f"{path} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding, "
-        "such as cp1252 or utf-16, or save it as UTF-8."
-    )
 
 
 def read_block(path: Path, text: TextIO, size: int) -> str:
@@ -67,17 +63,11 @@ def read_block(path: Path, text: TextIO, size: int) -> str:
     return block + rest
 
 
-def is_binary(block: str) -> bool:
-    """UTF-16 without a byte-order mark, for one, passes as UTF-8 that is full of zeros."""
-    return block[:100].count("\0") > 5
-
-
 def is_utf8(path: Path) -> bool:
     try:
         with opened(path, None) as text:
-            while block := text.read(BLOCK):
-                if is_binary(block):
-                    return False
+            while text.read(BLOCK):
+                pass
     except UserError:
         return False
     return True

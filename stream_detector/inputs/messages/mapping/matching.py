@@ -132,6 +132,10 @@ class Matcher:
 
     def _named(self, path: Path) -> Iterator[tuple[int, _Rank]]:
         for outer in range(len(path)):
+            if (
+                outer and loosely(path[outer - 1]) == "errors"
+            ):  # it holds a code under each failed sensor's name
+                return
             name = dotted(path[outer:])
             for column, choice, spelled in self._by_name.get(loosely(name), ()):
                 if not (outer and spelled.startswith(".")):

@@ -17,7 +17,9 @@ TIME, TAG = 0, 1
 _KNOWN_TAGS = 50_000
 _NAME_PARTS = 8  # of a sensor's name within a longer tag
 _NOTHING = Wanted("", (), None)
-_ALSO_TIMES = re.compile(r"t|(created|measured|recorded|sampled|observed)at|sourcetime(stamp)?|timeinseconds")
+_ALSO_TIMES = re.compile(
+    r"t|(created|measured|recorded|sampled|observed)at|sourcetime(stamp)?|time(inseconds|unixnano)"
+)
 _TAG_PARTS = re.compile(r"(?<=[./\\:])")
 _NAMESPACE = re.compile(r"^.*[;#][si]=")  # of an OPC UA node, as in ns=2;s=Pump1.flow
 

@@ -8,7 +8,7 @@ from stream_detector.inputs.messages.documents import Cell, Path, loosely, wrapp
 
 _MARK = r"(?P<owner>.*?)(properties)?(?P<name>%s)(value|code|symbol)?"
 _FOR_ANY = "quality|qualitycode|statuscode|(is)?(good|valid)"
-_FOR_ONE = "q|qc|status"  # on a whole row, these may as well be a flow or the machine's state
+_FOR_ONE = "q|qc|status|success|isnull"  # on a whole row, these may as well be a flow or the machine's state
 _BAD = re.compile(r"bad|invalid|0x[89ab]\w{7}|^(false|error|stale)", re.IGNORECASE)
 
 
@@ -42,7 +42,7 @@ def find_marks(
         owner, false = found["owner"], frozenset([] if "status" in found["name"] else ["False"])
         codes = false and false | set(map(str, range(0, 64, 4)))  # those that OPC DA counts as bad
         if owner in owners:
-            yield Mark(path, owners[owner], codes)
+            yield Mark(path, owners[owner], frozenset(["True"]) if found["name"] == "isnull" else codes)
         elif (name or re.fullmatch(_FOR_ANY, found["name"])) and loosely(*path[:-1]).startswith(owner):
             inside = [reading for reading, home in homes.items() if home.startswith(owner)]
             yield Mark(path, inside, codes if name else false)

@@ -1,28 +1,26 @@
-"""Models with several members: their quality against separate models, and their speed against one member.
+"""Models with several members: their quality against separate models, and what they take to train.
 
 python -m benchmarks.members smd DATA
-python -m benchmarks.members speed [--messages 600000] [--repeats 3]
 python -m benchmarks.members training
+
+`python -m benchmarks.speed --only throughput` times the model of `many_members` from Kafka to alert.
 """
 
 import argparse
-import tempfile
 import time
 from pathlib import Path
 
 import polars as pl
 
 from benchmarks.detection.measures import alerted, ranked, read, scored, shifted
-from benchmarks.speed.cluster import PARTITIONS, load, running
-from benchmarks.speed.figures import ratio, show, spread
-from benchmarks.speed.reference import Shape, fleet, probe, trained
-from stream_detector import Model, train
+from benchmarks.speed.cluster import PARTITIONS
+from benchmarks.speed.figures import show
+from benchmarks.speed.reference import Shape, fleet
+from stream_detector import train
 from stream_detector.model.file.routes import Routes
 from stream_detector.model.model import MixedModel
-from tests.support.apache_kafka import ApacheKafka
 
 MEMBERS = 100
-_CHUNK = 20_000
 
 
 def many_members(model, count=MEMBERS, column="type"):
@@ -68,45 +66,6 @@ def smd(options):
     show("smd", ("server", "model", *figures), lines)
 
 
-def speed(options):
-    """Messages a second from a loaded topic to alerts. Starting is timed on a topic of probes alone, and taken off."""
-    shape, count = Shape(), options.messages
-    model = Model.load(trained(shape, options.work) / "model")
-    probes = [with_types(probe(shape, f"probe-{partition}")) for partition in range(PARTITIONS)]
-    cases = {
-        "1,000 streams of 100 types": (shape, many_members(model)),
-        "100 streams, each with its own member": (
-            Shape(streams=MEMBERS),
-            many_members(model, column="machine"),
-        ),
-    }
-    lines = []
-    with tempfile.TemporaryDirectory() as scratch, ApacheKafka(Path(scratch)) as kafka:
-        for name, (sent, mixed) in cases.items():
-            rows = (with_types(fleet(sent, min(_CHUNK, count - at), at)) for at in range(0, count, _CHUNK))
-            topics = load(kafka, probes), load(kafka, (frame for part in (rows, probes) for frame in part))
-            rates = [], []
-            mixed.save(Path(scratch) / "model")
-            _cpu_seconds(kafka, options, Path(scratch), topics[0])  # compiles what is not cached yet
-            for _ in range(options.repeats):
-                for own, each in zip(rates, (model, mixed), strict=True):
-                    each.save(Path(scratch) / "model")
-                    start, whole = (_cpu_seconds(kafka, options, Path(scratch), topic) for topic in topics)
-                    own.append(count / (whole - start))
-            lines.append((name, *map(spread, rates), ratio(rates[1], rates[0])))
-    show("Kafka to alert, messages a CPU second", ("", "one member", f"{MEMBERS} members", "ratio"), lines)
-
-
-def _cpu_seconds(kafka, options, folder, topic):
-    with running(kafka, options, "product", folder, topic) as worker:
-        done = set()
-        while len(done) < PARTITIONS:
-            assert time.perf_counter() < worker.started + 300, "the worker did not finish"
-            if message := worker.probe_alert(0.2):
-                done.add(message.key())
-        return worker.cpu_seconds()
-
-
 def training(options):
     """100 machines with 2,000 rows of 20 sensors each, with default settings."""
     rows, lines = fleet(Shape(sensors=20, streams=MEMBERS), MEMBERS * 2000), []
@@ -120,17 +79,12 @@ def training(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["smd", "speed", "training"])
+    parser.add_argument("part", choices=["smd", "training"])
     parser.add_argument("data", nargs="?", type=Path, help="for smd: the folder that holds smd/")
-    parser.add_argument("--messages", type=int, default=600_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument(
-        "--work", type=Path, default=Path(".cache/speed"), help="where the reference model is kept"
-    )
     options = parser.parse_args()
     if options.part == "smd" and not options.data:
         parser.error("smd needs the folder of data")
-    {"smd": smd, "speed": speed, "training": training}[options.part](options)
+    {"smd": smd, "training": training}[options.part](options)
 
 
 if __name__ == "__main__":

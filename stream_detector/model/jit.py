@@ -16,9 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _INLINE = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 _PACKAGE = Path(__file__).parents[1]
-_IMPORTED = re.compile(
-    r"^from stream_detector\.((?:model|engine)\.[\w.]+) import", re.MULTILINE
-)
+_IMPORTED = re.compile(r"^from stream_detector\.((?:model|engine)\.[\w.]+) import", re.MULTILINE)
 
 
 def compiled(function: Function) -> Function:

@@ -42,6 +42,8 @@ _CONSUMER = {
     "fetch.queue.backoff.ms": 10,  # the default of a second starves a reader that has a backlog
     "queued.max.messages.kbytes": 16_384,
     "fetch.max.bytes": 8 << 20,
+    "max.partition.fetch.bytes": 4
+    << 20,  # a batch is of one partition, and a larger one costs less for each row
 }
 
 

@@ -1,6 +1,6 @@
 """The engine: batches in, scores and alerts out."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, KeysView
 from itertools import pairwise, repeat
 from operator import attrgetter
@@ -71,13 +71,16 @@ class Engine:
         streams = self.streams
         arrivals = Arrivals(batch, self.model.schema, streams.rows_seen - len(slots), self._turns)
         note_arrivals(arrivals.position, arrivals.time, slots, streams, self.model.gap)
-        group, mixed, found = routed = self._router.route(batch, arrivals.values, slots, streams)
+        group, mixed, _ = routed = self._router.route(batch, arrivals.values, slots, streams)
         results.slot[lines], results.member[lines] = slots, routed.members
         order, edges = stable_order(slots), [0, len(slots)]
         if mixed:
             order = order[stable_order(group[order])]
             edges[1:1] = (np.flatnonzero(np.diff(group[order])) + 1).tolist()
-        raised, switches = list[Raised](), deque(sorted(found))
+        firsts, later = routed.split_switches()
+        if len(firsts):
+            self._find_lines(slots[firsts[:, 1]], firsts[:, 3])
+        raised, switches = list[Raised](), deque(later)
         for start, end in pairwise(edges):
             own = order[start:end]
             this_round, member = divmod(int(group[own[0]]), GROUPS)
@@ -104,7 +107,7 @@ class Engine:
             lane = self._lane(switch.new)
             if switch.old != NO_MEMBER and switch.corrects and name not in lane.streams.slots:
                 lane.carry_over(self._lanes[switch.old], [name])
-            self.streams["route"]["line"][slot] = lane.streams.slot_of(name)
+            self.streams["route"]["line"][slot] = lane.streams.slots_for([name])[0]
         return alerts
 
     def _held(self, streams: Iterable[str]) -> list[str]:
@@ -127,13 +130,11 @@ class Engine:
         self.streams.evict(self.slots_of(streams).tolist())
         return alerts
 
-    def _find_lines(self, streams: Iterable[str]) -> None:
-        """Note where these streams now lie in their members' lanes."""
-        slots = self.slots_of(streams := list(streams))
-        self.streams["route"]["line"][slots] = [
-            NO_SLOT if member == NO_MEMBER else self._lane(member).streams.slot_of(name)
-            for name, member in zip(streams, self.members_of(slots).tolist(), strict=True)
-        ]
+    def _find_lines(self, slots: Int32 | Int64, members: Int32 | None = None) -> None:
+        """Note where these streams lie in the lanes of their members, or of these `members`."""
+        for member, own in _by_member(self.members_of(slots) if members is None else members):
+            names = list(map(str, self.names_of(slots[own])))
+            self.streams["route"]["line"][slots[own]] = self._lane(member).streams.slots_for(names)
 
     # Changes that no row causes.
 
@@ -164,32 +165,29 @@ class Engine:
         old, before, lanes, router = self.model, self.streams, self._lanes, self._router
         if model.id == old.id:
             return []
-        if model.schema.columns.records:
-            alerts = self._close_and_forget(list(filter(None, before.names)), "model_changed")
-        else:
-            alerts = []
+        dropped = list(filter(None, before.names)) if model.schema.columns.records else []
+        alerts, slots = (
+            self._close_and_forget(dropped, "model_changed"),
+            np.sort(self.slots_of(self.stream_names)),
+        )
+        was = self.members_of(slots)
         self._use(model, before.limit)
         self.streams.adopt(before.names, before.rows_seen)
         self.streams.elapsed, alike = before.elapsed, self._router.routes_as(router)
         for array in ("last_seen", *ACTIVITY_LAYOUT, *(self._router.layout if alike else ())):
-            self.streams[array][: len(before.names)] = before[array][: len(before.names)]
-        moving, known = defaultdict(list), np.array([_place(old, name) for name in model.schema.sensors])
-        for name, slot in sorted(before.slots.items(), key=lambda item: item[1]):
-            was = now = int(before["route"]["member"][slot]) - 1
+            self.streams[array][slots] = before[array][slots]
+        for member, own in _by_member(was):
+            lane, held = lanes[member], slots[own]
             if not alike:
-                sent = np.zeros(len(old.schema.sensors) + 1, np.bool_)
-                if was != NO_MEMBER:
-                    sent[lanes[was].sensors] = lanes[was].heard(name)
-                called = "" if was == NO_MEMBER else old.members[was].manifest.name
-                now = self._router.adopt(self.streams, slot, called, sent[known])
-            if was != NO_MEMBER:
-                moving[was, now].append(name)
-        for (was, now), names in moving.items():
-            if now == NO_MEMBER:
-                alerts += [alert for name in names for alert in lanes[was].close(name, "model_changed")]
-            else:
-                alerts += self._lane(now).carry_over(lanes[was], names)
-        self._find_lines(self.stream_names)
+                heard = lane.heard(before["route"]["line"][held])
+                self._router.adopt(self.streams, held, lane.model, heard)
+            for now in np.unique(members := self.members_of(held)).tolist():
+                names = list(map(str, self.names_of(held[members == now])))
+                if now == NO_MEMBER:
+                    alerts += [alert for name in names for alert in lane.close(name, "model_changed")]
+                else:
+                    alerts += self._lane(now).carry_over(lane, names)
+        self._find_lines(slots)
         return alerts
 
     def split_off(self, streams: Iterable[str]) -> Self:
@@ -215,7 +213,7 @@ class Engine:
             if held := list(filter(lane.streams.slots.__contains__, names)):
                 self._lane(member).take_over(lane, held)
         other.streams.evict(moving.tolist())
-        self._find_lines(names)
+        self._find_lines(own)
 
     def snapshot(self) -> bytes:
         return pack(self.model, State(self.streams, self._lanes, self.several_topics))
@@ -225,7 +223,7 @@ class Engine:
         """The engine that wrote `data`, with the stream limit it had. `model` must be the one it had."""
         engine = cls(model)
         engine.streams, engine._lanes, engine.several_topics = unpack(model, engine.streams, data, place)
-        engine._find_lines(engine.stream_names)
+        engine._find_lines(engine.slots_of(engine.stream_names))
         return engine
 
     # What other packages may ask. They do not read the arrays.
@@ -274,9 +272,7 @@ class Engine:
 
     def _by_lane(self, slots: Int32 | Int64) -> Iterator[tuple[Lane, Int64, Int32]]:
         """Each lane, which of these streams are its own, and their lines in it."""
-        members = self.members_of(slots)
-        for member in set(members.tolist()) - {NO_MEMBER}:
-            own = np.flatnonzero(members == member)
+        for member, own in _by_member(self.members_of(slots)):
             yield self._lanes[member], own, self.streams["route"]["line"][slots[own]]
 
     def last_rows(self, slots: Int32 | Int64) -> tuple[Int64, Int64]:
@@ -319,6 +315,7 @@ class Engine:
             yield from lane.open_episodes()
 
 
-def _place(model: Bundle, sensor: str) -> int:
-    """-1 for a sensor that the model lacks."""
-    return model.schema.sensors.index(sensor) if sensor in model.schema.sensors else -1
+def _by_member(members: Int32 | Int64) -> Iterator[tuple[int, Int64]]:
+    """Each member that occurs, and where."""
+    for member in np.unique(members[members != NO_MEMBER]).tolist():
+        yield member, np.flatnonzero(members == member)

@@ -145,10 +145,9 @@ class Lane:
         self.take_over(after, streams)
         return alerts
 
-    def heard(self, stream: str) -> Bool:
-        """(sensors,) those of the member's that the stream has sent."""
-        slot = self.streams.slots[stream]
-        heard: Bool = self.streams["heard"][slot] | self.streams["coverage"]["complete"][slot]
+    def heard(self, slots: Int32) -> Bool:
+        """(slots, sensors) those that each stream has sent."""
+        heard: Bool = self.streams["heard"][slots] | self.streams["coverage"]["complete"][slots, None]
         return heard
 
     def last_values(self, slots: Int32) -> Float64:

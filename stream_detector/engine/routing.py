@@ -21,7 +21,7 @@ from stream_detector.inputs.batch import Batch
 from stream_detector.model.file.routes import MAX_MEMBERS, Routes
 from stream_detector.model.file.sensors import NEVER
 from stream_detector.model.jit import compiled, inlined
-from stream_detector.model.model import Bundle
+from stream_detector.model.model import Bundle, Model
 
 NO_MEMBER: Final = -1
 GROUPS: Final = MAX_MEMBERS + 1
@@ -58,7 +58,14 @@ class Switch(NamedTuple):
 class Routed(NamedTuple):
     group: Int32  # (n,)
     mixed: bool  # whether there are several
-    switches: list[Switch]  # in the order of the rows
+    switches: Int32  # (k, 5) each as a `Switch`, in the order of the rows
+
+    def split_switches(self) -> tuple[Int32, list[Switch]]:
+        """Those at which a stream gets its first member, which may be many; and all others, round by round."""
+        if not len(self.switches):
+            return self.switches, []
+        first = (self.switches[:, 0] == 0) & (self.switches[:, 2] == NO_MEMBER)
+        return self.switches[first], sorted(map(Switch._make, self.switches[~first].tolist()))
 
     @property
     def members(self) -> Int32:
@@ -68,7 +75,7 @@ class Routed(NamedTuple):
 
 class Router:
     def __init__(self, model: Bundle) -> None:
-        self._schema, self._members = model.schema, model.members
+        self._schema = model.schema
         self._routes = routes = model.routes or Routes(values={}, streams={}, fallbacks=())
         self._fallbacks = np.array(routes.fallbacks, np.int64)
         self._of_value = lru_cache(4096)(
@@ -97,7 +104,7 @@ class Router:
         count, mixed = _route(
             slots, named, known, values, tags, state, streams["sent"], self._needs, self._fallbacks, group, switches
         )  # fmt: skip
-        return Routed(group, mixed, list(map(Switch._make, switches[:count].tolist())) if count else [])
+        return Routed(group, mixed, switches[:count])
 
     def _named(self, batch: Batch) -> Int32:
         if not self._schema.columns.by:
@@ -116,23 +123,26 @@ class Router:
             and np.array_equal(self._needs, other._needs)
         )
 
-    def adopt(self, streams: Streams, slot: int, was: str, sent: Bool) -> int:
-        """After a change of model, choose a stream's member until its rows say more.
+    def adopt(self, streams: Streams, slots: Int32, was: Model, heard: Bool) -> None:
+        """After a change of model, choose the members of one old member's streams, until their rows say more.
 
-        `was` names its member before, and `sent` (sensors,) is what it has sent.
+        `heard` (streams, sensors) has those of its sensors that each has sent.
         """
-        member, basis = self._routes.streams.get(str(streams.names[slot]), NO_MEMBER), _REMEMBERED
-        if not self._schema.columns.by:
-            member = 0
-        elif (named := self._of_value(was)) >= 0 and self._members[
-            named
-        ].manifest.name.casefold() == was.casefold():
-            member = named
-        elif member == NO_MEMBER:
-            member, basis = _best_fit(sent, self._needs, self._fallbacks), _GUESSED
-        streams["route"][slot] = (NO_SLOT, 0, member + 1, basis, 0)
-        streams["sent"][slot] = sent[: streams["sent"].shape[1]]
-        return member
+        members, basis = np.zeros(len(slots), np.int64), np.full(len(slots), _REMEMBERED)
+        if self._schema.columns.by:
+            sent = np.zeros((len(slots), len(self._schema.sensors)), np.bool_)
+            for at, sensor in enumerate(self._schema.sensors):
+                sent[:, at] = sensor in was.schema.sensors and heard[:, was.schema.sensors.index(sensor)]
+            streams["sent"][slots] = sent
+            if (namesake := self._routes.values.get(was.manifest.name.casefold())) is not None:
+                members[:] = namesake
+            else:
+                members[:] = [
+                    self._routes.streams.get(str(streams.names[slot]), NO_MEMBER) for slot in slots.tolist()
+                ]
+            for at in np.flatnonzero(members == NO_MEMBER).tolist():
+                members[at], basis[at] = _best_fit(sent[at], self._needs, self._fallbacks), _GUESSED
+        streams["route"]["member"][slots], streams["route"]["basis"][slots] = members + 1, basis
 
 
 def members_of_rows(model: Bundle, batch: Batch) -> Int32:

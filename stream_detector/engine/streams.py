@@ -1,8 +1,7 @@
 """The streams of one partition: their ids, and their state in arrays with a line a stream."""
 
-import heapq
 from collections.abc import Mapping, Sequence
-from itertools import chain, repeat
+from itertools import chain, count, filterfalse, repeat
 from typing import Any, Final
 
 import numpy as np
@@ -63,48 +62,48 @@ class Streams:
         found = chain(map(self.slots.get, names, repeat(_UNKNOWN)), [NO_SLOT])  # NO_STREAM indexes the end
         known = np.fromiter(found, np.int32, len(names) + 1)
         slots: Int32 = known[stream]
-        if not _note_seen(slots, self["last_seen"], self.rows_seen):
-            new = np.flatnonzero(slots == _UNKNOWN)
-            for row in np.sort(new[np.unique(stream[new], return_index=True)[1]]).tolist():
-                name = names[stream[row]]
-                if name not in self.slots and len(self.slots) >= self.limit:
-                    stream = stream[:row]
-                    break
-                known[stream[row]] = self.slot_of(name)
-            slots = known[stream]
-            _note_seen(slots, self["last_seen"], self.rows_seen)
+        if _note_seen(slots, self["last_seen"], self.rows_seen):
+            return slots
+        rows = np.flatnonzero(slots == _UNKNOWN)
+        arriving = list(map(names.__getitem__, stream[rows].tolist()))
+        new, room = list(dict.fromkeys(arriving)), max(self.limit - len(self.slots), 0)
+        if len(new) > room:
+            placed = arriving.index(new[room])
+            slots, rows, arriving = slots[: rows[placed]], rows[:placed], arriving[:placed]
+        slots[rows] = self.slots_for(arriving)
+        _note_seen(slots, self["last_seen"], self.rows_seen)
         return slots
 
     def copy_in(self, other: "Streams", slots: Int64) -> Int64:
         """Add streams that are not here yet, with their state in `other`. Returns their slots here."""
         self.hold({name: np.dtype((array.dtype, array.shape[1:])) for name, array in other._arrays.items()})
-        own = np.array([self._add(str(other.names[slot])) for slot in slots.tolist()], np.int64)
+        own = self.slots_for([str(other.names[slot]) for slot in slots.tolist()])
         for name, array in other._arrays.items():
             self[name][own] = array[slots]
         return own
 
-    def slot_of(self, name: str) -> int:
-        """A stream that is not here yet is added."""
-        return self.slots.get(name) or self._add(name)
-
-    def _add(self, name: str) -> int:
-        slot = heapq.heappop(self._free) if self._free else len(self.names)
-        self.names[slot : slot + 1] = [name]
-        self.slots[name] = slot
+    def slots_for(self, names: Sequence[str]) -> Int64:
+        """Streams that are not here yet are added, in the lowest free slots."""
+        new = list(filterfalse(self.slots.__contains__, dict.fromkeys(names)))
+        reused, self._free = self._free[: len(new)], self._free[len(new) :]
+        for slot, name in zip(reused, new, strict=False):
+            self.names[slot] = name
+        self.slots.update(zip(new, chain(reused, count(len(self.names))), strict=False))
+        self.names += new[len(reused) :]
         self._reserve(len(self.names))
-        return slot
+        return np.fromiter(map(self.slots.__getitem__, names), np.int64, len(names))
 
-    def _reserve(self, count: int) -> None:
-        if count > len(self["last_seen"]):
+    def _reserve(self, size: int) -> None:
+        if size > len(self["last_seen"]):
             for name, old in self._arrays.items():
-                self._arrays[name] = np.zeros((2 * count, *old.shape[1:]), old.dtype)
+                self._arrays[name] = np.zeros((2 * size, *old.shape[1:]), old.dtype)
                 self._arrays[name][: len(old)] = old
 
     def stalest(self) -> list[int]:
         """The streams to evict when there is no room: the least recently seen, a sixteenth at a time."""
         used = np.fromiter(self.slots.values(), np.int64)
-        count = len(used) - self.limit + 1 + self.limit // 16
-        stalest: list[int] = used[np.argsort(self["last_seen"][used])[:count]].tolist()
+        excess = len(used) - self.limit + 1 + self.limit // 16
+        stalest: list[int] = used[np.argsort(self["last_seen"][used])[:excess]].tolist()
         return stalest
 
     def evict(self, slots: list[int]) -> None:
@@ -114,12 +113,12 @@ class Streams:
             self.names[slot] = None
         for array in self._arrays.values():
             array[slots] = 0
-        self._free = sorted(self._free + slots)  # the lowest is used first, as after `adopt`
+        self._free = sorted(self._free + slots)
 
-    def _plain(self, count: int) -> dict[str, NDArray[Any]]:
-        """Views of the first `count` slots, with a structured array split into its fields."""
+    def _plain(self, size: int) -> dict[str, NDArray[Any]]:
+        """Views of the first `size` slots, with a structured array split into its fields."""
         return {
-            f"{name}/{field}" if field else name: (array[field] if field else array)[:count]
+            f"{name}/{field}" if field else name: (array[field] if field else array)[:size]
             for name, array in self._arrays.items()
             for field in array.dtype.names or [""]
         }

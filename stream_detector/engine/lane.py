@@ -114,6 +114,11 @@ class Lane:
 
     def take_over(self, other: Self, streams: Sequence[str]) -> None:
         """Move streams here, with their state and open episodes, from a lane whose member scores alike."""
+        if not self.streams.slots and len(streams) == len(other.streams.slots):  # all move, so copy nothing
+            self.streams, other.streams = other.streams, self.streams
+            self.waiting, other.waiting = other.waiting, self.waiting
+            self.episodes.open, other.episodes.open = other.episodes.open, {}
+            return
         moving = np.array([other.streams.slots[name] for name in streams], np.int64)
         new = np.zeros(len(other.streams.names), np.int32)
         new[moving] = self.streams.copy_in(other.streams, moving)

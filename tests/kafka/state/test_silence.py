@@ -9,7 +9,7 @@ from stream_detector.engine.engine import Engine
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.state.silence import Silence, timeouts
 from tests.support.brokers import wait_for
-from tests.support.models import make_batch, make_model, normal_rows
+from tests.support.models import make_batch, make_model, mixed, normal_rows
 from tests.support.workers import Rows, by_id, open_episodes
 
 PATIENCE = 60
@@ -180,3 +180,14 @@ def test_slow_worker_reports_only_the_stream_that_really_stopped(broker, plant_o
     times = {alert["stream"]: alert["time"][-6:] for alert in plant.alerts()}
     assert times == {"m0": "03:19Z", "m1": "03:19Z", "m2": "00:04Z"}
     assert not plant.alerts(state="resolved")
+
+
+def test_each_member_has_its_own_patience_and_a_stream_without_one_is_never_silent():
+    model = mixed({"quick": make_model(), "slow": make_model(interval=60)}, fallbacks=[])
+    engine, streams = Engine(model), ["quick", "slow", "oven"] * 5
+    silence, patience = Silence(Partition("in", 0), engine), timeouts(model, None, None).silent
+    silence.listen(0)
+    batch = make_batch(normal_rows(15), np.arange(15) // 3, streams, {"type": streams})
+    silence.note_arrival(engine.process(batch), 0)
+    found = [[alert.member for alert in silence.fire(now, patience)[0]] for now in (59, 61, 599, 601, 10**6)]
+    assert found == [[], ["quick"], [], ["slow"], []]

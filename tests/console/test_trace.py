@@ -16,7 +16,7 @@ from stream_detector.settings.kafka import Connection
 from stream_detector.settings.messages import MessageFormat
 from tests.support.alerts import episodes_of
 from tests.support.brokers import read, send
-from tests.support.models import make_model
+from tests.support.models import make_model, mixed
 from tests.support.workers import Rows
 
 PARTITION = Partition("sensors", 0)
@@ -69,3 +69,13 @@ def test_when_too_much_has_come_since_the_alert_the_middle_is_left_out(found, mo
     assert (skipped, len(offsets), offsets[-1]) == (True, 150, 1798)
     assert alert.source.offset in offsets
     assert (np.diff(offsets) > 0).all()
+
+
+def test_a_trace_is_that_of_the_member_which_alerted(found):
+    model = mixed({"fan": make_model(["rpm", "s3"]), "pump": make_model()})
+    alert, (batches, _) = found(model, list)
+    [episode], sensor = episodes_of(alert.model_dump(mode="json")).all(), alert.sensors[0]
+    traced = trace(model, episode, batches, [sensor.name])
+    [at] = np.flatnonzero(traced.time == ticks_of(alert.time))
+    assert (traced.exact, traced.member) == (True, 1)
+    assert traced.expected[at, 0] == pytest.approx(sensor.expected, abs=1e-3)

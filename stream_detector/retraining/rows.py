@@ -53,10 +53,11 @@ def read_rows(model: Bundle, sources: Sources, marks: Sequence[Mark], say: Calla
             log = read_events(sources.events, schema, sources.file_format, ())
             moments += zip(log.streams, log.start.tolist(), strict=True)
         counts = Counter[str]()
-        batches = _after(_topic_batches(model, sources, counts), parts[0] if parts and timed else None)
-        rows, total = thin(span.select(batches, timed), model, moments)
-        say(_account(sources.feedback.topic, total, len(rows), counts["unread"]))
-        parts += [_like(rows, parts[0]) if parts else rows] if total else []
+        batches = span.select(_topic_batches(model, sources, counts), timed)
+        kept, total = thin(_after(batches, parts[0] if parts and timed else None), model, moments)
+        say(_account(sources.feedback.topic, total, len(kept or ()), counts["unread"]))
+        if kept:
+            parts.append(_like(kept, parts[0]) if parts else kept)
     if not parts:
         raise UserError(
             f"{listed(sources.feedback.topic)} has no row that the model can read. Give a longer --past, or see "

@@ -74,6 +74,17 @@ def test_a_change_that_is_marked_false_becomes_normal_also_in_a_running_worker()
     assert not any("Not learnt" in line for line in said)  # though the old level is still among the rows
 
 
+def test_a_change_that_fires_anew_need_not_be_marked_again_but_another_machines_must():
+    machines, live = fleet()
+    changed = [plus(rows, "pressure", 12, 1500) for rows in machines]
+    new = retrained(
+        live, together(changed, 0, 2700), [mark(changed[0], 1500, 2600, "false", name) for name in "ab"]
+    )
+    shares = [share_alerting(new, rows[2700:3000]) for rows in changed]
+    assert max(shares[:2]) < 0.02
+    assert shares[2] > 0.9
+
+
 def test_the_same_change_without_a_verdict_is_not_learnt():
     rows, live = lone()
     with pytest.raises(Refusal, match="episodes without a verdict"):

@@ -50,3 +50,4 @@ def test_a_short_topic_is_kept_whole():
     model = make_model()
     rows, total = thinning.thin(batches(model, 10_000), model, [])
     assert len(rows) == total == 10_000
+    assert thinning.thin([], model, []) == (None, 0)

@@ -37,6 +37,8 @@ def _alerts_chart(comparison: Comparison) -> Chart:
         outcome = side.verdict.outcome
         so_far = np.sort(x[outcome.start[outcome.false]]).searchsorted(places, "right")
         axes.step(places, so_far, where="post", color=colour, label=name)
+    axes.set_ylim(0, max(axes.get_ylim()[1], 1))
+    axes.locator_params(axis="y", integer=True)
     legend(axes)
     title = "False alarms so far" if comparison.old.verdict.labelled else "Alerts so far"
     return Chart(title, "From all streams together. Lower is quieter.", image(axes))

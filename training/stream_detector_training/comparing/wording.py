@@ -53,14 +53,14 @@ def reasons(comparison: Comparison) -> list[str]:
 def lines(comparison: Comparison) -> list[Line]:
     verdict, found = comparison.old.verdict, comparison.differences
     names: dict[str, tuple[str, Callable[[float], str]]] = {
-        "warned_beyond_chance": ("  more than by chance", lambda count: number(round(count, 1) + 0.0)),
+        "warned_beyond_chance": ("Beyond chance", lambda count: number(round(count, 1) + 0.0)),
         "average_precision": ("Average precision", lambda share: number(round(share, 3) + 0.0)),
         "false_alarms": (
             "False alarms" if verdict.labelled else "Alerts",
             lambda count: number(round(count)),
         ),
         "false_alerting_share": ("Normal time alerting" if verdict.labelled else "Time alerting", percent),
-        "planted_share": (f"Of {counted(len(comparison.faults), 'planted fault')}, caught", percent),
+        "planted_share": (f"Of {counted(len(comparison.faults), 'planted fault')}", percent),
     }
     table = [_line(*names[name], difference) for name, difference in found.items()]
     if not verdict.events:

@@ -12,7 +12,7 @@ from stream_detector_training.comparing.comparison import Comparison
 from stream_detector_training.comparing.planted import caught
 from stream_detector_training.fit.recipe import SETTLING
 from stream_detector_training.retraining.replay import Replay
-from stream_detector_training.retraining.review import Review
+from stream_detector_training.retraining.review import LASTING, Review
 from stream_detector_training.validate.split import FEWEST_EVENTS
 
 _TOLERATED: Final = 0.25  # the share of the live model's warnings, or of its open episodes, that may be lost
@@ -54,12 +54,15 @@ def gone_quiet(final: Bundle, review: Review, comparison: Comparison, batch: Bat
     replay = Replay.of(final, batch)
     alerting = np.zeros(len(batch), np.bool_)
     alerting[replay.rows["number"]] = replay.rows["alerting"]
-    # 1. It still alerts where the live model has done so for long, and nobody has said that this is false.
+    # 1. It still alerts where the live model has done so for long, and nobody has said that this is false. A
+    # machine that has lately been marked false for long raises the same alarm anew after each stop.
     rows, unanswered = review.replay.rows, review.replay.rows["alerting"] & ~review.cleared
     last = {
         str(name): slice(own.stop - SETTLING, own.stop)
         for name, own in review.replay.streams.items()
-        if own.stop - own.start >= SETTLING and not final.schema.columns.records
+        if own.stop - own.start >= SETTLING
+        and not final.schema.columns.records
+        and (review.cleared[own] & ~rows["seen"][own]).sum() < LASTING
     }
     still_open = [
         name for name, own in last.items() if unanswered[own].all() and not rows["label"][own].any()

@@ -18,16 +18,14 @@ from stream_detector.settings.training import Alerting, Autoencoder, Training
 from stream_detector_training.comparing.compare import compare
 from stream_detector_training.comparing.comparison import Comparison
 from stream_detector_training.data.preparing import FEWEST_ROWS
-from stream_detector_training.fit.recipe import SETTLING
 from stream_detector_training.members import train_bundle
 from stream_detector_training.progress import Progress, quietly
 from stream_detector_training.retraining import gate
 from stream_detector_training.retraining.marks import Mark, Repair, with_repairs
 from stream_detector_training.retraining.references import always_recalling, inherit
 from stream_detector_training.retraining.replay import Replay
-from stream_detector_training.retraining.review import Review, review
+from stream_detector_training.retraining.review import LASTING, Review, review
 
-_CHANGED: Final = 2 * SETTLING  # rows in false alarms, from which on a machine's normal may have changed
 _NAMED: Final = 5
 
 
@@ -124,7 +122,7 @@ def _train(live: Bundle, found: Review, progress: Progress) -> Bundle:
     rows = with_repairs(rows, steps)
     if rows.label is not None and not rows.label.any():
         rows = replace(rows, label=None, cause=None)
-    cause = schema.columns.cause or "cause" if rows.cause is not None else None
+    cause = schema.columns.cause or (None if rows.cause is None else "cause")
     settings = _recorded(live, Training, "settings"), _recorded(live, Autoencoder, "autoencoder")
     try:
         _check_readings(live, rows)
@@ -185,7 +183,7 @@ def _changed(found: Review) -> list[str]:
         if name is not None
         and (
             rows["label"][own].any()
-            or found.cleared[own].sum() >= _CHANGED
+            or found.cleared[own].sum() >= LASTING
             or (repairs is not None and np.ptp(repairs[rows["number"][own]]) > 0)
         )
     ]

@@ -14,11 +14,15 @@ from stream_detector.engine.status import Status
 from stream_detector.inputs.batch import Batch
 from stream_detector.model.file.schema import Schema
 from stream_detector_training.data.sample import CLEARED, DOUBTFUL
+from stream_detector_training.fit.recipe import SETTLING
 from stream_detector_training.measures.timeline import NEAR, Timeline, spans, timeline_of
 from stream_detector_training.retraining.drift import Drift, find_drifts
 from stream_detector_training.retraining.marks import Mark, Repair
 from stream_detector_training.retraining.replay import Replay
 from stream_detector_training.retraining.steps import steps_in
+
+LASTING: Final = 2 * SETTLING
+"""With so many rows in false alarms, a machine's normal may have changed."""
 
 _NEVER: Final = 2**63 - 1
 _LATER: Final = 10  # rows by which an episode of the replay may begin later than the worker's did

@@ -21,8 +21,8 @@ _MOST_READINGS: Final = 2_000_000
 
 def thin(
     batches: Iterable[Batch], model: Bundle, moments: Sequence[tuple[str | None, int]]
-) -> tuple[Batch, int]:
-    """As many rows as training takes, in whole blocks from all over the source; and how many there were.
+) -> tuple[Batch | None, int]:
+    """As many rows as training takes, in whole blocks from all over the source, if any; and how many it had.
 
     Each block has a fixed random rank, and the highest ranks go whenever there are too many rows. `moments` are the
     streams and times that matter most; a stream of None is every one.
@@ -60,8 +60,9 @@ def thin(
             ranks.append(rank[kept])
         if sum(map(len, ranks)) > 1.25 * room or len(parts) > _BLOCK:
             shrink()
-    if parts:
-        shrink()
+    if not parts:
+        return None, 0
+    shrink()
     return joined(parts), total
 
 

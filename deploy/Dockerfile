@@ -1,5 +1,6 @@
 # The serving image. From the repository's root: docker build -f deploy/Dockerfile -t stream-detector .
 FROM python:3.11-slim AS build
+# For the training image, which runs `train` and `retrain`: --build-arg PACKAGE='.[train]'
 # For Avro messages: --build-arg PACKAGE='.[console,avro]'
 ARG PACKAGE=.[console]
 WORKDIR /source
@@ -14,6 +15,7 @@ RUN install -d -o 10001 -g 10001 /var/cache/stream-detector
 # The kernel is compiled for the processor that it meets, so its cache is filled on the first start.
 ENV NUMBA_CACHE_DIR=/var/cache/stream-detector
 ENV MPLCONFIGDIR=/tmp/matplotlib
+ENV KERAS_HOME=/tmp/keras
 ENV PATH=/opt/stream-detector/bin:$PATH
 VOLUME /var/cache/stream-detector
 USER 10001:10001

@@ -12,6 +12,7 @@ import pytest
 
 from docs.generate import pages
 from stream_detector.cli.main import COMMANDS
+from stream_detector.cli.retrain import KEPT
 from stream_detector.engine.alerts import Alert
 from stream_detector.engine.status import STATUS_NAMES
 from stream_detector.settings.sources import all_groups, flag, keys
@@ -58,7 +59,7 @@ def test_the_alert_page_has_a_valid_example_and_every_status():
 
 
 @pytest.mark.timeout(900)
-def test_the_tutorial_turns_a_csv_into_live_alerts(broker, tmp_path):
+def test_the_tutorial_turns_a_csv_into_live_alerts_and_a_verdict_into_a_retraining(broker, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     variables = {"PATH": path, "BROKERS": broker.brokers, "STREAM_DETECTOR_METRICS_PORT": "0"}
     place = {"cwd": tmp_path, "env": {**os.environ, **variables}}
@@ -76,7 +77,7 @@ def test_the_tutorial_turns_a_csv_into_live_alerts(broker, tmp_path):
         finally:
             process.kill()
 
-    *steps, worker, watch = blocks("docs/tutorial.md", "sh")
+    *steps, worker, watch, mark, retrain = blocks("docs/tutorial.md", "sh")
     for step in steps:
         subprocess.run(["bash", "-ec", step], check=True, **place)
     last = Alert.model_validate_json((tmp_path / "alerts.jsonl").read_text().splitlines()[-1])
@@ -86,6 +87,12 @@ def test_the_tutorial_turns_a_csv_into_live_alerts(broker, tmp_path):
             wait_for(
                 lambda: re.search(rf"{last.time} .*{last.stream}", screen.read_text()), why=screen.read_text
             )
+        subprocess.run(["bash", "-ec", f"EPISODE={last.episode}; {mark}"], check=True, **place)
+        done = subprocess.run(["bash", "-ec", retrain], capture_output=True, text=True, check=False, **place)
+        assert "marked real: 1" in done.stdout, done.stderr
+        assert done.returncode in (0, KEPT), done.stderr  # which, depends on a handful of events
+        if not done.returncode:
+            wait_for(lambda: " replaces " in log.read_text(), why=log.read_text)
 
     (example,) = blocks("docs/python.md", "python")
     assert "pump-" in subprocess.check_output([sys.executable, "-c", example], text=True, **place)

@@ -15,6 +15,7 @@ import yaml
 
 from stream_detector.cli.main import build_app
 from stream_detector.cli.options import groups_of
+from stream_detector.cli.retrain import KEPT
 from stream_detector.kafka.client.shutdown import GRACE_SECONDS
 from stream_detector.settings.metrics import Monitoring
 from stream_detector.settings.sources import all_groups, flag, keys, load_settings, variable
@@ -178,10 +179,32 @@ def test_kubernetes_runs_each_service_with_its_secret_and_probes(name, monkeypat
     assert (settings["metrics_host"], container["livenessProbe"]["httpGet"]["port"]) == ("0.0.0.0", "metrics")
 
 
-def test_the_kubernetes_components_fit_the_deployment(tmp_path):
+@pytest.fixture
+def resources(tmp_path):
+    """Of the example with every component."""
     example = shutil.copytree(DEPLOY / "kubernetes", tmp_path / "copy") / "example/kustomization.yaml"
     example.write_text(example.read_text().replace("# - ../components", "- ../components"))
-    resources = kustomized(example.parent)
+    return kustomized(example.parent)
+
+
+def test_the_cron_job_replaces_the_model_that_the_workers_read(resources, monkeypatch):
+    job, workers = resources["CronJob"]["spec"]["jobTemplate"]["spec"], resources["Deployment"]["spec"]
+    pods = job["template"]["spec"], workers["template"]["spec"]
+    [container], [worker] = (pod["containers"] for pod in pods)
+    assert (container["envFrom"], container["env"]) == (worker["envFrom"], worker["env"])
+    assert container["image"] == worker["image"].replace(":", "-training:")
+    for key, value in resources["ConfigMap"]["data"].items():
+        monkeypatch.setenv(key, value)
+    retrain = settings_of(container["args"], {}, monkeypatch)
+    assert Path(retrain["model"]) == retrain["out"] == Path(worker["args"][1])
+    assert (retrain["topic"], retrain["past"]) == (("sensors",), "90d")
+    assert {"name": "model", "mountPath": str(retrain["out"].parent)} in container["volumeMounts"]
+    written, read = (next(v for v in pod["volumes"] if v["name"] == "model") for pod in pods)
+    assert written["persistentVolumeClaim"] == {"claimName": read["persistentVolumeClaim"]["claimName"]}
+    assert job["podFailurePolicy"]["rules"][0]["onExitCodes"]["values"] == [KEPT]
+
+
+def test_the_kubernetes_components_fit_the_deployment(resources):
     workers, scaler, monitor = (
         resources[kind]["spec"] for kind in ("Deployment", "ScaledObject", "PodMonitor")
     )

@@ -10,8 +10,10 @@ components:
   - ../components/prometheus-operator # scraping, by the Prometheus Operator
   - ../components/keda # replicas that follow the lag, by KEDA
   # - ../components/model-volume # for a model over a ConfigMap's limit of 1 MiB
+  # - ../components/retrain # a monthly retraining; needs model-volume and the training image
 images:
   - {name: stream-detector, newName: your-registry/stream-detector, newTag: 0.1.0}
+  - {name: stream-detector-training, newName: your-registry/stream-detector-training, newTag: 0.1.0}
 configMapGenerator:
   - name: stream-detector-settings
     behavior: merge

@@ -60,7 +60,7 @@ class Bench:
         self._loaded = cache(self._load)
 
     def _load(self, backlog):
-        """The topic, and its messages after the first probes."""
+        """The topic, and its messages after the first probe."""
         shape, count = backlog.shape, int(backlog.share * self._options.messages)
         first, last = (
             [probe(shape, f"probe-{end}-{n}") for n in range(PARTITIONS)] for end in ("first", "last")
@@ -68,7 +68,8 @@ class Bench:
         frames = (fleet(shape, min(_CHUNK, count - done), done) for done in range(0, count, _CHUNK))
         topic = load(self._kafka, chain(first, frames, last), backlog.form)
         os.sync()
-        return topic, (count + sum(map(len, last))) * (shape.sensors if backlog.form is forms.one_tag else 1)
+        rows = count + sum(map(len, first[1:] + last))
+        return topic, rows * (shape.sensors if backlog.form is forms.one_tag else 1)
 
     def drain(self, entry, env=None):
         (topic, count), shape = self._loaded(entry.backlog), entry.backlog.shape
@@ -145,6 +146,13 @@ def _same_topic(backlog, peer_reads="flat", *flags):
     return Entry("product", backlog, flags), Entry("hand_batched", backlog, (peer_reads,))
 
 
+def _in_lists(form, peer_reads):
+    """The product reads these field by field, so it gets a shorter topic."""
+    return Entry("product", Backlog(form=form, share=0.01)), Entry(
+        "hand_batched", Backlog(form=form, share=0.15), (peer_reads,)
+    )
+
+
 def _of_shape(shape):
     return _same_topic(
         Backlog(shape, share=min(59 / shape.sensors, 10 / shape.lookback, 3 if shape.sensors < 10 else 1))
@@ -166,14 +174,14 @@ def targets(bench, options):
             "a score topic": (Entry("product", flags=("--score-topic", unique("scores"))), PEER),
             "exactly once": (Entry("product", flags=("--delivery", "exactly-once")), PEER),
             "Connect's envelope": _same_topic(Backlog(form=forms.connect, share=0.4), "connect"),
-            "a list of readings": _same_topic(Backlog(form=forms.sparkplug, share=0.4), "sparkplug"),
-            "a list with long tags": _same_topic(Backlog(form=forms.kepware, share=0.25), "kepware"),
+            "a list of readings": _in_lists(forms.sparkplug, "sparkplug"),
+            "a list with long tags": _in_lists(forms.kepware, "kepware"),
             "3 sensors": _of_shape(Shape(sensors=3)),
             "500 sensors": _of_shape(Shape(sensors=500)),
             "Avro": _same_topic(Backlog(form=avro, share=0.5), "avro", *registered),
-            "Protobuf": _same_topic(Backlog(form=protobuf, share=0.7), "protobuf", *registered),
+            "Protobuf": _same_topic(Backlog(form=protobuf, share=0.4), "protobuf", *registered),
             "one tag a message": _same_topic(
-                Backlog(form=forms.one_tag, share=0.08), "one_tag", "--tag-from", "tag"
+                Backlog(form=forms.one_tag, share=0.06), "one_tag", "--tag-from", "tag"
             ),
             "100 members by type, against one": _against_one_member(Backlog(form=_typed), "type"),
             "100 members by stream, against one": _against_one_member(

@@ -66,7 +66,9 @@ def fit_channels(
 
     scaler, windowed, table = scale()
     tame = _tame(table[:, layout.watched], not sample.records)
-    read = ~windowed.windows.unread[:, layout.watched].any(axis=1)  # the others hold a centre, and no reading
+    read = (
+        np.count_nonzero(windowed.windows.unread[:, layout.watched], axis=1) == 0
+    )  # and holds no placeholder
     calm, steps = _if_most(_if_most(healthy, tame), read), []
     if not sample.records:
         floor = np.hypot(FLOOR, _resolution(layout, scaler))

@@ -72,8 +72,8 @@ class Silence:
         self._engine = engine
         self._heard = np.frombuffer(times, "<f8") - _wall_clock_offset()  # by slot; infinite for a free one
         self._is_quiet = np.zeros(len(self._heard), np.bool_)
+        self._judged = np.full(len(self._heard), np.inf)  # `_heard` when the stream was last found silent
         self._listening_since = np.inf
-        self._judged_at = -np.inf  # the streams that were silent by then have been judged
 
     def save(self) -> bytes | None:
         self.changed = False
@@ -128,8 +128,7 @@ class Silence:
         Also returns the streams that stopped before they had settled. They get no alert.
         """
         slots = self._newly_silent(now, timeout)
-        if len(slots):
-            self._judged_at = now
+        self._judged[slots] = self._heard[slots]
         alerts, unsettled = [], []
         for name, settled in zip(self._engine.names_of(slots), self._engine.settled(slots), strict=True):
             if name is None or name in self.quiet:
@@ -170,12 +169,13 @@ class Silence:
         timeout, members = np.full(len(self._heard), np.inf), self._engine.members_of(slice(len(self._heard)))
         timeout[: len(members)] = np.take(of_members, members, mode="wrap")
         slots = self._unheard(now, timeout)
-        return slots.compress(self._heard[slots] >= self._judged_at - timeout[slots])
+        return slots.compress(self._heard[slots] != self._judged[slots])
 
     def _reserve(self) -> None:
         if (new := self._engine.slot_count - len(self._heard)) > 0:
             more = (0, new + len(self._heard))
             self._heard = np.pad(self._heard, more, constant_values=np.inf)
+            self._judged = np.pad(self._judged, more, constant_values=np.inf)
             self._is_quiet = np.pad(self._is_quiet, more)
 
     def _mark_quiet(self, name: str, *, firing: bool) -> Quiet:

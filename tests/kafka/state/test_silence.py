@@ -19,8 +19,8 @@ PARTITION = Partition("in", 0)
 class Watch:
     """A partition's engine and silence, with a clock that the test sets."""
 
-    def __init__(self, max_streams=100):
-        self.engine, self.position = Engine(make_model(), max_streams), 0
+    def __init__(self, max_streams=100, model=None):
+        self.engine, self.position = Engine(model or make_model(), max_streams), 0
         self.silence = Silence(PARTITION, self.engine)
         self.silence.listen(0)
 
@@ -76,6 +76,24 @@ def test_restarts_do_not_put_off_a_retirement_by_more_than_an_hour():
     successor.follow_engine(30 * day)
     assert successor.unheard_for(30 * day + 3599, 30 * day) == []
     assert successor.unheard_for(30 * day + 3601, 30 * day) == ["a"]
+
+
+def test_slow_members_stream_is_reported_after_a_restart_though_a_quick_one_was_reported_first():
+    member = make_model(stream="machine")
+    model = mixed({"a": member, "b": member}, {"a": "a", "b": "b"}, by="machine")
+    watch, patience = Watch(model=model), np.array([60, 600, np.inf])
+    watch.hear(0, "a", "b")
+    watch.silence.listen(1000)
+    assert told(watch.silence.fire(1061, patience)[0]) == [("a", "firing")]
+    assert told(watch.silence.fire(1601, patience)[0]) == [("b", "firing")]
+
+
+def test_stream_is_reported_when_a_new_model_has_less_patience():
+    watch = Watch()
+    watch.hear(0, "a")
+    watch.hear(500, "b")
+    assert told(watch.silence.fire(601, 600)[0]) == [("a", "firing")]
+    assert watch.look(602) == [("b", "firing")]
 
 
 def test_evicted_stream_resolves_and_its_slot_is_watched_afresh():

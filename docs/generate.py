@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stream_detector.cli.main import COMMANDS
 from stream_detector.cli.options import groups_of, shown_default
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.settings.sources import flag, keys
 
 INTRODUCTION = """\

@@ -6,7 +6,7 @@ from typing import Any
 __all__ = ["Alert", "Detector", "Model", "UserError", "train"]
 
 _HOMES = {
-    "Alert": "stream_detector.engine.alerts",
+    "Alert": "stream_detector.engine.alerting.alerts",
     "Detector": "stream_detector.engine.detector",
     "Model": "stream_detector.model.model",
     "UserError": "stream_detector.errors",

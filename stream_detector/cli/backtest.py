@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.history import process_history
 from stream_detector.engine.results import ISO_8601, Results

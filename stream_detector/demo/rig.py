@@ -11,7 +11,7 @@ from typing import Final
 
 from confluent_kafka import TopicPartition
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.kafka.client.clients import new_consumer
 from stream_detector.kafka.client.embedded import EmbeddedBroker
 from stream_detector.kafka.client.tail import Tail

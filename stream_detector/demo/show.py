@@ -19,7 +19,7 @@ from stream_detector.demo.plant import DEMO_SEED, PUMPS, plant_days
 from stream_detector.demo.pump import SENSORS
 from stream_detector.demo.rig import ALERT_TOPIC, SENSOR_TOPIC, Rig, running_rig
 from stream_detector.demo.tally import clock, closing_table, tally, time_of
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.metrics.server import serving

@@ -11,7 +11,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.errors import counted
 from stream_detector_training.measures.timeline import Timeline
 from stream_detector_training.measures.warned import judge

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import polars as pl
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.errors import UserError
 from stream_detector.inputs.files.reader import read_frame

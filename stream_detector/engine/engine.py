@@ -9,11 +9,11 @@ from typing import Self
 import numpy as np
 
 from stream_detector.arrays import Bool, Float64, Int32, Int64
-from stream_detector.engine.alerts import Alert, Reason
-from stream_detector.engine.episodes import OpenEpisode
+from stream_detector.engine.alerting.alerts import Alert, Reason
+from stream_detector.engine.alerting.episodes import OpenEpisode
+from stream_detector.engine.alerting.reporting import Raised
 from stream_detector.engine.intake.arrivals import Arrivals, stable_order
 from stream_detector.engine.lane import Lane
-from stream_detector.engine.reporting import Raised
 from stream_detector.engine.results import Results
 from stream_detector.engine.retirement import ACTIVITY_LAYOUT, SETTLED, note_arrivals, unheard_of
 from stream_detector.engine.routing import GROUPS, NO_MEMBER, Router, Switch

@@ -6,16 +6,23 @@ from typing import Self
 import numpy as np
 
 from stream_detector.arrays import Bool, Float64, Int32, Int64
-from stream_detector.engine.alerts import Alert, Reason
-from stream_detector.engine.episodes import SCORE, UNFAMILIAR, UNWATCHED, Episodes, Moment, OpenEpisode
+from stream_detector.engine.alerting.alerts import Alert, Reason
+from stream_detector.engine.alerting.episodes import (
+    SCORE,
+    UNFAMILIAR,
+    UNWATCHED,
+    Episodes,
+    Moment,
+    OpenEpisode,
+)
+from stream_detector.engine.alerting.policy import EPISODE, apply_policy
+from stream_detector.engine.alerting.reporting import Raised, report
 from stream_detector.engine.intake.arrivals import Arrivals
 from stream_detector.engine.intake.carry import carry_intake
 from stream_detector.engine.intake.coverage import Coverage, forget_problems
 from stream_detector.engine.intake.filling import fill_in
 from stream_detector.engine.intake.intake import Intake
 from stream_detector.engine.intake.waiting import Waiting
-from stream_detector.engine.policy import EPISODE, apply_policy
-from stream_detector.engine.reporting import Raised, report
 from stream_detector.engine.results import Results
 from stream_detector.engine.rows import FILLED_IN, WAITED
 from stream_detector.engine.scoring.scorer import Scorer

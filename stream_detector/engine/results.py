@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from stream_detector.arrays import Bool, Float32, Float64, Int32, Int64, UInt8
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.intake.intake import Admitted
 from stream_detector.engine.rows import Table
 from stream_detector.engine.scoring.scored import Scored

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_detector.engine.episodes import UNFAMILIAR
+from stream_detector.engine.alerting.episodes import UNFAMILIAR
 from stream_detector.engine.intake.assembly import assembly_layout
 from stream_detector.engine.intake.filling import filling_layout
 from stream_detector.engine.intake.waiting import SOURCE, Waiting

@@ -8,7 +8,7 @@ from typing import Final, get_args
 
 from prometheus_client.core import Metric
 
-from stream_detector.engine.alerts import Alert, Kind, State
+from stream_detector.engine.alerting.alerts import Alert, Kind, State
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.batch import Partition
 from stream_detector.metrics.families import counter, gauge

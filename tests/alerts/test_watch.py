@@ -8,7 +8,7 @@ import pytest
 
 from stream_detector.alerts import watch
 from stream_detector.alerts.received import decode_alert
-from stream_detector.engine.alerts import Alert, Kind, SensorShare
+from stream_detector.engine.alerting.alerts import Alert, Kind, SensorShare
 from tests.support import alerts as written
 from tests.support.brokers import read, send, wait_for
 from tests.support.metrics import silent

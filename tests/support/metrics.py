@@ -6,7 +6,7 @@ import urllib.request
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.batch import Partition
 from stream_detector.metrics.metrics import Metrics

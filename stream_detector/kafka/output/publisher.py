@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from confluent_kafka import Message
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.results import ISO_8601, Results
 from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.inputs.batch import Partition

@@ -4,7 +4,7 @@ from typing import Self
 
 import msgspec
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.model.model import Bundle
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from confluent_kafka import Message
 from pydantic import ValidationError
 
-from stream_detector.engine.alerts import Alert, TopicSource, stable_id
+from stream_detector.engine.alerting.alerts import Alert, TopicSource, stable_id
 from stream_detector.errors import UserError, counted
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.output.publisher import alert_headers

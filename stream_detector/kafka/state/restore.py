@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from confluent_kafka import TopicPartition
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Partition

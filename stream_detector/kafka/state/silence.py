@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from stream_detector.arrays import Float64, Int64
-from stream_detector.engine.alerts import Alert, Reason, TopicSource, stable_id
+from stream_detector.engine.alerting.alerts import Alert, Reason, TopicSource, stable_id
+from stream_detector.engine.alerting.episodes import shown_threshold
 from stream_detector.engine.engine import Engine
-from stream_detector.engine.episodes import shown_threshold
 from stream_detector.engine.results import Results
 from stream_detector.engine.retirement import default_retire_after
 from stream_detector.engine.routing import NO_MEMBER

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.errors import listed, quoted
 from stream_detector.kafka.state.journal import Change
 from stream_detector.kafka.state.model_file import ModelFile

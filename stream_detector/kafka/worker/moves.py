@@ -23,7 +23,7 @@ import msgspec
 import numpy as np
 from confluent_kafka import Message
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.errors import counted
 from stream_detector.inputs.batch import NO_STREAM, Batch, Partition
 from stream_detector.kafka.client.fetch import Fetcher, offset_of

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.inputs.batch import Partition
 from stream_detector.kafka.output.publisher import Publisher
 from stream_detector.kafka.state.committer import Committer

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from confluent_kafka import TIMESTAMP_NOT_AVAILABLE, Message
 
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.results import Results
 from stream_detector.inputs.messages import Reason, Reject
 from stream_detector.kafka.client.fetch import offset_of

@@ -7,7 +7,7 @@ from typing import Any, Final, Literal, NamedTuple
 import numpy as np
 
 from stream_detector.arrays import Bool, Float64, Int64
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.rows import Table
 from stream_detector.inputs.cells.times import shown_time
 from stream_detector.model.file.schema import Schema

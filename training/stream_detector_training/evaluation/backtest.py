@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from stream_detector.arrays import Bool, Int64, UInt64
-from stream_detector.engine.alerts import Alert
+from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.history import process_history
 from stream_detector.engine.results import Results

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detector.arrays import Float64, Int64
-from stream_detector.engine.alerts import Alert, SensorShare
+from stream_detector.engine.alerting.alerts import Alert, SensorShare
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.history import process_history
 from stream_detector.inputs.batch import Batch

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.engine.policy import EPISODE, apply_policy
+from stream_detector.engine.alerting.policy import EPISODE, apply_policy
 from stream_detector.engine.rows import ROW
 from stream_detector_training.evaluation.summary import Summary
 from stream_detector_training.measures.warned import Outcome, judge

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from stream_detector.arrays import Bool, Float32, UInt8
-from stream_detector.engine.policy import EPISODE, ESCALATES, FIRES_CRITICAL, apply_policy
+from stream_detector.engine.alerting.policy import EPISODE, ESCALATES, FIRES_CRITICAL, apply_policy
 from stream_detector.engine.rows import ROW, Table
 from stream_detector.engine.status import Status
 from stream_detector.errors import UserError

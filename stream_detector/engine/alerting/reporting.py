@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_detector.arrays import Float32, Int64, UInt8
-from stream_detector.engine.alerts import Alert, FileSource, TopicSource
-from stream_detector.engine.episodes import SCORE, UNWATCHED, Episodes, Moment
+from stream_detector.engine.alerting.alerts import Alert, FileSource, TopicSource
+from stream_detector.engine.alerting.episodes import SCORE, UNWATCHED, Episodes, Moment
+from stream_detector.engine.alerting.policy import FIRES, RECOVERS
 from stream_detector.engine.intake.intake import Admitted
-from stream_detector.engine.policy import FIRES, RECOVERS
 from stream_detector.engine.rows import RESET, WATCHED_AGAIN, Table
 from stream_detector.engine.scoring.scored import Scored
 from stream_detector.engine.status import Problem, Status

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from stream_detector.engine.alerting.policy import EPISODE, FIRES, RECOVERS, apply_policy
 from stream_detector.engine.engine import Engine
-from stream_detector.engine.policy import EPISODE, FIRES, RECOVERS, apply_policy
 from stream_detector.engine.rows import ROW
 from stream_detector.model.file.sensors import NEVER
 from stream_detector.model.model import Model, Policy

@@ -5,7 +5,15 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 
 from stream_detector.arrays import Float64
-from stream_detector.engine.alerts import Alert, FileSource, Kind, Reason, SensorShare, TopicSource, stable_id
+from stream_detector.engine.alerting.alerts import (
+    Alert,
+    FileSource,
+    Kind,
+    Reason,
+    SensorShare,
+    TopicSource,
+    stable_id,
+)
 from stream_detector.engine.scoring.scored import Explanation
 from stream_detector.engine.status import Problem
 from stream_detector.engine.streams import NO_SLOT

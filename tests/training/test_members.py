@@ -105,6 +105,20 @@ def test_bad_options_are_refused(options, said):
         records(machine("p", "pump", PUMP, 300), **options)
 
 
+def test_records_without_a_value_go_by_their_sensors_though_the_history_was_one_stream():
+    pump, fan = machine("p", "pump", PUMP, 200), machine("f", "fan", FAN, 200)
+    model = records(together(pump, fan).drop("machine"), stream=None)
+    later = together(pump[:1], fan[:1]).drop("machine", "type")
+    assert Detector(model).process(later).scores["member"].to_list() == ["pump", "fan"]
+
+
+@pytest.mark.parametrize(("stream", "fix"), [("machine", "different ids"), (None, 'add --stream "type"')])
+def test_two_types_that_run_at_once_under_one_id_are_refused(stream, fix):
+    fan = machine("1", "fan", FAN, 400).with_columns(pl.col("time") + pl.duration(seconds=7))
+    with pytest.raises(UserError, match=fix):
+        train(together(machine("1", "pump", PUMP, 400), fan), by="type", stream=stream, label="failed")
+
+
 def test_more_members_than_a_file_holds_are_refused_before_any_is_trained():
     rows = machine("p", "", PUMP, 101_000).with_columns(type=(pl.int_range(101_000) // 100).cast(pl.String))
     with pytest.raises(UserError, match="would give 1,011 members"):

@@ -10,13 +10,16 @@ import polars as pl
 from stream_detector.arrays import Bool, Int32, Int64
 from stream_detector.engine.intake import fails_where
 from stream_detector.engine.routing import rows_of_member
-from stream_detector.errors import UserError, quoted
+from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_STREAM, Batch
 from stream_detector.inputs.cells.names import distinct
 from stream_detector.inputs.infer.context import categories_of
 from stream_detector.inputs.infer.history import History
 
 _FEWEST_READINGS: Final = 10  # fewer, among many of the other sensors, are strays
+_SHORTEST_STAY: Final = (
+    10  # rows between changes of member, on average; each change clears the stream's window
+)
 
 
 class Group(NamedTuple):
@@ -25,7 +28,7 @@ class Group(NamedTuple):
     value: str | None  # as it is first spelled
     size: int  # rows that --where admits
     sensors: tuple[int, ...]  # that it has readings of
-    streams: list[str]  # whose last row is in it
+    streams: list[str]  # whose last row is in it; of records, those that are wholly in it
 
 
 class Groups:
@@ -33,9 +36,17 @@ class Groups:
         self._history, rows = history, history.rows
         values, self._of_row = _values(history)
         counts = _count_readings(history, self._of_row, len(values))
-        last = pl.DataFrame({"stream": rows.stream_column(), "group": self._of_row}).drop_nulls()
+        table = pl.DataFrame(
+            {"stream": rows.stream_column(), "time": rows.time, "group": self._of_row}
+        ).drop_nulls()
+        if history.schema.columns.records:
+            table = table.filter(pl.col("group").n_unique().over("stream") == 1)
+        else:
+            _check_one_value_at_a_time(history, table, values)
         streams: list[list[str]] = [[] for _ in values]
-        for stream, group in last.unique("stream", keep="last", maintain_order=True).iter_rows():
+        for stream, group in (
+            table.drop("time").unique("stream", keep="last", maintain_order=True).iter_rows()
+        ):
             streams[group].append(stream)
         self.all = [
             Group(value, int(own.max()), _sensors(own), streams[at])
@@ -91,6 +102,34 @@ def _values(history: History) -> tuple[list[str | None], Int32]:
     nameless, own = np.unique(rows.stream[group < 0], return_inverse=True)
     group[group < 0] = len(first) + own
     return [*first.values(), *[None] * len(nameless)], group
+
+
+def _check_one_value_at_a_time(history: History, table: pl.DataFrame, values: list[str | None]) -> None:
+    """A stream that keeps changing its member would never be scored. `table` has each row's stream, time and group."""
+    columns, timed = history.schema.columns, history.schema.timed
+    mixed = table.filter(pl.col("group").n_unique().over("stream") > 1)
+    streams = (
+        (mixed.sort("time", maintain_order=True) if timed else mixed)
+        .group_by("stream", maintain_order=True)
+        .agg(
+            changes=(pl.col("group").diff() != 0).sum(),
+            rows=pl.col("time").n_unique() if timed else pl.len(),
+            groups=pl.col("group").unique(maintain_order=True),
+        )
+    )
+    for stream, changes, rows, groups in streams.iter_rows():
+        if changes >= max(rows / _SHORTEST_STAY, _SHORTEST_STAY):
+            place, fix = history.name, f"If each is one machine, add --stream {quoted(columns.by)}"
+            if columns.stream:
+                place, fix = (
+                    f"the stream {quoted(stream)}",
+                    "If they are several machines, give them different ids",
+                )
+            raise UserError(
+                f"--by {quoted(columns.by)} keeps changing between {listed([str(values[at]) for at in groups])} in "
+                f"{place}, and a stream has one member at a time. {fix}; if they are modes of one machine, use "
+                "--context instead of --by."
+            )
 
 
 def _count_readings(history: History, group: Int32, groups: int) -> Int64:

@@ -198,7 +198,8 @@ def _announce(job: Job, model_file: ModelFile) -> None:
     silent, retire = timeouts(model, running.silent_after, running.retire_after)
     if running.shadow:
         log.info(
-            "This is a trial. See its alerts with: stream-detector watch --alert-topic %s",
+            "This is a trial. See its alerts with: stream-detector watch --brokers %s --alert-topic %s",
+            job.connection.brokers,
             running.alert_topic,
         )
     if math.isfinite(least := silent.min()):

@@ -153,6 +153,17 @@ def test_a_type_without_events_finds_anomalies(model):
     assert described["verdict"]["events"] == described["members"][0]["verdict"]["events"] > 0
 
 
+def test_the_verdict_on_all_members_has_intervals_around_its_figures(model):
+    described = as_json(model)
+    verdict, own = described["verdict"], [member["verdict"] for member in described["members"]]
+    assert verdict["false_alarms"] == own[0]["false_alarms"] + own[1]["alerts"]
+    assert verdict["p_value"] == pytest.approx(own[0]["p_value"])
+    assert verdict["better_than_chance"] == own[0]["better_than_chance"]
+    for name in ("warned_share", "false_alarms_per_day"):
+        low, high = verdict["intervals"][name]
+        assert low <= verdict[name] <= high
+
+
 def test_evaluate_judges_all_together_and_each_member_on_unseen_rows(model):
     data = together(plant(0), plant(900), machine("o", "oven", ["door"], 50, 900, [30]))
     summary, batches = evaluate(model, [data], Judging(), FileFormat(), None)

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import numpy as np
 
 from stream_detector.errors import UserError, closest, counted, listed, quoted
 from stream_detector.inputs.cells.times import shown_time
@@ -120,25 +119,14 @@ def _held_out_verdict(model: Model) -> tuple["Verdict", int] | None:
         return None
 
 
-def _joint_verdict(model: Bundle) -> dict[str, Any] | None:
-    """The members' counts added up, with each machine in one of them. Each member has its own intervals."""
+def _joint_verdict(model: Bundle) -> Any:
+    """Of the members together, with each machine in one of them."""
+    from stream_detector_training.measures.verdict import pooled_as_json
+
     judged = model.facts.get("judged")
     chosen = [member for at, member in enumerate(model.members) if isinstance(judged, list) and at in judged]
-    if not (found := list(filter(None, map(_held_out_verdict, chosen)))):
-        return None
-    verdicts, rows = zip(*found, strict=True)
-    events, warned = sum(v.events for v in verdicts), sum(int(v.outcome.warned.sum()) for v in verdicts)
-    false, days = sum(int(v.outcome.false.sum()) for v in verdicts), sum(v.days for v in verdicts)
-    labelled, beat = any(v.labelled for v in verdicts), [bool(v.beats_chance) for v in verdicts if v.events]
-    return {
-        "events": events if labelled else None,
-        "warned": warned if labelled else None,
-        "warned_share": warned / events if events else None,
-        "false_alarms_per_day": false / days if days > 0 else None,
-        "alerting_share": float(np.average([v.outcome.alerting_share for v in verdicts], weights=rows)),
-        "better_than_chance": all(beat) if beat else None,
-        "intervals": {},
-    }
+    found = list(filter(None, map(_held_out_verdict, chosen)))
+    return _shown_verdict(pooled_as_json(found)) if found else None
 
 
 def _member_table(model: Bundle) -> list[str]:
@@ -166,13 +154,14 @@ def _member_table(model: Bundle) -> list[str]:
 
 
 def _verdict(model: Model) -> Any:
-    """With the keys of `evaluate --json`, and null for what cannot be told. None without held-out rows."""
-    if not (found := _held_out_verdict(model)):
-        return None
-    figures = found[0].as_json()
-    return msgspec.json.decode(
-        msgspec.json.encode(dict.fromkeys(_ALWAYS_IN_VERDICT) | figures)
-    )  # NaN to null
+    """None without held-out rows."""
+    found = _held_out_verdict(model)
+    return found and _shown_verdict(found[0].as_json())
+
+
+def _shown_verdict(figures: dict[str, Any]) -> Any:
+    """With the keys of `evaluate --json`, and null for what cannot be told, as is NaN."""
+    return msgspec.json.decode(msgspec.json.encode(dict.fromkeys(_ALWAYS_IN_VERDICT) | figures))
 
 
 def as_lines(model: Bundle, member: Model | None = None) -> list[str]:

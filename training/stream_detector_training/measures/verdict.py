@@ -5,7 +5,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isnan, nan
+from math import exp, isnan, lgamma, log, nan
 from typing import Any, Final, NamedTuple
 
 import numpy as np
@@ -113,7 +113,7 @@ class Verdict:
 
     def as_json(self) -> dict[str, Any]:
         """Durations are in seconds, or in steps of a counter, or in rows."""
-        outcome, figures = self.outcome, self.figures.items()
+        outcome = self.outcome
         counts: dict[str, Any] = {
             "stream_days": self.days,
             "alerts": len(outcome.start),
@@ -139,10 +139,46 @@ class Verdict:
                 "p_value": self.chance.p_value if self.events else nan,
                 "few_events": self.events < FEW_EVENTS,
             }
-        return counts | {name: figure.value for name, figure in figures} | {
-            "intervals": {name: f.interval for name, f in figures if not isnan(f.interval.low)},
-            "chance": {name: f.chance for name, f in figures if not isnan(f.chance)},
-        }  # fmt: skip
+        return counts | _figures_as_json(self.figures)
+
+
+def pooled_as_json(parts: Sequence[tuple[Verdict, int]]) -> dict[str, Any]:
+    """As `Verdict.as_json`, with the figures that add up. The verdicts are on separate rows, and have their counts."""
+    verdicts, rows = zip(*parts, strict=True)
+    outcomes, days = [verdict.outcome for verdict in verdicts], sum(verdict.days for verdict in verdicts)
+    alerts, false = sum(len(o.start) for o in outcomes), sum(int(o.false.sum()) for o in outcomes)
+    events, warned = sum(len(o.warned) for o in outcomes), sum(int(o.warned.sum()) for o in outcomes)
+    labelled = any(verdict.labelled for verdict in verdicts)
+    counts: dict[str, Any] = {"stream_days": days, "alerts": alerts}
+    figures = {
+        "alerting_share": Figure(float(np.average([o.alerting_share for o in outcomes], weights=rows)))
+    }
+    figures |= _rates("alerts", alerts, days, sum(rows))
+    if labelled:
+        counts |= {"events": events, "warned": warned, "missed": events - warned, "false_alarms": false}
+        figures |= _rates("false_alarms", false, days, sum(rows))
+    if events:
+        p_value = _combined([verdict.chance.p_value for verdict in verdicts if verdict.events])
+        counts |= {"better_than_chance": p_value <= SIGNIFICANT, "p_value": p_value}
+        figures["warned_share"] = Figure(warned / events, share_interval(warned, events))
+    return counts | _figures_as_json(figures)
+
+
+def _combined(p_values: Sequence[float]) -> float:
+    """Fisher's method. With x = -sum(ln p), it is the sum of exp(-x) x^k / k! for each k below their count.
+
+    >>> round(_combined([0.1]), 3), round(_combined([0.1] * 3), 3), _combined([1, 1])
+    (0.1, 0.032, 1.0)
+    """
+    x = -sum(map(log, p_values))
+    return sum(exp(k * log(x) - x - lgamma(k + 1)) for k in range(len(p_values))) if x else 1.0
+
+
+def _figures_as_json(figures: dict[str, Figure]) -> dict[str, Any]:
+    return {name: figure.value for name, figure in figures.items()} | {
+        "intervals": {name: f.interval for name, f in figures.items() if not isnan(f.interval.low)},
+        "chance": {name: f.chance for name, f in figures.items() if not isnan(f.chance)},
+    }
 
 
 def reach_verdict(
@@ -158,11 +194,10 @@ def reach_verdict(
     chance, events, rows = by_chance(timeline, outcome), len(timeline.events), max(len(above), 1)
     above_share = float(above.sum() / rows)
     figures = {"alerting_share": Figure(outcome.alerting_share), "above_share": Figure(above_share)}
-    for key, exposure in (("per_day", days or nan), ("per_1000_rows", len(above) / 1000 or nan)):
-        figures[f"alerts_{key}"] = _rate(len(outcome.start), exposure)
-        if labelled:
-            by_luck = chance.false_alarms if events else nan
-            figures[f"false_alarms_{key}"] = _rate(int(outcome.false.sum()), exposure, by_luck)
+    figures |= _rates("alerts", len(outcome.start), days, len(above))
+    if labelled:
+        by_luck = chance.false_alarms if events else nan
+        figures |= _rates("false_alarms", int(outcome.false.sum()), days, len(above), by_luck)
     if events:
         positive, warned = timeline.positive[timeline.judged], int(outcome.warned.sum())
         curve, base_rate = Curve.of(score[timeline.judged], positive), float(positive.sum() / rows)
@@ -184,6 +219,11 @@ def shared_clock(timeline: Timeline, time: Int64, dated: bool) -> Int64 | None:
     return time if dated or timeline.begins.sum() == 1 else None
 
 
-def _rate(count: int, exposure: float, chance: float = nan) -> Figure:
+def _rates(name: str, count: int, days: float, rows: int, chance: float = nan) -> dict[str, Figure]:
     low, high = count_interval(count)
-    return Figure(count / exposure, Interval(low / exposure, high / exposure), chance / exposure)
+    return {
+        f"{name}_{key}": Figure(
+            count / exposure, Interval(low / exposure, high / exposure), chance / exposure
+        )
+        for key, exposure in (("per_day", days or nan), ("per_1000_rows", rows / 1000 or nan))
+    }

@@ -18,7 +18,7 @@ from stream_detector.arrays import Bool, Float64, Int32, Int64
 from stream_detector.engine.rows import WHOLE_ROW, Table, renumbered
 from stream_detector.engine.streams import NO_SLOT, Streams
 from stream_detector.inputs.batch import Batch
-from stream_detector.model.file.routes import MAX_MEMBERS, Routes
+from stream_detector.model.file.routes import MAX_MEMBERS, Routes, value_key
 from stream_detector.model.file.sensors import NEVER
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.model import Bundle, Model
@@ -79,7 +79,7 @@ class Router:
         self._routes = routes = model.routes or Routes(values={}, streams={}, fallbacks=())
         self._fallbacks = np.array(routes.fallbacks, np.int64)
         self._of_value = lru_cache(4096)(
-            lambda text: _NO_VALUE if text is None else routes.values.get(text.casefold(), _OTHER_VALUE)
+            lambda text: _NO_VALUE if text is None else routes.values.get(value_key(text), _OTHER_VALUE)
         )
         sensors = len(model.schema.sensors) if model.routes else 0
         # (members, sensors) 0 if the member lacks it, 1 if it often has no value, and 2 otherwise
@@ -134,7 +134,7 @@ class Router:
             for at, sensor in enumerate(self._schema.sensors):
                 sent[:, at] = sensor in was.schema.sensors and heard[:, was.schema.sensors.index(sensor)]
             streams["sent"][slots] = sent
-            if (namesake := self._routes.values.get(was.manifest.name.casefold())) is not None:
+            if (namesake := self._routes.values.get(value_key(was.manifest.name))) is not None:
                 members[:] = namesake
             else:
                 members[:] = [

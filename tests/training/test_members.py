@@ -68,6 +68,13 @@ def test_a_small_group_and_a_new_type_use_a_member_fitted_on_all_with_their_sens
     assert Detector(model).process(later).scores["member"].to_list() == ["Pump", "(other)", "(other)"]
 
 
+def test_a_numeric_code_matches_with_or_without_a_fraction():
+    model = records(together(machine("a", "1.0", PUMP, 200), machine("b", "2", PUMP, 200)))
+    for codes in ([1, 2], [1.0, 2.0], ["1", "2.0"]):
+        later = together(*(machine("new", code, PUMP, 1) for code in codes))
+        assert Detector(model).process(later).scores["member"].to_list() == ["1.0", "2"]
+
+
 def test_a_type_that_is_too_small_and_unlike_the_rest_gets_no_member_and_a_note():
     model = records(together(machine("a", "pump", PUMP, 200), machine("b", "fan", FAN, 20)))
     assert list(sensors_of(model)) == ["pump"]

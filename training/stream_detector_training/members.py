@@ -9,7 +9,7 @@ from stream_detector.arrays import UInt8
 from stream_detector.errors import UserError, counted, listed, no_column, quoted
 from stream_detector.inputs.cells.names import fold
 from stream_detector.inputs.infer.history import History
-from stream_detector.model.file.routes import MAX_MEMBERS, Routes
+from stream_detector.model.file.routes import MAX_MEMBERS, Routes, value_key
 from stream_detector.model.model import MAX_MODEL_BYTES, Bundle, Facts, MixedModel, Model
 from stream_detector.settings.base import MAX_STREAMS
 from stream_detector.settings.training import Alerting, Autoencoder, Training
@@ -79,7 +79,7 @@ class _Members:
             raise UserError(f"{self.history.name} has too few usable rows for any member. {self.notes[-1]}")
         schema, groups = self.history.schema, self.groups.all
         values = {
-            value.casefold(): member for at, member in self.member_of.items() if (value := groups[at].value)
+            value_key(value): member for at, member in self.member_of.items() if (value := groups[at].value)
         }
         streams = [(name, member) for at, member in self.member_of.items() for name in groups[at].streams]
         routes = Routes(

@@ -15,6 +15,7 @@ from stream_detector.inputs.batch import NO_STREAM, Batch
 from stream_detector.inputs.cells.names import distinct
 from stream_detector.inputs.infer.context import categories_of
 from stream_detector.inputs.infer.history import History
+from stream_detector.model.file.routes import value_key
 
 _FEWEST_READINGS: Final = 10  # fewer, among many of the other sensors, are strays
 _SHORTEST_STAY: Final = (
@@ -93,7 +94,7 @@ def _values(history: History) -> tuple[list[str | None], Int32]:
     spellings, spelling = distinct(table["value"])
     if not spellings:
         raise UserError(f"--by {quoted(schema.columns.by)} is empty in every row; name another column.")
-    keys = spellings if schema.by_stream else [text.casefold() for text in spellings]
+    keys = spellings if schema.by_stream else list(map(value_key, spellings))
     first: dict[str, str] = {}
     for key, text in zip(keys, spellings, strict=True):
         first.setdefault(key, text)

@@ -10,8 +10,10 @@ from stream_detector import train
 from stream_detector.errors import UserError
 from stream_detector.settings.evaluation import Judging
 from stream_detector.settings.files import FileFormat
+from stream_detector_training.comparing import wording
 from stream_detector_training.comparing.compare import compare_on_files
 from stream_detector_training.measures.intervals import paired_interval
+from stream_detector_training.measures.wording import NOTHING
 from tests.support.alerts import HOSTILE
 from tests.support.histories import plus, quick, records
 from tests.support.retraining import LEARNT, fleet, lone, together, warning
@@ -41,6 +43,23 @@ def test_a_model_that_misses_the_events_is_worse_whichever_way_round():
     assert (found.better, compared(times(model, 1000), model, rows).better) == ("old", "new")
     assert sum(alert.outcome == "right" for alert in found.lone_alerts(found.old)) >= 20
     assert found.lone_alerts(found.old)[0].sensor == "vibration"
+
+
+def test_the_table_shows_how_early_each_model_warns():
+    rows, model = warning()
+    table = {line.name: line for line in wording.lines(compared(model, times(model, 1000), rows[:2800]))}
+    assert table["Median lead time"].old.endswith(" min")
+    assert table["Median lead time"].new == NOTHING
+
+
+def test_rows_that_one_model_has_no_member_for_are_counted():
+    rows = records(1200, share=0).drop("odd")
+    pump = rows[:600].with_columns(type=pl.lit("pump"))
+    fan = rows[600:].select(pl.all().name.prefix("fan_"), type=pl.lit("fan"))
+    old, new = (train(data, records=True, by="type") for data in ([pump[:300], fan[:300]], pump[:300]))
+    found = compared(old, new, pl.concat([pump[300:], fan[300:]], how="diagonal"))
+    assert [found.as_json()[side]["rows_without_member"] for side in ("old", "new")] == [0, 300]
+    assert "300 rows that no member of the new model fits" in wording.scope(found)
 
 
 def test_two_events_and_a_few_rows_are_too_little_to_tell():

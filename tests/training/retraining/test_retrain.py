@@ -172,11 +172,26 @@ def test_records_and_rows_without_times_are_retrained():
     assert retrained(live, rows).manifest.training["rows"] > 2300
 
 
-def test_a_model_with_members_keeps_them():
+@pytest.fixture(scope="module")
+def two_types():
     machines, _ = fleet()
     pumps = [rows.with_columns(type=pl.lit("pump")) for rows in machines[:2]]
     fan = machines[2].with_columns(type=pl.lit("fan"), flow=pl.lit(None, pl.Float64))
     live = quick(together([*pumps, fan], 0, LEARNT), stream="machine", by="type", false_alarms="1/week/fleet")
+    return pumps, fan, live
+
+
+def test_a_candidate_that_would_leave_a_type_unwatched_is_refused_and_a_new_type_is_counted(two_types):
+    pumps, fan, live = two_types
+    blank = (pl.lit(None, pl.Float64).alias(name) for name in live.schema.sensors if name != "temp")
+    oven, said = fan.with_columns(*blank, machine=pl.lit("o"), type=pl.lit("oven")), []
+    with pytest.raises(Refusal, match='no member for "fan"'):
+        retrained(live, together([*pumps, fan[:20], oven[:70]], 0, 2400), said=said)
+    assert "Left out: 70 rows that no member fits" in said[1]
+
+
+def test_a_model_with_members_keeps_them(two_types):
+    pumps, fan, live = two_types
     new = retrained(live, together([*pumps, plus(fan, "temp", 15, 2200)], 0, 2400))
     assert [(m.manifest.name, m.schema.sensors) for m in new.members] == [
         (m.manifest.name, m.schema.sensors) for m in live.members

@@ -78,7 +78,8 @@ def compare(
             timeline, own["alerting"], own["score"], test.model.manifest.policy.threshold,
             labelled=test.labelled, days=timeline.duration(old.gap) / DAY if dated else 0, calendar=None,
         )  # fmt: skip
-        return Side(model.id, own, test.firing, verdict, caught(model, read(model), faults, own))
+        heard = caught(model, read(model), faults, own)
+        return Side(model.id, own, test.firing, verdict, heard, test.left_out.get("no_member", 0))
 
     sides = side(old, tests[0], rows[0]), side(new, tests[1], rows[1])
     return Comparison(schema, horizon, tests[0].names, timeline, faults, *sides)

@@ -37,6 +37,7 @@ class Side(NamedTuple):
     firing: dict[int, Alert]  # by the `number` of the row that caused it
     verdict: Verdict
     caught: Bool  # (planted faults,)
+    without_member: int  # rows that it has no member for, and on which neither model is judged
 
 
 class Difference(NamedTuple):
@@ -187,6 +188,7 @@ class Comparison:
             name: {"model": side.id}
             | side.verdict.as_json()
             | {
+                "rows_without_member": side.without_member,
                 "planted_caught": int(side.caught.sum()),
                 "deaf": self.deaf == name,
                 "lone_alerts": len(self.lone_episodes(side)),

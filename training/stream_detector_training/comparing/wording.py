@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_detector.errors import counted
 from stream_detector_training.comparing.comparison import Better, Comparison, Difference
 from stream_detector_training.measures.verdict import FEW_EVENTS
-from stream_detector_training.measures.wording import NOTHING, number, percent
+from stream_detector_training.measures.wording import NOTHING, duration, number, percent
 
 
 class Line(NamedTuple):
@@ -66,6 +68,13 @@ def lines(comparison: Comparison) -> list[Line]:
     if not verdict.events:
         return table
     old, new = (f"{side.verdict.outcome.warned.sum():,}" for side in (comparison.old, comparison.new))
+    if comparison.horizon:
+        leads = (side.verdict.outcome.lead for side in (comparison.old, comparison.new))
+        shown = [
+            duration(float(np.median(lead)), comparison.schema.time_kind) if len(lead) else NOTHING
+            for lead in leads
+        ]
+        table.insert(1, Line("Median lead time", *shown))
     caught = "warned of" if comparison.horizon else "detected"
     return [Line(f"Of {counted(verdict.events, 'event')}, {caught}", old, new), *table]
 
@@ -74,7 +83,11 @@ def scope(comparison: Comparison) -> str:
     rows = counted(
         int(comparison.timeline.judged.sum()), "record" if comparison.schema.columns.records else "row"
     )
-    return f"Judged: {rows} that neither model was trained on."
+    return f"Judged: {rows} that neither model was trained on." + "".join(
+        f" Left out: {counted(side.without_member, 'row')} that no member of the {name} model fits."
+        for name, side in (("old", comparison.old), ("new", comparison.new))
+        if side.without_member
+    )
 
 
 def _line(name: str, shown: Callable[[float], str], found: Difference) -> Line:

@@ -49,6 +49,22 @@ def risk_lost(live: Bundle, candidate: Bundle, events: int) -> str | None:
     return None
 
 
+def member_lost(live: Bundle, candidate: Bundle) -> str | None:
+    """The comparison would not show this, as it pairs only the rows that both models score."""
+    if not (live.routes and candidate.routes):
+        return None
+    before, now = (r.streams if live.schema.by_stream else r.values for r in (live.routes, candidate.routes))
+    watched = {member.schema.sensors for member in candidate.members}
+    lost = [
+        group
+        for group, at in before.items()
+        if group not in now and live.members[at].schema.sensors not in watched
+    ]
+    if not lost:
+        return None
+    return f"The candidate has no member for {listed(lost)}. Give more of their rows; to do without, use `train`."
+
+
 def gone_quiet(final: Bundle, review: Review, comparison: Comparison, batch: Batch) -> str | None:
     """The model that was fitted on all rows has none left to be judged on. But these two checks need none."""
     replay = Replay.of(final, batch)

@@ -10,6 +10,7 @@ from stream_detector.arrays import Bool, Float32, Int64
 from stream_detector.engine.engine import Engine
 from stream_detector.engine.history import process_history
 from stream_detector.engine.rows import Table
+from stream_detector.engine.status import Status
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Batch
 from stream_detector.model.model import Bundle
@@ -31,6 +32,7 @@ class Replay:
     rows: Table  # (n,) `number` is the row's place in the batch, and `seen` says that the model was trained on it
     residuals: Float32  # (n, sensors) actual less expected, in the user's units; NaN without a score
     names: list[str]
+    without_member: int = 0  # how many of the batch's rows no member fits
 
     @classmethod
     def of(cls, model: Bundle, batch: Batch) -> Self:
@@ -51,7 +53,8 @@ class Replay:
         if not len(placed):
             raise UserError("No row got a score. The status column of `stream-detector score` says why.")
         placed = placed[np.lexsort((rows["sequence"][placed], rows["stream"][placed]))]
-        return cls(rows[placed], residuals[placed], list(batch.names))
+        unfit = int((rows["status"] == Status.NO_MEMBER).sum())
+        return cls(rows[placed], residuals[placed], list(batch.names), unfit)
 
     def only(self, keep: Bool) -> Self:
         return replace(self, rows=self.rows[keep], residuals=self.residuals[keep])

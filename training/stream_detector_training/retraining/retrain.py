@@ -69,6 +69,7 @@ def retrain(
     _refuse(gate.worse(comparison))
     # 3. Train it again on all rows.
     final = _train(live, whole, listener.progress)
+    _refuse(gate.member_lost(live, final))
     if not (comparison.better == "new" and whole.cleared.any()):  # then the risk no longer fits the plant
         _refuse(gate.risk_lost(live, final, len(whole.timeline.events)))
     settled = with_repairs(whole.batch, _steps(live, whole))
@@ -194,6 +195,10 @@ def _account(live: Bundle, found: Review) -> list[str]:
     lines = [
         f"Of {counted(len(rows), 'row')}, {int((~rows['seen']).sum()):,} are new to the model {live.id}."
     ]
+    if unfit := found.replay.without_member:
+        lines.append(
+            f"Left out: {counted(unfit, 'row')} that no member fits. To watch those machines, use `train`."
+        )
     if verdicts or len(found.timeline.events):
         lines.append(
             f"They hold {counted(len(found.timeline.events), 'event')}. Episodes marked real: {verdicts['real']:,}; "

@@ -1,5 +1,6 @@
 """What the decoder is given, what it returns, and the limits past which it refuses a message."""
 
+from collections.abc import Callable
 from enum import StrEnum, auto
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +13,21 @@ MAX_ROWS = 10_000  # in one message
 MAX_FIELDS = 10_000  # in one row
 MAX_NAME_LENGTH = 1000  # characters in a field's dotted name
 MAX_STREAM_LENGTH = 256  # characters in a stream id
+_MEMO_BYTES = 24 << 20
+
+
+class Memo(dict[Any, Any]):
+    """What a function gives for each text. Unlike `lru_cache`, it is bounded in bytes, however long the texts are."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self._function, self._bytes = function, 0
+
+    def __missing__(self, text: Any) -> Any:
+        self._bytes += len(text) + 200  # about what an entry takes besides
+        if self._bytes > _MEMO_BYTES:
+            self.clear()
+            self._bytes = 0
+        return self.setdefault(text, self._function(text))
 
 
 class Message(Protocol):

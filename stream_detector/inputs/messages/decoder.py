@@ -25,9 +25,10 @@ from stream_detector.inputs.messages.decoded import (
 )
 from stream_detector.inputs.messages.documents import Cell
 from stream_detector.inputs.messages.keys import key_ids, names_machine
+from stream_detector.inputs.messages.mapping.layout import Rows
 from stream_detector.inputs.messages.mapping.missing import MissingFields
 from stream_detector.inputs.messages.mapping.plan import TAG, TIME, Plan
-from stream_detector.inputs.messages.row_reader import Observer, RowReader, Rows
+from stream_detector.inputs.messages.row_reader import Observer, RowReader
 from stream_detector.model.file.schema import Schema
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.messages import MessageFormat

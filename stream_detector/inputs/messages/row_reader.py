@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain, groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,24 +13,20 @@ from stream_detector.arrays import Float64, Int64
 from stream_detector.inputs.messages.columns import Numbers
 from stream_detector.inputs.messages.decoded import MAX_FIELDS, MAX_ROWS, Reason, Refused
 from stream_detector.inputs.messages.documents import Cell, Document, Path, parse, unwrap
-from stream_detector.inputs.messages.mapping.layout import Labels, Layout
+from stream_detector.inputs.messages.mapping.layout import Labels, Layout, Rows
+from stream_detector.inputs.messages.mapping.list_layout import ListLayout
 from stream_detector.inputs.messages.mapping.plan import TAG, Plan
 from stream_detector.inputs.messages.tree import Row, Tree, put_together, too_many_rows
 
 _LAYOUTS = 4  # kept for one topic
 _SAMPLE = 64  # rows read slowly before a layout is compiled, so that odd messages cannot cause many
 _FIRST_SAMPLE = 16
+_LIST_STEP = 128  # messages whose readings still fit the processor's cache
 _LAYOUT_FIELDS = MAX_FIELDS // 2
 _SAMPLE_BYTES = 500_000
 
 Observer = Callable[[Row], None]
 """Is shown each row that is read field by field. The first row to have a field always is."""
-
-
-class Rows(NamedTuple):
-    message: Int64  # (n,) the index of each row's message; ascending
-    values: Float64  # (n, sensors)
-    labels: Labels  # (n, labels)
 
 
 class _Sample(NamedTuple):
@@ -46,19 +42,21 @@ class RowReader:
         self._plan, self._tree, self._numbers, self._observer = plan, Tree(plan), numbers, observer
         self._layouts: list[Layout] = []
         self._samples: list[_Sample] = []
+        self._list_layouts: list[ListLayout] = []
+        self._in_lists = 0  # messages with rows in lists that were read slowly
 
     def read(self, messages: Sequence[bytes], refusals: dict[int, Refused]) -> Rows:
         """Adds to `refusals` the messages that cannot be read, or that hold a row that cannot."""
         parts: list[Rows] = []
         left = np.arange(len(messages))
-        if not self._plan.rows_from:
-            left = self._read_compiled(messages, left, parts)
+        if self._layouts and not self._plan.rows_from:
+            left = _read_compiled(self._layouts, messages, left, parts)
             if len(left) and (mended := _without_nan([messages[i] for i in left.tolist()])):
-                left = self._read_compiled(mended, left, parts)
-        step = _SAMPLE if self._layouts else _FIRST_SAMPLE
+                left = _read_compiled(self._layouts, mended, left, parts)
+        step = _SAMPLE if self._layouts or self._list_layouts else _FIRST_SAMPLE
         while len(left) or not parts:  # in growing steps, between which a layout may be learnt
             parts.append(self._read_unwrapped(messages, left[:step].tolist(), refusals))
-            left, step = left[step:], 4 * step
+            left, step = left[step:], min(4 * step, _LIST_STEP if self._list_layouts else len(left))
             if len(self._samples) >= (_SAMPLE if self._layouts else 1):
                 self._learn()
         return _merged(parts)
@@ -66,7 +64,7 @@ class RowReader:
     def _read_unwrapped(
         self, messages: Sequence[bytes], indexes: list[int], refusals: dict[int, Refused]
     ) -> Rows:
-        documents, owners, lists = list[Document](), list[int](), set[int]()
+        contents: dict[int, tuple[list[Document], bool]] = {}
         for index in indexes:
             try:
                 inside, listed = unwrap(messages[index], self._plan.rows_from)
@@ -76,26 +74,31 @@ class RowReader:
                         if inside
                         else Refused(Reason.WRONG_SHAPE, "It is an empty list of rows.")
                     )
+                contents[index] = inside, listed
             except Refused as refusal:
                 refusals[index] = refusal
-                continue
-            documents += inside
-            owners += [index] * len(inside)
-            if listed:
-                lists.add(index)
+        from_lists, rest = list[Rows](), np.array(list(contents), np.int64)
+        if self._list_layouts:
+            rest = _read_compiled(
+                self._list_layouts, [_whole(*c) for c in contents.values()], rest, from_lists
+            )
+        documents = [document for index in rest.tolist() for document in contents[index][0]]
+        owners = [index for index in rest.tolist() for _ in contents[index][0]]
 
         parts, found, failed = list[Rows](), list[tuple[int, Row]](), list[tuple[int, Refused]]()
-        left = self._read_compiled(documents, np.arange(len(documents)), parts)
+        left = _read_compiled(self._layouts, documents, np.arange(len(documents)), parts)
         for owner, own in groupby(left.tolist(), owners.__getitem__):
             rows = list[tuple[int, Row]]()
             for at in own:
                 try:
-                    rows += [(at, row) for row in self._read_slowly(documents[at], owner in lists)]
+                    rows += [(at, row) for row in self._read_slowly(documents[at], contents[owner][1])]
                 except Refused as refusal:
                     failed.append((owner, refusal))
                 if len(rows) > MAX_ROWS:
                     refusals[owner], rows = too_many_rows(), rows[:MAX_ROWS]
                     break
+            if rows and not rows[0][1].flat:
+                self._learn_lists(rows[0][1], *contents[owner])
             found += put_together(rows)
         whole = _merged([*parts, self._as_rows(found)])
         whole = whole._replace(message=np.array(owners, np.int64)[whole.message])
@@ -103,26 +106,12 @@ class RowReader:
         for owner, why in failed:  # a batch may hold other measurements too
             if why.reason is not Reason.NO_SENSORS or owner not in with_rows:
                 refusals.setdefault(owner, why)
-        return whole
-
-    def _read_compiled(self, documents: Sequence[Document], indexes: Int64, parts: list[Rows]) -> Int64:
-        """Appends what each layout reads to `parts`, and returns the indexes that none took."""
-        taken = {}
-        for layout in self._layouts:
-            if not documents:
-                break
-            values, labels, left = layout.read(documents)
-            taken[layout] = len(labels)
-            if labels:
-                parts.append(Rows(np.delete(indexes, left) if left else indexes, values, labels))
-                documents, indexes = [documents[i] for i in left], indexes[left]
-        if len(taken) > 1:
-            self._layouts.sort(key=lambda layout: -taken.get(layout, 0))
-        return indexes
+        return _merged([*from_lists, whole])
 
     def _read_slowly(self, document: Document, in_list: bool) -> list[Row]:
         rows = self._tree.rows(parse(document), in_list)
-        if (match := rows[0].match) and len(self._samples) < _SAMPLE and len(document) < _SAMPLE_BYTES:
+        if rows[0].flat and len(self._samples) < _SAMPLE and len(document) < _SAMPLE_BYTES:
+            match = rows[0].levels[0].match
             used = set(filter(None, match.sensors + match.labels))
             self._samples.append(_Sample(bytes(document), tuple(rows[0].scopes[0]), used))
         return rows
@@ -166,6 +155,33 @@ class RowReader:
                     if len(layout.read(documents).labels) > len(samples) // 8:
                         self._layouts = [layout, *self._layouts[: _LAYOUTS - 1]]
                         return
+
+    def _learn_lists(self, row: Row, documents: list[Document], listed: bool) -> None:
+        self._in_lists += 1
+        if self._in_lists % _SAMPLE == 1 and row.sensors:
+            with suppress(ValueError):
+                layout = ListLayout(row, listed, self._plan, self._numbers)
+                if layout.read([_whole(documents, listed)]).labels:
+                    self._list_layouts = [layout, *self._list_layouts[: _LAYOUTS - 1]]
+
+
+def _read_compiled(
+    layouts: list[Any], documents: Sequence[Document], indexes: Int64, parts: list[Rows]
+) -> Int64:
+    """Appends what each layout reads to `parts`, and returns the indexes that none took."""
+    taken = {}
+    for layout in layouts:
+        if documents and (rows := layout.read(documents)).labels:
+            taken[layout] = len(rows.labels)
+            parts.append(rows._replace(message=indexes[rows.message]))
+            left = np.delete(np.arange(len(documents)), rows.message)
+            documents, indexes = [documents[i] for i in left.tolist()], indexes[left]
+    layouts.sort(key=lambda layout: -taken.get(layout, 0))
+    return indexes
+
+
+def _whole(documents: list[Document], listed: bool) -> Document:
+    return b"[%b]" % b",".join(documents) if listed else documents[0]
 
 
 def _without_nan(messages: list[bytes]) -> list[bytes]:

@@ -18,24 +18,34 @@ from stream_detector.inputs.messages.documents import Cell, Fields, Lists, Path,
 from stream_detector.inputs.messages.mapping.matching import Match, Matcher, ambiguous
 from stream_detector.inputs.messages.mapping.plan import TAG, TIME, Plan
 
-PLAUSIBLE_TIME: Any = (
-    Annotated[int, Meta(ge=FIRST_EPOCH)]
-    | Annotated[float, Meta(ge=FIRST_EPOCH)]
-    | Annotated[str, Meta(pattern=r"[^\d.]|\d{9}|\..*\.")]
-)
+EPOCH_NUMBER: Any = Annotated[int, Meta(ge=FIRST_EPOCH)] | Annotated[float, Meta(ge=FIRST_EPOCH)]
+PLAUSIBLE_TIME: Any = EPOCH_NUMBER | Annotated[str, Meta(pattern=r"[^\d.]|\d{9}|\..*\.")]
 """An epoch number, or text that is no small number."""
 
 _Source = tuple[Path | None, Any]  # a field and its cell
 _ABSENT: _Source = None, UNSET
 
 
+class Level(NamedTuple):
+    """One of the objects on the way from the top of a document to a row."""
+
+    place: Path  # of the list that it lies in
+    fields: Fields
+    lists: Lists
+    match: Match
+
+
 class Row(NamedTuple):
     sensors: dict[int, _Source]  # by index; with one tag a row, the value is sensor 0
     labels: list[_Source]  # in a row that was put together from readings, the tag is their machine
-    scopes: tuple[Fields, ...]  # its own fields, then those of the objects around it
-    match: (
-        Match | None
-    )  # None unless it lies at the top of its document, and names alone say which field is which
+    levels: tuple[Level, ...]  # its own object, then those around it
+    flat: bool = False  # it lies at the top of its document, and names alone say which field is which
+
+    @property
+    def scopes(self) -> list[Fields]:
+        return [own.fields | dict.fromkeys(own.lists) for own in self.levels[:1]] + [
+            level.fields for level in self.levels[1:]
+        ]
 
     def unread(self) -> list[str]:
         used = {path for path, _ in (*self.sensors.values(), *self.labels)}
@@ -45,7 +55,7 @@ class Row(NamedTuple):
 class Tree:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._around = Row({}, [_ABSENT] * len(plan.matcher.labels), (), None)
+        self._around = Row({}, [_ABSENT] * len(plan.matcher.labels), ())
         self._room = 0
 
     def rows(self, content: dict[str, Any], in_list: bool) -> list[Row]:
@@ -68,17 +78,16 @@ class Tree:
             whole = not inner or any(type(cell) is float and cell < FIRST_EPOCH for cell in fields.values())
         elif not (whole := not plan.one_tag and any(match.sensors)) and in_list:
             match = _matched(plan.readings, fields)
-        row = self._row(match, fields, around)
+        row = self._row(Level(path, fields, lists, match), around)
         if whole:
             row.labels[TAG] = _ABSENT
         elif not (match.labels[TAG] or plan.matcher.labels[TAG].pinned) and (in_list or inner):
-            row.labels[TAG] = self._tag(fields) or row.labels[TAG]
+            row.labels[TAG] = self._tag(match, fields) or row.labels[TAG]
         if whole or (row.sensors and row.labels[TAG][0]):
             if isinstance(refusal := row.labels[TIME][1], Refused):
                 raise refusal
-            fields |= dict.fromkeys(lists)
             if not path and (whole or match.labels[TAG]):
-                row = row._replace(match=match)
+                row = row._replace(flat=True)
             yield row if whole or plan.one_tag else self._as_part(row)
             return
         self._room -= inner
@@ -88,7 +97,8 @@ class Tree:
             for element in elements:
                 yield from self._walk(element, place, row, in_list=True)
 
-    def _row(self, match: Match, fields: Fields, around: Row) -> Row:
+    def _row(self, level: Level, around: Row) -> Row:
+        _, fields, _, match = level
         for mark in [mark for mark in match.marks if mark.is_bad(fields[mark.path])]:
             for path in mark.readings:  # `capture` knows no sensors, so it spares what may be a label
                 if match.sensors or not (
@@ -103,11 +113,11 @@ class Tree:
         sensors: dict[int, _Source] = {
             index: (path, fields[path]) for index, path in enumerate(match.sensors) if path
         }
-        return Row(sensors, labels, (fields, *around.scopes), None)
+        return Row(sensors, labels, (level, *around.levels))
 
-    def _tag(self, fields: Fields) -> _Source | None:
-        """The first text that ends in a sensor's name."""
-        texts = (field for field in fields.items() if type(field[1]) is str)
+    def _tag(self, match: Match, fields: Fields) -> _Source | None:
+        """The first text, other than the value, that ends in a sensor's name."""
+        texts = (field for field in fields.items() if type(field[1]) is str and field[0] not in match.sensors)
         return next((field for field in texts if self._plan.split_tag(str(field[1]))[0] >= 0), None)
 
     def _time(self, match: Match, fields: Fields, around: _Source) -> _Source:
@@ -153,7 +163,7 @@ def put_together(rows: list[tuple[int, Row]]) -> list[tuple[int, Row]]:
     """
     joined, latest = [], dict[tuple[Cell, ...], dict[int, _Source]]()
     for number, row in rows:
-        if not row.match and len(row.sensors) == 1:
+        if not row.flat and len(row.sensors) == 1:
             key = tuple([cell for _, cell in row.labels])
             if key in latest and latest[key].keys().isdisjoint(row.sensors):
                 latest[key] |= row.sensors

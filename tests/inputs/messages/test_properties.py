@@ -13,7 +13,16 @@ from stream_detector.inputs.messages import Decoder, row_reader
 from stream_detector.inputs.messages.columns import to_times
 from stream_detector.settings.files import FileFormat
 from stream_detector.settings.messages import MessageFormat
-from tests.support.messages import PARTITION, SHAPES, as_bytes, damaged, messages_of, rows_of, schema_of
+from tests.support.messages import (
+    GATEWAYS,
+    PARTITION,
+    SHAPES,
+    as_bytes,
+    damaged,
+    messages_of,
+    rows_of,
+    schema_of,
+)
 
 NAMES = [
     "a",
@@ -97,6 +106,11 @@ def outcome(decoder, messages, size):
     return found, refused
 
 
+def forget_layouts(monkeypatch):
+    for method in ("_learn", "_learn_lists"):
+        monkeypatch.setattr(row_reader.RowReader, method, lambda *_: None)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_a_message_gives_the_same_whatever_came_before_or_beside_it(seed, monkeypatch):
     rng = random.Random(seed)
@@ -115,10 +129,72 @@ def test_a_message_gives_the_same_whatever_came_before_or_beside_it(seed, monkey
     decoder = Decoder(schema, MessageFormat(**settings))
     quick = [outcome(decoder, messages, size) for size in (3, 37, 400)]
 
-    monkeypatch.setattr(row_reader.RowReader, "_learn", lambda _: False)
+    forget_layouts(monkeypatch)
     slow = outcome(Decoder(schema, MessageFormat(**settings)), messages, 11)
     assert quick == [slow] * 3
     assert len(slow[0]) > 20
+
+
+def altered(rng, content):
+    """With a few cells changed, and a few fields or objects dropped or doubled."""
+    if isinstance(content, list):
+        return [altered(rng, part) for part in content for _ in range(rng.choice([0, 2, *[1] * 30]))]
+    if isinstance(content, dict):
+        return {name: altered(rng, part) for name, part in content.items() if rng.random() < 0.995}
+    return rng.choice([*CELLS, "L.m2.b", "2 kW"]) if rng.random() < 0.03 else content
+
+
+IN_LISTS = GATEWAYS | {
+    "two machines": lambda rows: [
+        (None, {"metrics": [{"n": f"{m}.{n}", "v": v, "ts": t} for n, v in row.items() for m in (s, "x")]})
+        for s, t, row in rows
+    ],
+    "named tags": lambda rows: [
+        (s, {"id": t, "time": t, "all": [{"tag": n, "value": v, "q": 192, "u": "C"} for n, v in row.items()]})
+        for s, t, row in rows
+    ],
+    "a sensor in each row": lambda rows: [
+        (s, {"rows": [{"a": v, "time": t + n // 2} for n, v in enumerate(row.values())]})
+        for s, t, row in rows
+    ],
+}
+
+
+@pytest.mark.parametrize("shape", IN_LISTS)
+@pytest.mark.parametrize("case", range(len(CASES)))
+def test_lists_read_as_columns_give_what_they_give_field_by_field(shape, case, monkeypatch):
+    rng, (schema, settings) = random.Random(f"{shape}{case}"), CASES[case]
+    rows = [
+        (f"m{i % 3}", 1772348400 + i, {name: rng.choice([None, 1, rng.random()]) for name in ("a", "b", "z")})
+        for i in range(150)
+    ]
+    values = [altered(rng, value) for _, value in IN_LISTS[shape](rows)]
+    messages = messages_of(values, [rng.choice([None, b"k", b"m1"]) for _ in values])
+    monkeypatch.setattr(row_reader, "_SAMPLE", 4)
+    quick = outcome(Decoder(schema, MessageFormat(**settings)), messages, 40)
+    forget_layouts(monkeypatch)
+    assert quick == outcome(Decoder(schema, MessageFormat(**settings)), messages, 150)
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [
+        ("kepware", {}),
+        ("kepware", {"tag_from": "id"}),
+        ("opc publisher", {}),
+        ("sitewise", {}),
+        ("two machines", {}),
+    ],
+)
+def test_readings_in_lists_are_soon_read_as_columns(shape, settings):
+    rows = [
+        (f"m{i % 9}", 1772348400 + i, {"pressure": i, "flow": 1, "temperature": "Bad"}) for i in range(200)
+    ]
+    slow, values = [], [value for _, value in IN_LISTS[shape](rows)]
+    decoder = Decoder(schema_of(), MessageFormat(**settings), lambda *_: slow.append)
+    found = outcome(decoder, messages_of(values), 20)[0]
+    assert len(found) >= 200
+    assert len(slow) < len(found) / 10
 
 
 @pytest.mark.parametrize("shape", SHAPES)

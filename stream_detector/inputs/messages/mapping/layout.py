@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import UNSET
+from msgspec import NODEFAULT, UNSET
 from msgspec.structs import astuple
 
-from stream_detector.arrays import Float64
+from stream_detector.arrays import Float64, Int64
 from stream_detector.inputs.messages.decoded import MAX_DEPTH
 from stream_detector.inputs.messages.documents import ENVELOPE, Cell, Document, Path
 from stream_detector.inputs.messages.mapping.matching import Match
@@ -26,15 +26,11 @@ from stream_detector.inputs.messages.tree import PLAUSIBLE_TIME
 
 _LIST_DEPTH = 3
 
-
-class _Empty(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    pass
-
-
+EMPTY: Any = msgspec.defstruct("Empty", [], forbid_unknown_fields=True, gc=False)
 # Fields of no use are still parsed, since skipping would let through what `flatten` refuses.
-_SCALAR: Any = str | int | float | bool | None
-_SHALLOW: Any = _SCALAR | list[_SCALAR] | dict[str, _SCALAR]
-_UNUSED: Any = _SCALAR | _Empty | list[_SCALAR | list[_SHALLOW] | dict[str, _SHALLOW]]
+SCALAR: Any = str | int | float | bool | None
+_SHALLOW: Any = SCALAR | list[SCALAR] | dict[str, SCALAR]
+_UNUSED: Any = SCALAR | EMPTY | list[SCALAR | list[_SHALLOW] | dict[str, _SHALLOW]]
 _READING: Any = float | bool | str | None
 
 Labels = list[tuple[Cell, ...]]
@@ -42,12 +38,10 @@ NumberReader = Callable[[list[Cell], Sequence[int], Labels], Float64]
 """Gives (rows, sensors) from those rows' cells, the index of each of these sensors, and the rows' labels."""
 
 
-class Read(NamedTuple):
-    """The documents that a layout took, in their order, and the indexes of those that it left."""
-
-    values: Float64  # (taken, sensors)
-    labels: Labels
-    left: list[int]
+class Rows(NamedTuple):
+    message: Int64  # (n,) the index of each row's message or document; ascending
+    values: Float64  # (n, sensors)
+    labels: Labels  # (n, labels)
 
 
 class Layout:
@@ -62,9 +56,8 @@ class Layout:
         self._match, self._numbers = match, numbers
         self._sensors = set(filter(None, match.sensors))
         self._needed = match.deciding | _outside_envelope(paths) | set(filter(None, [match.labels[TAG]]))
-        self._members: dict[Path, list[Path]] = {}
-        self._attributes: dict[Path | None, str] = {None: "absent"}
-        self._decode = msgspec.json.Decoder(self._struct(paths, ())).decode
+        kind, self._attributes = struct_of({path: self._field(path) for path in paths})
+        self._decode = msgspec.json.Decoder(kind).decode
         self._marks = [(attrgetter(self._attributes[mark.path]), mark.is_bad) for mark in match.marks]
         self._labels = attrgetter(*(self._attributes[path] for path in match.labels))
 
@@ -80,7 +73,8 @@ class Layout:
         self._run = _as_slice(self._places)
         self._lacking = np.flatnonzero([path is None for path in match.sensors])
 
-    def read(self, documents: Sequence[Document]) -> Read:
+    def read(self, documents: Sequence[Document]) -> Rows:
+        """The rows of the documents that it takes."""
         decode, get_cells, get_labels, pack = self._decode, self._cells, self._labels, self._row.pack
         packed = bytearray()
         labels: Labels = []
@@ -100,8 +94,9 @@ class Layout:
                 loose_rows.append(len(labels) - 1)
                 loose_cells += self._sensor_cells(get_cells(row))
                 packed += blank
+        taken = np.delete(np.arange(len(documents)), left) if left else np.arange(len(documents))
         if not packed:
-            return Read(np.empty((len(labels), len(self._places))), labels, left)
+            return Rows(taken, np.empty((len(labels), len(self._places))), labels)
 
         table = np.frombuffer(packed).reshape(len(labels), -1)
         if loose_rows:
@@ -116,9 +111,8 @@ class Layout:
         if bare.any():
             bare[bare] = np.isnan(values[bare]).all(axis=1)
         if bare.any():  # JSON has no NaN, so these have no sensor's field at all
-            left = sorted(left + np.delete(np.arange(len(documents)), left)[bare].tolist())
-            return Read(values[~bare], list(compress(labels, ~bare)), left)
-        return Read(values, labels, left)
+            return Rows(taken[~bare], values[~bare], list(compress(labels, ~bare)))
+        return Rows(taken, values, labels)
 
     def _trusted(self, row: Any) -> Any:
         for get_mark, is_bad in self._marks:
@@ -126,33 +120,12 @@ class Layout:
                 raise ValueError("a reading is marked as bad")
         return row
 
-    def _struct(self, paths: Sequence[Path], parent: Path) -> type[msgspec.Struct]:
-        """The type of one object. Its fields are in the messages' order, in which they are found fastest."""
-        members: dict[Path, list[Path]] = {}
-        for path in paths:
-            members.setdefault(path[: len(parent) + 1], []).append(path)
-        self._members[parent] = list(members)
-        fields: list[Any] = []
-        for number, (member, inside) in enumerate(members.items()):
-            attribute = f"f{number}"
-            self._attributes[member] = f"{self._attributes[parent]}.{attribute}" if parent else attribute
-            if member not in inside:
-                kind: Any = self._struct(inside, member)
-                default: dict[str, Any] = {"default_factory": kind}
-            elif len(inside) > 1:
-                raise ValueError("both an object and a value")
-            else:
-                is_sensor = member in self._sensors
-                kind = _SCALAR if member in self._match.labels else _READING if is_sensor else _UNUSED
-                times = self._match.times
-                if times and member == times[0].path and (len(times) > 1 or times[0].doubtful):
-                    kind = PLAUSIBLE_TIME
-                default = {"default": math.nan if is_sensor else UNSET}
-            optional = default if self._needed.isdisjoint(inside) else {}
-            fields.append((attribute, kind, msgspec.field(name=member[-1], **optional)))
-        return msgspec.defstruct(
-            "Row", fields, namespace={"absent": UNSET}, kw_only=True, forbid_unknown_fields=True, gc=False
-        )
+    def _field(self, path: Path) -> tuple[Any, Any]:
+        is_sensor, times = path in self._sensors, self._match.times
+        kind = SCALAR if path in self._match.labels else _READING if is_sensor else _UNUSED
+        if times and path == times[0].path and (len(times) > 1 or times[0].doubtful):
+            kind = PLAUSIBLE_TIME
+        return kind, NODEFAULT if path in self._needed else math.nan if is_sensor else UNSET
 
     def _cell_getter(self) -> tuple[Callable[[Any], tuple[Cell, ...]], list[Path]]:
         """A function that gives the sensors' cells, perhaps among others, and the path of each."""
@@ -163,10 +136,37 @@ class Layout:
             paths = list(self._sensors)
             return attrgetter(*(self._attributes[path] for path in paths)), paths
         parent = parents.pop()
+        members = list(dict.fromkeys(p[: len(parent) + 1] for p in self.paths if p[: len(parent)] == parent))
         if not parent:
-            return astuple, self._members[parent]
+            return astuple, members
         inner = attrgetter(self._attributes[parent])
-        return lambda row: astuple(inner(row)), self._members[parent]
+        return lambda row: astuple(inner(row)), members
+
+
+def struct_of(fields: dict[Path, tuple[Any, Any]], depth: int = 0) -> tuple[Any, dict[Path | None, str]]:
+    """The type of an object, from each field's type and default; and the dotted attribute of each path.
+
+    The fields are in the messages' order, in which they are found fastest.
+    """
+    members: dict[Path, dict[Path, tuple[Any, Any]]] = {}
+    for path, field in fields.items():
+        members.setdefault(path[: depth + 1], {})[path] = field
+    declared, attributes = list[Any](), dict[Path | None, str]({None: "absent"})
+    for number, (member, inside) in enumerate(members.items()):
+        attributes[member] = name = f"f{number}"
+        if member not in inside:
+            kind, inner = struct_of(inside, depth + 1)
+            attributes |= {path: f"{name}.{attribute}" for path, attribute in inner.items() if path}
+            needed = any(default is NODEFAULT for _, default in inside.values())
+            default = {} if needed else {"default_factory": kind}
+        elif len(inside) > 1:
+            raise ValueError("both an object and a value")
+        else:
+            kind, default = inside[member][0], {"default": inside[member][1]}
+        declared.append((name, kind, msgspec.field(name=member[-1], **default)))
+    return msgspec.defstruct(
+        "Row", declared, namespace={"absent": UNSET}, kw_only=True, forbid_unknown_fields=True, gc=False
+    ), attributes
 
 
 def _as_slice(places: list[int]) -> slice | None:

@@ -1,11 +1,12 @@
 """What to look for in a message, given a model's columns and the user's settings."""
 
 import re
-from functools import lru_cache
+import sys
+from collections.abc import Callable
 
 from stream_detector.errors import UserError, no_column
 from stream_detector.inputs.cells.names import fold, names_time
-from stream_detector.inputs.messages.decoded import MAX_NAME_LENGTH
+from stream_detector.inputs.messages.decoded import MAX_NAME_LENGTH, Memo
 from stream_detector.inputs.messages.documents import names_value
 from stream_detector.inputs.messages.mapping.matching import Matcher, Wanted
 from stream_detector.model.file.schema import Schema
@@ -14,7 +15,6 @@ from stream_detector.settings.messages import MessageFormat
 # The places of a row's labels. The fields of the stream follow, and then the extras.
 TIME, TAG = 0, 1
 
-_KNOWN_TAGS = 50_000
 _NAME_PARTS = 8  # of a sensor's name within a longer tag
 _NOTHING = Wanted("", (), None)
 _ALSO_TIMES = re.compile(
@@ -36,7 +36,7 @@ class Plan:
         """Whether a row need have only the columns of its own type of machine."""
         sensors = [self._column(name) for name in schema.sensors]
         self._tags = {fold(sensor.names[0]): index for index, sensor in enumerate(sensors)}
-        self._split = lru_cache(_KNOWN_TAGS)(self._split_anew)
+        self.split_tag: Callable[[str], tuple[int, str]] = Memo(self._split).__getitem__
         value = self._usual(settings.value_from, columns.value, "value")
         value = value if value.pinned else value._replace(guess=names_value)
         tag = self._usual(settings.tag_from, columns.tag, "tag") if self.one_tag else _NOTHING
@@ -53,15 +53,14 @@ class Plan:
         """Matches an object as a tag's reading."""
         self.matcher = self.readings if self.one_tag else Matcher(sensors, labels, settings.quality_from)
 
-    def split_tag(self, tag: str) -> tuple[int, str]:
+    def _split(self, tag: str) -> tuple[int, str]:
         """The index of the sensor that a tag ends with, or -1; and the machine, which is what comes before."""
-        return self._split(tag) if len(tag) <= MAX_NAME_LENGTH else (-1, "")
-
-    def _split_anew(self, tag: str) -> tuple[int, str]:
+        if len(tag) > MAX_NAME_LENGTH:
+            return -1, ""
         parts = _TAG_PARTS.split(tag if fold(tag) in self._tags else _NAMESPACE.sub("", tag))
         for start in (0, *range(1, len(parts))[-_NAME_PARTS:]):
             if (sensor := self._tags.get(fold("".join(parts[start:])))) is not None:
-                return sensor, "".join(parts[:start]).strip("./\\: ")
+                return sensor, sys.intern("".join(parts[:start]).strip("./\\: "))
         return -1, ""
 
     def _column(self, name: str, fix: str | None = None) -> Wanted:

@@ -21,9 +21,9 @@ from stream_detector.engine.engine import Engine
 from stream_detector.inputs.files.reader import read_frame
 from stream_detector.model.model import Model
 from stream_detector.settings.base import TICKS
-from stream_detector.settings.evaluation import Judging
 from stream_detector.settings.files import FileFormat
-from stream_detector.settings.training import Alerting
+from stream_detector.settings.models.evaluation import Judging
+from stream_detector.settings.models.training import Alerting
 from stream_detector_training.evaluation import findings
 from stream_detector_training.evaluation.evaluate import evaluate
 from stream_detector_training.train import train

@@ -3,10 +3,9 @@
 import inspect
 import json
 from collections import defaultdict
-from importlib import import_module
 from pathlib import Path
 
-from stream_detector.cli.main import COMMANDS
+from stream_detector.cli.main import COMMANDS, function_of
 from stream_detector.cli.options import groups_of, shown_default
 from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.settings.sources import flag, keys
@@ -32,7 +31,7 @@ an error. Results go to standard output, and progress and logs to standard error
 def settings_page():
     commands_of = defaultdict(list)
     for name in COMMANDS:
-        for group in groups_of(getattr(import_module(f"stream_detector.cli.{name}"), name)).values():
+        for group in groups_of(function_of(name)).values():
             commands_of[group].append(f"`{name}`")
     sections = [INTRODUCTION]
     for group, commands in commands_of.items():

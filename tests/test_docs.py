@@ -12,7 +12,7 @@ import pytest
 
 from docs.generate import pages
 from stream_detector.cli.main import COMMANDS
-from stream_detector.cli.retrain import KEPT
+from stream_detector.cli.models.retrain import KEPT
 from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.status import STATUS_NAMES
 from stream_detector.settings.sources import all_groups, flag, keys

@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.detection.results import Data, Keep, Results
 from stream_detector.model.score.pca import Pca
+from stream_detector.settings.models.training import Autoencoder, Training
 from stream_detector.settings.sources import load_settings
-from stream_detector.settings.training import Autoencoder, Training
 from stream_detector_training.fit.pca import fit_pca
 from stream_detector_training.measures.ranking import Curve, average_precision, roc_auc
 from stream_detector_training.measures.timeline import Timeline

@@ -7,19 +7,27 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Iterable
 from importlib import import_module
 from importlib.metadata import version
+from typing import Any
 
 import typer
 
 from stream_detector.cli.options import as_command
 from stream_detector.errors import UserError
 
-COMMANDS = (
-    "demo", "train", "inspect", "score", "evaluate", "calibrate", "compare", "retrain", "rollback",
-    "replay", "run", "watch", "notify", "console", "mark", "snooze", "capture", "merge", "reset", "simulate",
+_MODULES = (
+    "demo",
+    "models.train", "models.inspect", "models.score", "models.evaluate", "models.calibrate", "models.compare",
+    "models.retrain", "models.rollback",
+    "topics.replay", "topics.run",
+    "alerts.watch", "alerts.notify", "alerts.console", "alerts.mark", "alerts.snooze",
+    "topics.capture", "topics.merge", "topics.reset",
+    "simulate",
 )  # fmt: skip
-"""Each is a function in the module of its name."""
+COMMANDS = {module.rpartition(".")[2]: module for module in _MODULES}
+"""Each is a function in the module of its name. Help lists them in this order."""
 
 _EXTRAS = {
     "tensorflow": "train",
@@ -50,7 +58,11 @@ def _root(
     """Warns before machines fail: train on a CSV of history, then score live Kafka sensor topics."""
 
 
-def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
+def function_of(command: str) -> Any:
+    return getattr(import_module(f"stream_detector.cli.{COMMANDS[command]}"), command)
+
+
+def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -59,7 +71,7 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_root)
     for name in names:
-        app.command(name)(as_command(getattr(import_module(f"stream_detector.cli.{name}"), name)))
+        app.command(name)(as_command(function_of(name)))
     return app
 
 

@@ -21,7 +21,7 @@ from stream_detector.model.model import Bundle
 from stream_detector.settings.base import TICKS, ticks
 from stream_detector.settings.files import FileFormat, Period
 from stream_detector.settings.messages import MessageFormat
-from stream_detector.settings.retraining import Feedback
+from stream_detector.settings.models.retraining import Feedback
 from stream_detector_training.evaluation.evaluate import usual_label
 from stream_detector_training.retraining.marks import Mark
 from stream_detector_training.retraining.thinning import thin

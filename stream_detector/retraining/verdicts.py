@@ -11,7 +11,7 @@ from stream_detector.errors import quoted
 from stream_detector.kafka.client.clients import reach
 from stream_detector.model.file.schema import Schema
 from stream_detector.settings.base import TICKS
-from stream_detector.settings.retraining import Feedback
+from stream_detector.settings.models.retraining import Feedback
 from stream_detector_training.retraining.marks import Mark, Repair
 
 _OF_THE_SCORE: Final = ("early_warning", "anomaly")

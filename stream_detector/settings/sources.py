@@ -123,6 +123,6 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 def all_groups() -> list[type[Settings]]:
     """Every group that this package declares."""
-    modules = [import_module(f"{package.__name__}.{m.name}") for m in pkgutil.iter_modules(package.__path__)]
+    modules = [import_module(m.name) for m in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
     members = (member for module in modules for member in vars(module).values())
     return list({m: None for m in members if isinstance(m, type) and issubclass(m, Settings)})

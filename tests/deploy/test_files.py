@@ -5,7 +5,6 @@ import re
 import shutil
 import sys
 import tomllib
-from importlib import import_module
 from pathlib import Path
 
 import kubernetes_validate
@@ -13,9 +12,9 @@ import pytest
 import typer
 import yaml
 
-from stream_detector.cli.main import build_app
+from stream_detector.cli.main import build_app, function_of
+from stream_detector.cli.models.retrain import KEPT
 from stream_detector.cli.options import groups_of
-from stream_detector.cli.retrain import KEPT
 from stream_detector.kafka.client.shutdown import GRACE_SECONDS
 from stream_detector.settings.metrics import Monitoring
 from stream_detector.settings.sources import all_groups, flag, keys, load_settings, variable
@@ -32,7 +31,7 @@ KERNEL_CACHE = deployment.variables_of(IMAGE)["NUMBA_CACHE_DIR"]
 def settings_of(arguments, variables, monkeypatch):
     """What the product makes of a container's command and variables. It must know every one of them."""
     name = arguments[0]
-    groups = list(groups_of(getattr(import_module(f"stream_detector.cli.{name}"), name)).values())
+    groups = list(groups_of(function_of(name)).values())
     assert variables.keys() <= {variable(key) for group in groups for key in keys(group).values()}
     for key, value in variables.items():
         monkeypatch.setenv(key, value)

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from stream_detector.model.model import Model
-from stream_detector.settings.evaluation import Judging
 from stream_detector.settings.files import FileFormat
+from stream_detector.settings.models.evaluation import Judging
 from stream_detector_training.evaluation.evaluate import evaluate
 from tests.support.models import START, normal_rows
 

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 from stream_detector import Detector, UserError, train
-from stream_detector.settings.evaluation import Judging
 from stream_detector.settings.files import FileFormat
-from stream_detector.settings.training import Alerting, parse_budget
+from stream_detector.settings.models.evaluation import Judging
+from stream_detector.settings.models.training import Alerting, parse_budget
 from stream_detector_training.evaluation.evaluate import evaluate
 from stream_detector_training.report.page import render
 from stream_detector_training.summary import as_json, as_lines

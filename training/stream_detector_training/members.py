@@ -12,7 +12,7 @@ from stream_detector.inputs.infer.history import History
 from stream_detector.model.file.routes import MAX_MEMBERS, Routes, value_key
 from stream_detector.model.model import MAX_MODEL_BYTES, Bundle, Facts, MixedModel, Model
 from stream_detector.settings.base import MAX_STREAMS
-from stream_detector.settings.training import Alerting, Autoencoder, Training
+from stream_detector.settings.models.training import Alerting, Autoencoder, Training
 from stream_detector_training.data.groups import Groups
 from stream_detector_training.data.preparing import FEW_RECORDS, FEW_ROWS
 from stream_detector_training.evaluation.seen import remember

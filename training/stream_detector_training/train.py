@@ -17,8 +17,14 @@ from stream_detector.model.model import Bundle, Model
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import EventLog, FileFormat, Period
+from stream_detector.settings.models.training import (
+    DEFAULT_BUDGET,
+    Alerting,
+    Autoencoder,
+    Training,
+    parse_budget,
+)
 from stream_detector.settings.sources import keys, validated
-from stream_detector.settings.training import DEFAULT_BUDGET, Alerting, Autoencoder, Training, parse_budget
 from stream_detector_training.data.kinds import describe
 from stream_detector_training.data.label_leaks import forgotten_labels, label_leaks
 from stream_detector_training.data.preparing import Prepared, prepare

@@ -5,7 +5,7 @@ import json
 import polars as pl
 import pytest
 
-from stream_detector.cli.backtest import backtest
+from stream_detector.cli.models.backtest import backtest
 from stream_detector.inputs.files.reader import read_batches
 from stream_detector.kafka.tools.check import check
 from stream_detector.settings.base import TICKS

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from stream_detector.cli.score import score
+from stream_detector.cli.models.score import score
 from stream_detector.inputs.files.reader import read_batches
 from stream_detector.kafka.tools.replay import replay
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.files import FileFormat
 from stream_detector.settings.messages import MessageFormat
-from stream_detector.settings.scoring import Outputs
+from stream_detector.settings.models.scoring import Outputs
 from tests.support.brokers import read, wait_for
 from tests.support.messages import GATEWAYS, SHAPES, as_bytes
 from tests.support.models import START, make_model

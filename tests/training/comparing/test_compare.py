@@ -8,8 +8,8 @@ import pytest
 
 from stream_detector import train
 from stream_detector.errors import UserError
-from stream_detector.settings.evaluation import Judging
 from stream_detector.settings.files import FileFormat
+from stream_detector.settings.models.evaluation import Judging
 from stream_detector_training.comparing import wording
 from stream_detector_training.comparing.compare import compare_on_files
 from stream_detector_training.measures.intervals import paired_interval

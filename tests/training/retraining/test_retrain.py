@@ -10,7 +10,7 @@ import pytest
 from stream_detector import Detector, train
 from stream_detector.engine.engine import Engine
 from stream_detector.model.model import Bundle
-from stream_detector.settings.training import Alerting
+from stream_detector.settings.models.training import Alerting
 from stream_detector_training.retraining import retrain as retraining
 from stream_detector_training.retraining.retrain import Refusal
 from stream_detector_training.validate.calibration import calibrate

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from stream_detector import Detector, UserError, train
-from stream_detector.settings.training import Alerting
+from stream_detector.settings.models.training import Alerting
 from stream_detector_training.validate.calibration import calibrate
 from tests.support.histories import alerts_of, failing, machine, plus, quick, records, said
 from tests.support.models import make_model

@@ -6,7 +6,7 @@ import pytest
 
 from stream_detector import Detector, UserError, train
 from stream_detector.model.model import Model
-from stream_detector.settings.training import Alerting
+from stream_detector.settings.models.training import Alerting
 from stream_detector_training.report.page import render
 from stream_detector_training.validate.calibration import calibrate
 from tests.support.backtests import evaluated

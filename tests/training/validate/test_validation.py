@@ -11,7 +11,7 @@ from stream_detector import Detector
 from stream_detector.inputs.infer.history import read_history
 from stream_detector.model.score.trees import DEPTH, Trees
 from stream_detector.settings.columns import Columns
-from stream_detector.settings.training import Autoencoder, Training
+from stream_detector.settings.models.training import Autoencoder, Training
 from stream_detector_training.data.preparing import prepare
 from stream_detector_training.fit.channels import fit_channels
 from stream_detector_training.fit.fitting import Plan

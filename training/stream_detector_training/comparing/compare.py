@@ -15,8 +15,8 @@ from stream_detector.inputs.files.period import Span
 from stream_detector.inputs.files.reader import read_batches
 from stream_detector.inputs.files.tables.sources import Source
 from stream_detector.model.model import Bundle
-from stream_detector.settings.evaluation import Judging
 from stream_detector.settings.files import FileFormat
+from stream_detector.settings.models.evaluation import Judging
 from stream_detector.settings.sources import flag
 from stream_detector_training.comparing.comparison import Comparison, Side
 from stream_detector_training.comparing.planted import caught, choose_faults

@@ -12,7 +12,7 @@ from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.errors import UserError, counted
 from stream_detector.inputs.infer.history import History
 from stream_detector.model.file.timing import Timing
-from stream_detector.settings.training import Training, horizon_ticks
+from stream_detector.settings.models.training import Training, horizon_ticks
 from stream_detector_training.data.kinds import averaged_angles
 from stream_detector_training.data.sample import DOUBTFUL, Sample, bounded
 from stream_detector_training.data.stops import pauses_of

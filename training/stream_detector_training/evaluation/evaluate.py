@@ -11,9 +11,9 @@ from stream_detector.inputs.files.reader import read_batches
 from stream_detector.inputs.files.tables.sources import Source, list_runs, open_again
 from stream_detector.model.file.schema import Schema
 from stream_detector.model.model import Bundle
-from stream_detector.settings.evaluation import Judging
 from stream_detector.settings.files import FileFormat
-from stream_detector.settings.training import horizon_ticks
+from stream_detector.settings.models.evaluation import Judging
+from stream_detector.settings.models.training import horizon_ticks
 from stream_detector_training.evaluation.backtest import Batches, backtest
 from stream_detector_training.evaluation.summary import Summary, summarise
 

@@ -13,8 +13,8 @@ from stream_detector.inputs.cells.times import shown_time
 from stream_detector.inputs.infer.context import categories_of
 from stream_detector.inputs.infer.history import History
 from stream_detector.model.model import Bundle
+from stream_detector.settings.models.training import Alerting, Autoencoder, Training
 from stream_detector.settings.sources import Group, validated
-from stream_detector.settings.training import Alerting, Autoencoder, Training
 from stream_detector_training.comparing.compare import compare
 from stream_detector_training.comparing.comparison import Comparison
 from stream_detector_training.data.preparing import FEWEST_ROWS

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_detector.errors import UserError, quoted
 from stream_detector.model.model import Bundle, Model
-from stream_detector.settings.training import Alerting, parse_budget
+from stream_detector.settings.models.training import Alerting, parse_budget
 from stream_detector_training.validate.calibration import calibrate, check_aim, merged
 from stream_detector_training.validate.held_out import HeldOut
 

@@ -8,8 +8,13 @@ from pydantic import JsonValue
 from stream_detector.arrays import Float32
 from stream_detector.errors import UserError
 from stream_detector.model.model import Level, Model, Policy
+from stream_detector.settings.models.training import (
+    DEFAULT_BUDGET,
+    DEFAULT_WARNING_BUDGET,
+    Alerting,
+    parse_budget,
+)
 from stream_detector.settings.sources import validated
-from stream_detector.settings.training import DEFAULT_BUDGET, DEFAULT_WARNING_BUDGET, Alerting, parse_budget
 from stream_detector_training.fit.moments import PARTS
 from stream_detector_training.measures.warned import judge
 from stream_detector_training.measures.wording import number, percent

@@ -9,7 +9,7 @@ import numpy as np
 from stream_detector.arrays import Bool, Float32, Int64
 from stream_detector.errors import UserError
 from stream_detector.model.network.network import Layer, Network
-from stream_detector.settings.training import Autoencoder
+from stream_detector.settings.models.training import Autoencoder
 from stream_detector_training.data.sample import TooFewRows, thinned
 from stream_detector_training.fit.channels import Scaled
 from stream_detector_training.fit.network.networks import build, export, layers_of

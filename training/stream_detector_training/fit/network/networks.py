@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_detector.arrays import Float32
 from stream_detector.model.network.network import Layer
-from stream_detector.settings.training import Autoencoder
+from stream_detector.settings.models.training import Autoencoder
 from stream_detector_training.fit.network.quiet_tensorflow import keras
 
 _DROPOUTS = {

@@ -8,7 +8,7 @@ import typer
 from stream_detector.atomic import atomic_write, refuse_overwrite
 from stream_detector.settings.base import ticks
 from stream_detector.settings.files import FileFormat
-from stream_detector.settings.scoring import Outputs
+from stream_detector.settings.models.scoring import Outputs
 
 
 def score(
@@ -18,7 +18,7 @@ def score(
     file_format: FileFormat,
 ) -> None:
     """Score files with the engine that the worker runs, and write the alerts that it would have sent."""
-    from stream_detector.cli.backtest import backtest
+    from stream_detector.cli.models.backtest import backtest
     from stream_detector.engine.retirement import default_retire_after
     from stream_detector.inputs.files.reader import read_batches
     from stream_detector.inputs.files.tables.sources import list_runs

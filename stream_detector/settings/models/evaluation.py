@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from stream_detector.settings.files import Moment, Period
-from stream_detector.settings.training import Horizon
+from stream_detector.settings.models.training import Horizon
 
 
 class Judging(Period):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from stream_detector.settings.training import Alerting, ModelOut
+from stream_detector.settings.models.training import Alerting, ModelOut
 
 
 def calibrate(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from stream_detector.settings.training import Inspection
+from stream_detector.settings.models.training import Inspection
 
 
 def inspect(

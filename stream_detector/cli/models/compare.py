@@ -9,8 +9,8 @@ import msgspec
 import typer
 
 from stream_detector.atomic import atomic_write, refuse_overwrite
-from stream_detector.settings.evaluation import Judging
 from stream_detector.settings.files import EventLog, FileFormat
+from stream_detector.settings.models.evaluation import Judging
 
 
 def compare(

@@ -9,12 +9,12 @@ from typing import Annotated, Final
 import typer
 
 from stream_detector.atomic import refuse_overwrite
-from stream_detector.cli.train import progress_bar
+from stream_detector.cli.models.train import progress_bar
 from stream_detector.errors import UserError
 from stream_detector.settings.files import EventLog, FileFormat, Period
 from stream_detector.settings.messages import MessageFormat
-from stream_detector.settings.retraining import Feedback
-from stream_detector.settings.training import ModelOut
+from stream_detector.settings.models.retraining import Feedback
+from stream_detector.settings.models.training import ModelOut
 
 KEPT: Final = 3
 """The exit code when all went well, but the live model stays."""

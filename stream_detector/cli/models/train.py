@@ -11,7 +11,7 @@ import typer
 from stream_detector.atomic import atomic_write, refuse_overwrite
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import EventLog, FileFormat, Period
-from stream_detector.settings.training import Alerting, Autoencoder, ModelOut, Training
+from stream_detector.settings.models.training import Alerting, Autoencoder, ModelOut, Training
 
 
 def train(

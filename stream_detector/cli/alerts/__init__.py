@@ -1,0 +1,1 @@
+"""The commands that bring alerts to people, and take their answers."""

@@ -1,0 +1,1 @@
+"""The commands that make, describe and judge a model."""

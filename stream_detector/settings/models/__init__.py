@@ -1,0 +1,1 @@
+"""The options of the commands that make and judge a model."""

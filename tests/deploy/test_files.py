@@ -21,7 +21,7 @@ from stream_detector.settings.sources import all_groups, flag, keys, load_settin
 from tests.support import deployment
 from tests.support.deployment import DEPLOY, ROOT, compose_services, output_of, tool
 from tests.support.metrics import Bench
-from tests.support.models import make_model
+from tests.support.models import make_model, mixed
 
 PORT = Monitoring().metrics_port
 IMAGE = deployment.dockerfile_stages()[-1]
@@ -254,8 +254,8 @@ def test_dashboards_and_runbooks_advise_only_flags_that_exist():
 
 
 def test_the_metrics_follow_prometheuss_conventions_and_each_is_in_the_manual():
-    model = make_model()
-    model.manifest.training["history_end"] = 0
+    model = mixed({"pump": make_model()})  # only a model with members has every metric
+    model.members[0].manifest.training["history_end"] = 0
     bench = Bench(model)
     output_of(tool("promtool"), "check", "metrics", input=bench.text())
     served = re.findall(r"^# TYPE stream_detector_(\w+) (\w+)", bench.text(), re.MULTILINE)

@@ -90,6 +90,13 @@ def test_a_rate_that_would_keep_a_stream_alerting_stops_short_and_says_so(model)
     assert Detector(loose).process(machine(20_000, 1)).scores["alerting"].mean() < 0.08
 
 
+def test_the_ends_of_right_warnings_do_not_count_as_a_healthy_stream_alerting():
+    trained = quick(failing(8000), label="failed", horizon=15, false_alarms="2/day")
+    alerting = Detector(trained).process(failing(2000, 1)).scores["alerting"].to_numpy().reshape(-1, 200)
+    assert "cannot be spent sensibly" not in said(trained)
+    assert alerting[:, 192].mean() > 0.8  # seven rows before each event
+
+
 def test_a_shorter_or_smoother_history_earns_a_higher_threshold(model):
     smooth = machine(300).with_columns(pl.col(pl.Float64).ewm_mean(alpha=0.05))
     thresholds = [each.manifest.policy.threshold for each in (model, quick(machine(300)), quick(smooth))]

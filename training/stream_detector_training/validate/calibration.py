@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import JsonValue
 
-from stream_detector.arrays import Float32
+from stream_detector.arrays import Bool, Float32
 from stream_detector.errors import UserError
 from stream_detector.model.model import Level, Model, Policy
 from stream_detector.settings.models.training import (
@@ -16,6 +16,7 @@ from stream_detector.settings.models.training import (
 )
 from stream_detector.settings.sources import validated
 from stream_detector_training.fit.moments import PARTS
+from stream_detector_training.measures.timeline import NEAR
 from stream_detector_training.measures.warned import judge
 from stream_detector_training.measures.wording import number, percent
 from stream_detector_training.validate.backstop import SHARE as BACKSTOP_SHARE
@@ -138,13 +139,13 @@ def _for_rate(held: HeldOut, pace: Policy, per_day: float, running: float | None
     A fleet's budget is shared among the streams that are `running` at a time.
     """
     normal, allowed = held.normal(held.score), per_day / (running or 1) * held.days
-    threshold = float(normal.max())
+    threshold, healthy = float(normal.max()), _healthy(held)
     for share in np.geomspace(1 / len(normal), _LOOSEST, 120):
         policy = policy_at(pace, at_share(normal, share), normal)
         alerting = held.alerting(policy, held.score)
         if judge(held.timeline, alerting).false.sum() > allowed:
             break
-        if alerting[held.timeline.normal].mean() > _SENSIBLE:
+        if alerting[healthy].mean() > _SENSIBLE:
             return Choice(
                 threshold,
                 f"That budget cannot be spent sensibly: so many alerts would keep a healthy stream alerting over "
@@ -157,6 +158,13 @@ def _for_rate(held: HeldOut, pace: Policy, per_day: float, running: float | None
     least = _ENOUGH / held.days
     vouched = f"{number(7 * least * running)}/week/fleet" if running else f"{number(least)}/day"
     return Choice(threshold, _too_short(vouched))
+
+
+def _healthy(held: HeldOut) -> Bool:
+    """The normal rows that are far from any event, if there are such: a right warning begins early and ends late."""
+    timeline, near = held.timeline, NEAR * (held.manifest.horizon or 0)
+    far = timeline.normal & ~timeline.before_events(near) & ~timeline.after_events(near)
+    return far if far.any() else timeline.normal
 
 
 def _for_recall(held: HeldOut, recall: float) -> Choice:

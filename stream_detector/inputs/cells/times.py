@@ -73,8 +73,12 @@ def to_ticks(cells: pl.Series, kind: TimeKind, file_format: FileFormat) -> Int64
 def iso_ticks(cells: Sequence[Any], zone: str | None) -> Int64:
     """Any form of ISO 8601, and NO_TIME for other cells. Having no fixed cost, it suits a small batch."""
     with suppress(TypeError, ValueError):  # nearly always, each has its offset
-        spans = map(sub, map(datetime.fromisoformat, cells), repeat(_EPOCH))
-        seconds = np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(cells))
+        texts = dict.fromkeys(cells) if cells[:1] == cells[1:2] else cells  # a row's tags share their time
+        spans: Any = map(
+            timedelta.total_seconds, map(sub, map(datetime.fromisoformat, texts), repeat(_EPOCH))
+        )
+        spans = spans if texts is cells else map(dict(zip(texts, spans, strict=True)).get, cells)
+        seconds = np.fromiter(spans, np.float64, len(cells))
         if (np.abs(seconds) < _EXACT_SECONDS).all():
             return np.rint(seconds * TICKS).astype(np.int64)
     ticks, local, naive_epoch = [NO_TIME] * len(cells), [], _EPOCH.replace(tzinfo=None)

@@ -1,7 +1,9 @@
 """Turns the messages of one partition into a batch."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,7 +30,7 @@ from stream_detector.inputs.messages.keys import key_ids, names_machine
 from stream_detector.inputs.messages.mapping.layout import Rows
 from stream_detector.inputs.messages.mapping.missing import MissingFields
 from stream_detector.inputs.messages.mapping.plan import TAG, TIME, Plan
-from stream_detector.inputs.messages.row_reader import Observer, RowReader
+from stream_detector.inputs.messages.row_reader import Observer, RowReader, merged
 from stream_detector.model.file.schema import Schema
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.messages import MessageFormat
@@ -79,11 +81,9 @@ class Decoder:
         ids = self._stream_ids(partition, sources, rows.message, columns[self.plan.stream], bad_rows)
         tag, machines = None, columns[TAG]
         if self.plan.one_tag:
-            texts = _joined_ids([columns[TAG]])
-            split = {text: self.plan.split_tag(text) for text in set(texts)}
-            tag = np.array([split[text][0] for text in texts], np.int32)
-            machines = [split[text][1] for text in texts] if any(pair[1] for pair in split.values()) else ()
-        if machines.count(UNSET) < len(machines):
+            split = list(map(self.plan.split_tag, _ids(columns[TAG])))
+            tag, machines = np.fromiter(map(itemgetter(0), split), np.int32), list(map(itemgetter(1), split))
+        if any(machines):
             self._add_machines(ids, machines, tag)
         extras = zip(self._extras, map(self._to_column, columns[self.plan.extras]), strict=True)
         mask_missing(rows.values, self._schema.file_format)
@@ -119,9 +119,11 @@ class Decoder:
 
         large = [index for index, value in enumerate(values) if value and len(value) > MAX_MESSAGE_BYTES]
         found: dict[int, Any] = dict(enumerate(values)) | dict.fromkeys(large, _TOO_LARGE)
+        from_tables: list[Rows] = []
         if self._registry:
+            contents = [value if type(value) is bytes else None for value in found.values()]
             found |= self._registry.as_json(
-                messages, "value", [v if type(v) is bytes else None for v in found.values()]
+                messages, "value", contents, partial(reader.read_table, from_tables)
             )
         refusals.update((index, value) for index, value in found.items() if isinstance(value, Refused))
         indexes = [index for index, value in found.items() if type(value) is bytes]
@@ -129,7 +131,8 @@ class Decoder:
         unread: dict[int, Refused] = {}
         rows = reader.read(documents, unread)
         refusals.update((indexes[document], refusal) for document, refusal in unread.items())
-        return rows._replace(message=np.array(indexes, np.int64)[rows.message]), values.count(None)
+        rows = rows._replace(message=np.array(indexes, np.int64)[rows.message])
+        return merged([rows, *from_tables]), values.count(None)
 
     def _stream_ids(
         self, partition: Partition, sources: Sequence[Message], message: Int64, fields: list[Column],
@@ -208,14 +211,17 @@ def _numbered(ids: list[str], bad_rows: dict[int, Refused]) -> Int32:
     return stream
 
 
+def _ids(cells: Sequence[Any]) -> list[str]:
+    with suppress(TypeError):  # nearly always, each is text
+        return list(map(str.strip, cells))
+    if set(map(type, cells)) <= {str, type(UNSET)}:
+        return [cell.strip() if cell else "" for cell in cells]
+    return to_texts(cells).fill_null("").to_list()
+
+
 def _joined_ids(fields: list[Column]) -> list[str]:
     """Empty unless every field has a value."""
-    parts = [
-        [cell.strip() if type(cell) is str else "" for cell in column]
-        if set(map(type, column)) <= {str, type(UNSET)}
-        else to_texts(column).fill_null("").to_list()
-        for column in fields
-    ]
+    parts = list(map(_ids, fields))
     return (
         parts[0]
         if len(parts) == 1

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_detector.arrays import Float64, Int64
+from stream_detector.inputs.messages.codecs import Table
 from stream_detector.inputs.messages.columns import Numbers
 from stream_detector.inputs.messages.decoded import MAX_FIELDS, MAX_ROWS, Reason, Refused
 from stream_detector.inputs.messages.documents import Cell, Document, Path, parse, unwrap
@@ -59,7 +60,15 @@ class RowReader:
             left, step = left[step:], min(4 * step, _LIST_STEP if self._list_layouts else len(left))
             if len(self._samples) >= (_SAMPLE if self._layouts else 1):
                 self._learn()
-        return _merged(parts)
+        return merged(parts)
+
+    def read_table(self, parts: list[Rows], table: Table, indexes: list[int]) -> list[int]:
+        """Appends to `parts` what a layout reads of these messages' table, and returns the rows that are left."""
+        for layout in () if self._plan.rows_from else self._layouts:
+            if (rows := layout.read_table(table)).labels:
+                parts.append(rows._replace(message=np.array(indexes)[rows.message]))
+                return np.delete(np.arange(len(indexes)), rows.message).tolist()
+        return list(range(len(indexes)))
 
     def _read_unwrapped(
         self, messages: Sequence[bytes], indexes: list[int], refusals: dict[int, Refused]
@@ -100,13 +109,13 @@ class RowReader:
             if rows and not rows[0][1].flat:
                 self._learn_lists(rows[0][1], *contents[owner])
             found += put_together(rows)
-        whole = _merged([*parts, self._as_rows(found)])
+        whole = merged([*parts, self._as_rows(found)])
         whole = whole._replace(message=np.array(owners, np.int64)[whole.message])
         with_rows = set(whole.message.tolist()) if failed else set()
         for owner, why in failed:  # a batch may hold other measurements too
             if why.reason is not Reason.NO_SENSORS or owner not in with_rows:
                 refusals.setdefault(owner, why)
-        return _merged([*from_lists, whole])
+        return merged([*from_lists, whole])
 
     def _read_slowly(self, document: Document, in_list: bool) -> list[Row]:
         rows = self._tree.rows(parse(document), in_list)
@@ -194,7 +203,7 @@ def _without_nan(messages: list[bytes]) -> list[bytes]:
     return mended if mended != messages else []
 
 
-def _merged(parts: list[Rows]) -> Rows:
+def merged(parts: list[Rows]) -> Rows:
     filled = [part for part in parts if part.labels] or parts
     if len(filled) == 1 or not filled[0].labels:
         return filled[0]

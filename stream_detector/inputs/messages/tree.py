@@ -102,7 +102,7 @@ class Tree:
         for mark in [mark for mark in match.marks if mark.is_bad(fields[mark.path])]:
             for path in mark.readings:  # `capture` knows no sensors, so it spares what may be a label
                 if match.sensors or not (
-                    type(fields[path]) is str or _is_time(fields[path]) or path == mark.path
+                    type(fields[path]) is str or is_time(fields[path]) or path == mark.path
                 ):
                     fields[path] = None
         labels = [
@@ -122,8 +122,8 @@ class Tree:
 
     def _time(self, match: Match, fields: Fields, around: _Source) -> _Source:
         """The best field that holds a plausible time, here or around; failing that, the best field."""
-        choices = [time for time in match.times if _is_time(fields[time.path])]
-        if not choices and not _is_time(around[1]):
+        choices = [time for time in match.times if is_time(fields[time.path])]
+        if not choices and not is_time(around[1]):
             choices = [time for time in match.times if not time.doubtful]
         best = [time.path for time in choices if time.rank == choices[0].rank]
         if len(best) > 1 and len({fields[path] for path in best}) > 1:
@@ -184,7 +184,7 @@ def _matched(matcher: Matcher, fields: Fields) -> Match:
 
 
 @lru_cache(16)  # the readings of a message mostly share their time
-def _is_time(cell: Any) -> bool:
+def is_time(cell: Any) -> bool:
     try:
         return cell is not UNSET and bool(msgspec.convert(cell, PLAUSIBLE_TIME))
     except msgspec.ValidationError:

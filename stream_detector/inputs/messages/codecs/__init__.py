@@ -1,6 +1,10 @@
 """Message formats that a Schema Registry describes. A codec rewrites messages as JSON, which is read as any other."""
 
 from collections.abc import Callable
+from typing import NamedTuple
+
+import polars as pl
+from msgspec import UnsetType
 
 CODECS = {"AVRO": "avro", "JSON": "json_schema", "PROTOBUF": "protobuf"}
 """For each of the registry's schema types, the module here whose `codec(sources: Sources) -> Codec` reads it.
@@ -11,5 +15,17 @@ A module may name, as `SCHEMA_FORMAT`, the form in which the registry is to give
 Sources = dict[str, str]
 """By name, the texts of the schemas that one refers to, each before its users, and last its own."""
 
-Codec = Callable[[list[bytes]], list[bytes]]
+MANY = 50
+"""From so many messages on, a table is quicker than JSON in spite of its fixed cost."""
+
+
+class Table(NamedTuple):
+    """Flat records as columns, which spares writing and parsing the JSON of most of them."""
+
+    frame: pl.DataFrame  # a record with NaN or infinity in a field that is no sensor is read as JSON
+    null: UnsetType | None  # what a null stands for: UNSET is a field that was not sent
+    as_json: Callable[[list[int]], list[bytes]]  # of these rows
+
+
+Codec = Callable[[list[bytes]], list[bytes] | Table]
 """From messages without their schema's id to JSON. It raises `Refused` if any is unfit, as `codec` may too."""

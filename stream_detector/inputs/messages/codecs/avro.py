@@ -14,11 +14,10 @@ import msgspec
 import polars as pl
 from fastavro.read import HEADER_SCHEMA, LOGICAL_READERS, MAGIC
 
-from stream_detector.inputs.messages.codecs import Codec, Sources
+from stream_detector.inputs.messages.codecs import MANY, Codec, Sources, Table
 from stream_detector.inputs.messages.decoded import MAX_DEPTH, Reason, Refused
 
 _WRITE = msgspec.json.Encoder(decimal_format="number").encode
-_MANY = 50  # from here on polars is quicker, in spite of its fixed cost
 _PLAIN = ("boolean", "int", "long", "float", "double", "string")
 _TIMES = ("lenient-timestamp-millis", "lenient-timestamp-micros")
 _LAST_DAY = 2_932_896  # of the year 9999
@@ -35,9 +34,9 @@ def codec(sources: Sources) -> Codec:
     except Exception:  # a bad schema raises many kinds
         raise Refused(Reason.NOT_AVRO, "Its schema is not valid Avro.") from None
     _takes_bytes(schema, named, 0, {})
-    fewest = _MANY if _is_flat(schema) else math.inf
+    fewest = MANY if _is_flat(schema) else math.inf
     return lambda bodies: (
-        _all_as_json(schema, bodies) if len(bodies) >= fewest else [_as_json(schema, b) for b in bodies]
+        _as_table(schema, bodies) if len(bodies) >= fewest else [_as_json(schema, b) for b in bodies]
     )
 
 
@@ -79,7 +78,7 @@ def _is_flat(schema: Any) -> bool:
     return all(kind in _PLAIN or (type(kind) is dict and kind.get("logicalType") in _TIMES) for kind in kinds)
 
 
-def _all_as_json(record: Any, bodies: list[bytes]) -> list[bytes]:
+def _as_table(record: Any, bodies: list[bytes]) -> Table:
     """Reads them as one block of an Avro file. A mark after each shows that it ended where its message does."""
     mark = {"name": "end of message", "type": {"type": "fixed", "name": "End", "size": len(_END)}}
     schema = json.dumps(record | {"fields": [*record["fields"], mark]}).replace('"lenient-', '"')
@@ -89,15 +88,14 @@ def _all_as_json(record: Any, bodies: list[bytes]) -> list[bytes]:
     )
     fastavro.schemaless_writer(file, "long", len(bodies))
     fastavro.schemaless_writer(file, "bytes", _END.join([*bodies, b""]))
-    with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         frame = pl.read_avro(io.BytesIO(file.getvalue() + _END))
         times = pl.selectors.datetime()
         years = frame.select(times.dt.epoch("d").is_between(0, _LAST_DAY).all())
         if frame.drop_in_place("end of message").to_list() == [_END] * len(bodies) and all(map(all, years)):
             text = times.dt.to_string("%Y-%m-%dT%H:%M:%S%.6fZ").str.replace(".000000", "", literal=True)
-            return (
-                frame.cast({pl.Float32: pl.Float64}).with_columns(text).write_ndjson().encode().splitlines()
-            )
+            frame = frame.with_columns(text, pl.col(pl.Float32).cast(pl.Float64))
+            return Table(frame, None, lambda rows: frame[rows].write_ndjson().encode().splitlines())
     raise Refused(Reason.NOT_AVRO, _UNFIT)
 
 

@@ -1,17 +1,22 @@
 """Protobuf. The registry compiles the schema, so no protoc is needed."""
 
+import struct
 from base64 import b64decode
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import UTC
+from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache, partial
 from importlib import import_module
+from itertools import repeat, starmap
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import msgspec
+import numpy as np
+import polars as pl
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from msgspec import UNSET
 
-from stream_detector.inputs.messages.codecs import Codec, Sources
+from stream_detector.inputs.messages.codecs import MANY, Codec, Sources, Table
 from stream_detector.inputs.messages.decoded import MAX_DEPTH, Reason, Refused
 from stream_detector.inputs.messages.documents import as_decimal
 
@@ -22,7 +27,8 @@ SCHEMA_FORMAT = "serialized"
 _WELL_KNOWN = "any api descriptor duration empty field_mask source_context struct timestamp type wrappers"
 _STANDARD = {f"google/protobuf/{name}.proto": f"google.protobuf.{name}_pb2" for name in _WELL_KNOWN.split()}
 _STANDARD["confluent/type/decimal.proto"] = "confluent_kafka.schema_registry.confluent.type.decimal_pb2"
-_DECIMAL = "confluent.type.Decimal"
+_PLAIN = _TIMESTAMP, _DECIMAL = "google.protobuf.Timestamp", "confluent.type.Decimal"
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def codec(sources: Sources) -> Codec:
@@ -37,8 +43,7 @@ def codec(sources: Sources) -> Codec:
         raise Refused(
             Reason.NOT_PROTOBUF, "Its schema is not valid, or the registry did not compile it."
         ) from None
-    type_at = cache(partial(_type_at, pool, file))
-    return lambda bodies: [_as_json(type_at, body) for body in bodies]
+    return partial(_read, cache(partial(_type_at, pool, file)))
 
 
 def _add(pool: Any, file: Any, sources: Sources) -> None:
@@ -70,11 +75,55 @@ def _type_at(pool: Any, file: Any, indexes: tuple[int, ...]) -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(".".join(names)))
 
 
-def _as_json(type_at: Callable[[tuple[int, ...]], Any], body: bytes) -> bytes:
-    with suppress(Exception):  # as do damaged bytes
-        indexes, start = _indexes(body)
-        return msgspec.json.encode(_plain(type_at(tuple(indexes)).FromString(body[start:])))
-    raise Refused(Reason.NOT_PROTOBUF, "Its bytes do not fit its schema. Check --schema-registry.")
+def _read(type_at: Callable[[tuple[int, ...]], Any], bodies: list[bytes]) -> list[bytes] | Table:
+    try:
+        indexes, start = _indexes(bodies[0])
+        if len({body[:start] for body in bodies}) > 1:
+            raise ValueError("several of the schema's types")  # so each is read alone
+        records = list(map(type_at(indexes).FromString, [body[start:] for body in bodies]))
+        if len(records) >= MANY and len(frame := _as_frame(records)):
+            return Table(frame, UNSET, lambda rows: _as_json([records[row] for row in rows]))
+        return _as_json(records)
+    except Exception:  # as do damaged bytes
+        raise Refused(
+            Reason.NOT_PROTOBUF, "Its bytes do not fit its schema. Check --schema-registry."
+        ) from None
+
+
+def _as_json(records: list[Any]) -> list[bytes]:
+    return [msgspec.json.encode(_plain(record)) for record in records]
+
+
+def _as_frame(records: list[Any]) -> pl.DataFrame:
+    """Empty unless the records are flat. A field that none of them has is left out."""
+    fields = list(records[0].DESCRIPTOR.fields)
+    if any(f.is_repeated or (f.message_type and f.message_type.full_name not in _PLAIN) for f in fields):
+        return pl.DataFrame()
+    floats = [field for field in fields if field.type in (field.TYPE_DOUBLE, field.TYPE_FLOAT)]
+    floats, columns = floats if len(floats) > 1 else [], list[pl.Series]()
+    if floats:  # many fields of one record are quicker to get than one field of many
+        rows = map(attrgetter(*(field.name for field in floats)), records)
+        table = np.frombuffer(b"".join(starmap(struct.Struct(f"{len(floats)}d").pack, rows)))
+        for field, cells in zip(floats, table.reshape(len(records), -1).T.copy(), strict=True):
+            maybe = np.flatnonzero(cells == field.default_value).tolist() if field.has_presence else []
+            unsent = [row for row in maybe if not records[row].HasField(field.name)]
+            column = pl.Series(field.name, cells)
+            columns.append(column.scatter(unsent, None) if unsent else column)
+    for field in [field for field in fields if field not in floats]:
+        values = map(attrgetter(field.name), records)
+        if field.message_type or field.enum_type:
+            values = map(
+                _reader(field.message_type) if field.message_type else partial(_value, field), values
+            )
+        sent = map(methodcaller("HasField", field.name), records) if field.has_presence else repeat(True)
+        plain = msgspec.to_builtins(
+            [value if has else None for value, has in zip(values, sent, strict=False)]
+        )
+        try:
+            columns.append(pl.Series(field.name, plain))
+        except (TypeError, OverflowError):  # such as an enum with both names and numbers
+            return pl.DataFrame()
+    return pl.DataFrame([column for column in columns if column.null_count() < len(column)])
 
 
 def _plain(message: Any) -> Any:
@@ -84,8 +133,8 @@ def _plain(message: Any) -> Any:
 
 @lru_cache(1000)
 def _reader(kind: Any) -> Callable[[Any], Any]:
-    if kind.full_name == "google.protobuf.Timestamp":
-        return lambda time: time.ToDatetime(UTC)
+    if kind.full_name == _TIMESTAMP:
+        return lambda time: _EPOCH + timedelta(0, time.seconds, time.nanos // 1000)
     if kind.full_name == _DECIMAL:
         return lambda decimal: as_decimal(decimal.value, decimal.scale)
     if kind.file.name in _STANDARD:
@@ -116,7 +165,7 @@ def _value(field: Any, value: Any, repeated: bool = False) -> Any:
     return _plain(value) if field.message_type else value
 
 
-def _indexes(body: bytes) -> tuple[list[int], int]:
+def _indexes(body: bytes) -> tuple[tuple[int, ...], int]:
     """Which of the schema's nested message types this is, and where its bytes start.
 
     The body begins with a count and so many indexes, as zigzag varints. A count of 0 stands for the first type.
@@ -127,5 +176,5 @@ def _indexes(body: bytes) -> tuple[list[int], int]:
         if byte < 0x80:
             numbers, number, shift = [*numbers, number >> 1], 0, 0
             if len(numbers) > numbers[0]:
-                return numbers[1:] or [0], at
+                return tuple(numbers[1:] or [0]), at
     raise ValueError("no indexes")

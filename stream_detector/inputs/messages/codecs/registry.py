@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -14,7 +14,7 @@ from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from stream_detector.errors import UserError, quoted
-from stream_detector.inputs.messages.codecs import CODECS, Codec, Sources
+from stream_detector.inputs.messages.codecs import CODECS, Codec, Sources, Table
 from stream_detector.inputs.messages.decoded import Message, Reason, Refused, RegistryUnavailable
 
 ASK_AGAIN_SECONDS = 10.0
@@ -23,7 +23,7 @@ ASK_AGAIN_SECONDS = 10.0
 _CLIENT = {"timeout": 5, "max.retries": 0}  # the caller retries, and meanwhile stays in its group
 _NUMBER = re.compile(r"^(timeout|max\.retries|retries\.|cache\.)")
 _SECRET = re.compile(r"pass|secret|token|user\.info|proxy")
-_ID_BYTES = {b"\0": 5, b"\1": 17}  # a marker, then a number or a GUID
+_ID_BYTES = {0: 5, 1: 17}  # a marker, then a number or a GUID
 _SCHEMA_NOT_FOUND = 40403
 _NO_SUCH_CALL = (400, 404, 405, 501)
 _LAST_ID = 2**31 - 1
@@ -42,20 +42,29 @@ class Registry:
         self._codecs: dict[bytes, tuple[Codec | Refused, float]] = {}  # by id, with the time of asking
 
     def as_json(
-        self, messages: Sequence[Message], part: str, contents: Sequence[Any]
-    ) -> dict[int, bytes | Refused]:
-        """By index, those of the messages' keys or values, as `part` says, that name a schema."""
+        self, messages: Sequence[Message], part: str, contents: Sequence[Any],
+        take: Callable[[Table, list[int]], list[int]] = lambda _, indexes: list(range(len(indexes))),
+    ) -> dict[int, bytes | Refused | None]:  # fmt: skip
+        """By index, those of the messages' keys or values, as `part` says, that name a schema.
+
+        `take` is offered each table with its rows' indexes, and returns the rows that it leaves. The others are None.
+        """
         bodies: dict[bytes, dict[int, bytes]] = defaultdict(dict)
         for index, (message, data) in enumerate(zip(messages, contents, strict=True)):
-            if data is not None:
-                frame, body = _framed(message, part, data)
-                if frame and (
-                    part == "value" or any(frame)
-                ):  # a key may be a number in binary, and no id is 0
-                    bodies[frame][index] = body
-        found: dict[int, bytes | Refused] = {}
+            if data is not None and (headers := message.headers()):
+                data = _id_in(headers, part) + data  # Protobuf's indexes follow the id
+            if data and (size := _ID_BYTES.get(data[0])) and len(data) >= size:
+                bodies[data[:size]][index] = data[size:]
+        found: dict[int, bytes | Refused | None] = {}
         for frame, own in bodies.items():
-            found.update(zip(own, _each(self._codec(frame), list(own.values())), strict=True))
+            if part == "key" and not any(frame):  # a key may be a number in binary, and no id is 0
+                continue
+            read, indexes = _each(self._codec(frame), list(own.values())), list(own)
+            if isinstance(read, Table):
+                found |= dict.fromkeys(own)
+                left = take(read, indexes)
+                read, indexes = read.as_json(left) if left else [], [indexes[row] for row in left]
+            found.update(zip(indexes, read, strict=True))
         return found
 
     def _codec(self, frame: bytes) -> Codec | Refused:
@@ -128,8 +137,8 @@ class Registry:
         return " ".join(text.split()).rstrip(".")
 
 
-def _each(codec: Codec | Refused, bodies: list[bytes]) -> Sequence[bytes | Refused]:
-    """All at once; or one by one, if some are unfit."""
+def _each(codec: Codec | Refused, bodies: list[bytes]) -> Any:
+    """What the codec gives, or a refusal, for each. All at once; or one by one, if some are unfit."""
     if isinstance(codec, Refused):
         return [codec] * len(bodies)
     try:
@@ -138,10 +147,7 @@ def _each(codec: Codec | Refused, bodies: list[bytes]) -> Sequence[bytes | Refus
         return [_each(codec, [body])[0] for body in bodies] if len(bodies) > 1 else [refusal]
 
 
-def _framed(message: Message, part: str, data: bytes) -> tuple[bytes, bytes]:
-    """The schema's id, from a header or the front of the data, and the rest. Plain JSON has no id."""
-    for name, frame in message.headers() or ():
-        if name == f"__{part}_schema_id" and frame and len(frame) >= _ID_BYTES.get(frame[:1], math.inf):
-            data = frame + data  # Protobuf's indexes follow the id
-    size = _ID_BYTES.get(data[:1], 0)
-    return (data[:size], data[size:]) if len(data) >= size else (b"", data)
+def _id_in(headers: Any, part: str) -> bytes:
+    """A schema's id, if it is in a header and not at the front of the data."""
+    ids = [frame for name, frame in headers if name == f"__{part}_schema_id" and frame]
+    return next((frame for frame in reversed(ids) if len(frame) >= _ID_BYTES.get(frame[0], math.inf)), b"")

@@ -7,6 +7,7 @@ and a row never depends on which layouts earlier messages have caused.
 
 import math
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import compress
 from operator import attrgetter, itemgetter
@@ -14,15 +15,17 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import polars as pl
 from msgspec import NODEFAULT, UNSET
 from msgspec.structs import astuple
 
 from stream_detector.arrays import Float64, Int64
+from stream_detector.inputs.messages.codecs import Table
 from stream_detector.inputs.messages.decoded import MAX_DEPTH
 from stream_detector.inputs.messages.documents import ENVELOPE, Cell, Document, Path
 from stream_detector.inputs.messages.mapping.matching import Match
 from stream_detector.inputs.messages.mapping.plan import TAG
-from stream_detector.inputs.messages.tree import PLAUSIBLE_TIME
+from stream_detector.inputs.messages.tree import PLAUSIBLE_TIME, is_time
 
 _LIST_DEPTH = 3
 
@@ -113,6 +116,37 @@ class Layout:
         if bare.any():  # JSON has no NaN, so these have no sensor's field at all
             return Rows(taken[~bare], values[~bare], list(compress(labels, ~bare)))
         return Rows(taken, values, labels)
+
+    def read_table(self, table: Table) -> Rows:
+        """As `read` would give from the records' JSON."""
+        columns: dict[Path | None, Any] = {(column.name,): column for column in table.frame}
+        sensors = {at: columns[path] for at, path in enumerate(self._match.sensors) if path in columns}
+        if not self._needed <= columns.keys() <= {*self.paths} or pl.String in [
+            c.dtype for c in sensors.values()
+        ]:
+            return Rows(np.arange(0), np.empty(0), [])
+        values = np.full((len(self._places), len(table.frame)), np.nan)
+        for at, column in sensors.items():
+            values[at] = column.cast(pl.Float64).to_numpy()
+        fits = ~np.isnan(values).all(axis=0) | (not self._places)
+        cells: dict[Path | None, list[Cell]] = defaultdict(lambda: [UNSET] * len(fits))
+        for path in columns.keys() & {
+            *self._match.labels,
+            *self._needed,
+            *(m.path for m in self._match.marks),
+        }:
+            cells[path] = (column := columns[path]).to_list()
+            if column.has_nulls() and table.null is UNSET:
+                cells[path] = [UNSET if cell is None else cell for cell in cells[path]]
+                fits &= column.is_not_null().to_numpy() | (path not in self._needed)
+            if column.dtype.is_float():
+                fits &= column.is_finite().fill_null(True).to_numpy()
+            if path and self._field(path)[0] is PLAUSIBLE_TIME:
+                fits &= list(map(is_time, cells[path]))
+        for mark in self._match.marks:
+            fits &= ~np.array(list(map(mark.is_bad, cells[mark.path])))
+        labels = zip(*(cells[path] for path in self._match.labels), strict=True)
+        return Rows(np.flatnonzero(fits), values.T[fits], list(compress(labels, fits.tolist())))
 
     def _trusted(self, row: Any) -> Any:
         for get_mark, is_bad in self._marks:

@@ -185,11 +185,11 @@ def test_many_flat_records_read_as_each_does_alone(registry, flaw, monkeypatch):
     values = [record() for _ in range(100)]
     values[50] = (flawed | {"not UTF-8": record(note="a")[:-1] + b"\xff", None: record()})[flaw]
     together = decode(values, schema_of(keep=",".join(more)), schema_registry=registry.url)
-    monkeypatch.setattr(avro, "_MANY", 1000)
+    monkeypatch.setattr(avro, "MANY", 1000)
     alone = decode(values, schema_of(keep=",".join(more)), schema_registry=registry.url)
     assert (rows_of(together.batch), together.rejects) == (rows_of(alone.batch), alone.rejects)
     if not flaw:
-        assert len(avro._all_as_json(schema, [value[5:] for value in values])) == 100
+        assert len(avro._as_table(schema, [value[5:] for value in values]).frame) == 100
 
 
 def test_client_properties_reach_the_registry(registry):

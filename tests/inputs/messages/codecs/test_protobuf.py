@@ -1,3 +1,4 @@
+import math
 import random
 import uuid
 from base64 import b64encode
@@ -6,8 +7,10 @@ import pytest
 from confluent_kafka.schema_registry.confluent.type import decimal_pb2
 from google.protobuf import descriptor_pb2, message_factory
 
-from stream_detector.inputs.messages import Reason
-from tests.support.messages import damaged, decode, reasons, rows_of
+from stream_detector.inputs.messages import Decoder, Reason
+from stream_detector.inputs.messages.codecs import protobuf
+from stream_detector.settings.messages import MessageFormat
+from tests.support.messages import PARTITION, damaged, decode, messages_of, reasons, rows_of, schema_of
 from tests.support.registry import Registry, compiled, protobuf_pool
 
 SECONDS = 1_772_348_400
@@ -70,6 +73,41 @@ def test_confluents_decimals_are_numbers(registry):
         value=(-645).to_bytes(2, signed=True), precision=3, scale=1
     ).SerializeToString()
     assert read(registry, [frame + bytes([0, 10, len(decimal)]) + decimal])[0][1] == [-64.5, None]
+
+
+FLAT = """name: "flat.proto" dependency: "google/protobuf/timestamp.proto"
+    enum_type { name: "State" value { name: "GOOD" number: 0 } value { name: "BAD" number: 1 } }
+    message_type { name: "R" field { name: "pressure" number: 1 type: TYPE_DOUBLE }
+        field { name: "temperature" number: 2 type: TYPE_FLOAT default_value: "0.1" }
+        field { name: "load" number: 3 type: TYPE_DOUBLE } field { name: "n" number: 4 type: TYPE_UINT64 }
+        field { name: "quality" number: 5 type: TYPE_ENUM type_name: ".State" }
+        field { name: "machine" number: 6 type: TYPE_STRING } field { name: "never" number: 7 type: TYPE_BOOL }
+        field { name: "time" number: 8 type: TYPE_MESSAGE type_name: ".google.protobuf.Timestamp" } }"""
+
+
+@pytest.mark.parametrize("sensors", [("pressure", "temperature"), ("pressure", "n"), ("machine", "load")])
+def test_many_flat_records_read_as_each_does_alone(registry, sensors, monkeypatch):
+    pool, rng = protobuf_pool(FLAT), random.Random(0)
+    frame = registry.add("value", schemaType="PROTOBUF", schema=compiled(pool.FindFileByName("flat.proto")))
+    kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("R"))
+    choices = dict.fromkeys(["pressure", "temperature", "load"], (0, 0.1, 7, math.nan, math.inf))
+    choices |= {"n": [0, 5, 2**64 - 1], "quality": [0, 0, 1], "machine": ["", "7", "b"]}
+    choices["time"] = [{}, {"seconds": SECONDS, "nanos": 1500}]
+    records = [{n: rng.choice(c) for n, c in choices.items() if rng.random() < 0.7} for _ in range(300)]
+    values = [frame + b"\0" + kind(**record).SerializeToString() for record in records]
+    options = {"schema": schema_of(sensors, keep="load,n"), "keys": None, "schema_registry": registry.url}
+    together = decode(values, **options)
+    monkeypatch.setattr(protobuf, "MANY", 1000)
+    alone = decode(values, **options)
+    assert (rows_of(together.batch), together.rejects) == (rows_of(alone.batch), alone.rejects)
+
+
+def test_flat_records_are_soon_read_without_json(registry, monkeypatch):
+    decoder = Decoder(schema_of(), MessageFormat(schema_registry=registry.url))
+    messages = messages_of([registry.protobuf_writer(["pressure", "temperature"])(RECORD)] * 60)
+    decoder.decode(PARTITION, messages)
+    monkeypatch.delattr(protobuf, "_as_json")
+    assert [row[2:4] for row in rows_of(decoder.decode(PARTITION, messages).batch)] == [ROW] * 60
 
 
 def test_a_bad_schema_and_damaged_bytes_are_refused(registry):

@@ -14,7 +14,7 @@ _TIME_NAME = re.compile(
     r"(unix|epoch|event|sample|local|utc|elapsed)?(time|timestamp|datetime|date|epoch|ts|zeit|datum)"
     r"(utc|local|unix|epoch|string|[mun]?s|secs?|seconds|millis|min|h)?"
 )
-_FEW_CELLS = 100  # Python reads so few sooner than polars starts
+FEW_CELLS = 100  # Python reads so few sooner than polars starts
 _UNTIDY = r"^[\s']|\s$|^$"
 _GUARDED = r"^'([=+@-])"  # the apostrophe that keeps a spreadsheet from running text as a formula
 
@@ -58,7 +58,7 @@ def to_text(cells: pl.Series) -> pl.Series:
 
 
 def _any_untidy(text: pl.Series) -> bool:
-    if len(text) < _FEW_CELLS:
+    if len(text) < FEW_CELLS:
         return any(cell is not None and re.search(_UNTIDY, cell) for cell in text.to_list())
     return text.str.contains(_UNTIDY).any()
 

@@ -14,7 +14,7 @@ import polars as pl
 
 from stream_detector.arrays import Float64, Int64
 from stream_detector.inputs.batch import NO_TIME
-from stream_detector.inputs.cells.names import to_text
+from stream_detector.inputs.cells.names import FEW_CELLS, to_text
 from stream_detector.inputs.cells.numbers import to_numbers
 from stream_detector.model.file.schema import TimeKind
 from stream_detector.settings.base import TICKS
@@ -53,6 +53,9 @@ def to_ticks(cells: pl.Series, kind: TimeKind, file_format: FileFormat) -> Int64
     codes = file_format.time_format if "%" in (file_format.time_format or "") else None
     if cells.dtype.is_numeric() and not codes:
         return _numbered(cells, file_format)
+    few = len(cells) < FEW_CELLS and not codes
+    if few and NO_TIME not in (ticks := iso_ticks(cells.to_list(), file_format.timezone)):
+        return ticks
     text = to_text(cells)
     order, zone = None if codes else file_format.order, file_format.timezone
     # Nearly always, the first cell's spelling is that of all.
@@ -79,7 +82,8 @@ def iso_ticks(cells: Sequence[Any], zone: str | None) -> Int64:
         )
         spans = spans if texts is cells else map(dict(zip(texts, spans, strict=True)).get, cells)
         seconds = np.fromiter(spans, np.float64, len(cells))
-        if (np.abs(seconds) < _EXACT_SECONDS).all():
+        doubtful = np.ceil(seconds % 900) == 1  # within a second after a quarter hour, as 18.30 is misread
+        if (np.abs(seconds) < _EXACT_SECONDS).all() and not doubtful.any():
             return np.rint(seconds * TICKS).astype(np.int64)
     ticks, local, naive_epoch = [NO_TIME] * len(cells), [], _EPOCH.replace(tzinfo=None)
     for row, cell in enumerate(cells):
@@ -186,20 +190,19 @@ def _parsed(text: pl.Series, codes: str, zone: str | None) -> Int64:
 
 def _instants(times: pl.Series, zone: str | None) -> Int64:
     """A local time that happens twice is the earlier; one that never happens keeps the old offset."""
-    if times.dtype == pl.Date:
-        times = times.cast(pl.Datetime("us"))
-    ticks = times.dt.epoch("us")
     if zone and not getattr(times.dtype, "time_zone", None):
 
         def zoned(local: pl.Series) -> pl.Series:
             there = local.cast(pl.Datetime("us")).dt.replace_time_zone
             return there(zone, ambiguous="earliest", non_existent="null").dt.epoch("us")
 
-        local = ticks.clip(_EARLIEST - 2 * DAY, _LATEST + 2 * DAY)
-        ticks = zoned(local)
-        if ticks.null_count() > local.null_count():
-            ticks = ticks.fill_null(zoned(local - DAY) + DAY)
-    return _within(ticks.fill_null(NO_TIME).to_numpy(), _EARLIEST, _LATEST)
+        local = times.dt.epoch("us").clip(_EARLIEST - 2 * DAY, _LATEST + 2 * DAY)
+        times = zoned(local)
+        if times.null_count() > local.null_count():
+            times = times.fill_null(zoned(local - DAY) + DAY)
+    elif getattr(times.dtype, "time_unit", None) != "us":
+        times = times.dt.epoch("us").cast(pl.Datetime("us"))
+    return _within(times.to_numpy().view(np.int64), _EARLIEST, _LATEST)  # NaT is NO_TIME
 
 
 def _numbered(cells: pl.Series, file_format: FileFormat) -> Int64:

@@ -63,7 +63,7 @@ class RowReader:
         return merged(parts)
 
     def read_table(self, parts: list[Rows], table: Table, indexes: list[int]) -> list[int]:
-        """Appends to `parts` what a layout reads of these messages' table, and returns the rows that are left."""
+        """Appends to `parts` what a layout reads of these messages' table, and returns the other rows."""
         for layout in () if self._plan.rows_from else self._layouts:
             if (rows := layout.read_table(table)).labels:
                 parts.append(rows._replace(message=np.array(indexes)[rows.message]))
@@ -107,7 +107,7 @@ class RowReader:
                     refusals[owner], rows = too_many_rows(), rows[:MAX_ROWS]
                     break
             if rows and not rows[0][1].flat:
-                self._learn_lists(rows[0][1], *contents[owner])
+                self._learn_lists([row for _, row in rows], *contents[owner])
             found += put_together(rows)
         whole = merged([*parts, self._as_rows(found)])
         whole = whole._replace(message=np.array(owners, np.int64)[whole.message])
@@ -165,12 +165,17 @@ class RowReader:
                         self._layouts = [layout, *self._layouts[: _LAYOUTS - 1]]
                         return
 
-    def _learn_lists(self, row: Row, documents: list[Document], listed: bool) -> None:
+    def _learn_lists(self, rows: list[Row], documents: list[Document], listed: bool) -> None:
         self._in_lists += 1
-        if self._in_lists % _SAMPLE == 1 and row.sensors:
+        if self._in_lists % _SAMPLE == 1 and rows[0].sensors:
             with suppress(ValueError):
-                layout = ListLayout(row, listed, self._plan, self._numbers)
-                if layout.read([_whole(documents, listed)]).labels:
+                widest = max(rows, key=lambda row: len(row.levels[0].fields))
+                layout, sample = (
+                    ListLayout(widest, listed, self._plan, self._numbers),
+                    [_whole(documents, listed)],
+                )
+                layout.read(sample)  # it leaves the first row with each sensor to `Tree`
+                if layout.read(sample).labels:
                     self._list_layouts = [layout, *self._list_layouts[: _LAYOUTS - 1]]
 
 

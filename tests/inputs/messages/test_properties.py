@@ -254,6 +254,10 @@ def test_cut_and_altered_messages_are_refused_or_read_as_they_are(shape):
             ]
 
 
+def test_minutes_after_a_point_are_no_part_of_a_second_even_alone():
+    assert to_times(["2026-03-01T07.30Z"], schema_of()).tolist() == [(1772348400 + 1800) * 10**6]
+
+
 def test_iso_times_are_read_to_the_microsecond_as_in_a_file():
     rng = random.Random(0)
     times = [

@@ -49,6 +49,11 @@ def test_readings_of_several_times_make_a_row_for_each():
     assert read({"series": series}) == [("pump-1", 0, [0, 0]), ("pump-1", 1, [1, 1])]
 
 
+def test_a_tag_that_is_renamed_after_many_messages_is_named_in_the_log(caplog):
+    decode([readings("pressure", "temperature")] * 50 + [readings("pressure", "temp")])
+    assert "no field for 'temperature'" in caplog.text.replace('"', "'")
+
+
 def test_a_list_beside_a_rows_own_sensors_is_passed_over():
     assert read({"time": T, "pressure": 1, "alarms": [{"temperature": 9}]}) == [("pump-1", 0, [1, None])]
 
@@ -91,6 +96,7 @@ def test_with_one_tag_a_row_another_machines_tag_is_never_the_keys_sensor():
         ({"StatusCode": 0}, False), ({"StatusCode": 0x80310000}, True), ({"status": -(2**31)}, True),
         ({"StatusCode": {"Code": 0x40000000, "Symbol": "Uncertain"}}, False), ({"isValid": False}, True),
         ({"properties": {"Quality": {"type": "Int32", "value": 0}}}, True), ({"status": False}, False),
+        ({"qualityCode": "0"}, False), ({"qualityCode": 0}, True), ({"quality": "0"}, True),
         ({"success": False}, True), ({"isNull": True}, True), ({"is_null": False}, False),
     ],
 )  # fmt: skip

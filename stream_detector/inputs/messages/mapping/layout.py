@@ -121,20 +121,16 @@ class Layout:
         """As `read` would give from the records' JSON."""
         columns: dict[Path | None, Any] = {(column.name,): column for column in table.frame}
         sensors = {at: columns[path] for at, path in enumerate(self._match.sensors) if path in columns}
-        if not self._needed <= columns.keys() <= {*self.paths} or pl.String in [
-            c.dtype for c in sensors.values()
-        ]:
+        has_text = any(column.dtype == pl.String for column in sensors.values())
+        if has_text or not self._needed <= columns.keys() <= {*self.paths}:
             return Rows(np.arange(0), np.empty(0), [])
         values = np.full((len(self._places), len(table.frame)), np.nan)
         for at, column in sensors.items():
             values[at] = column.cast(pl.Float64).to_numpy()
         fits = ~np.isnan(values).all(axis=0) | (not self._places)
         cells: dict[Path | None, list[Cell]] = defaultdict(lambda: [UNSET] * len(fits))
-        for path in columns.keys() & {
-            *self._match.labels,
-            *self._needed,
-            *(m.path for m in self._match.marks),
-        }:
+        marks = [mark.path for mark in self._match.marks]
+        for path in columns.keys() & {*self._match.labels, *self._needed, *marks}:
             cells[path] = (column := columns[path]).to_list()
             if column.has_nulls() and table.null is UNSET:
                 cells[path] = [UNSET if cell is None else cell for cell in cells[path]]

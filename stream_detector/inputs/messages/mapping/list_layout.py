@@ -1,6 +1,6 @@
 """A decoder compiled for rows or readings that lie in lists, which reads many messages as columns.
 
-It is made from one row that `Tree` has found, and takes only messages in which every object has just the fields of
+It is made from one row that `Tree` has found, and takes only messages whose objects have the fields of
 those on the way to that row. Where values could lead `Tree` to choose otherwise, it leaves the message to that.
 """
 
@@ -37,6 +37,9 @@ class ListLayout:
         self._sensors = {path: sensor for sensor, (path, _) in row.sensors.items()}
         self._marks = own.match.marks
         self._split_tags = Memo(self._split_anew)
+        self._seen = np.zeros(
+            (2, len(plan.matcher.sensors)), bool
+        )  # each sensor in a row, and lacking in one
         named = [level.match.labels[TAG] for level in row.levels if level.match.labels[TAG]]
         self._named_tag = bool(named)
         uses = [*(path for path, _ in row.sensors.values()), *set(self._labels)]
@@ -52,9 +55,15 @@ class ListLayout:
             tuple[dict[Path, Any], Any]
         ] = []  # from the top: getters of its fields and its list
         inner: dict[Path, Any] = {}
+        optional = own.fields.keys() - {
+            *uses,
+            *own.match.deciding,
+        }  # such as a mark that is only sent when bad
         for place, fields, lists, _ in row.levels:
             types = {path: kinds[path] for path in fields} | dict.fromkeys(lists, EMPTY | tuple[()]) | inner
-            kind, names = struct_of({path: (types[path], NODEFAULT) for path in types}, len(place))
+            kind, names = struct_of(
+                {p: (types[p], UNSET if p in optional else NODEFAULT) for p in types}, len(place)
+            )
             getters = {path: attrgetter(names[path]) for path in fields}
             self._levels.insert(0, (getters, next((attrgetter(names[path]) for path in inner), None)))
             inner = {place: Annotated[list[kind], Meta(min_length=1)]}  # type: ignore[valid-type]
@@ -109,8 +118,10 @@ class ListLayout:
             values = np.full((len(first), len(self._plan.matcher.sensors)), np.nan)
             places = row[:, None] * values.shape[1] + sensors
             values.put(places, numbers)
-            twice = np.flatnonzero(np.bincount(places.ravel()) > 1) // values.shape[1]
-            odd[message[first[twice]]] = True
+            counts = np.bincount(places.ravel(), minlength=values.size).reshape(values.shape)
+            news = np.stack([counts > 0, counts == 0]) & ~self._seen[:, None]  # for the observer to be shown
+            self._seen |= news.any(axis=1)
+            odd[message[first[(news.any(axis=0) | (counts > 1)).any(axis=1)]]] = True
         taken = ~odd[message[first]]
         first = first[taken]
         found = [labels[at][first] if path else [UNSET] * len(first) for at, path in enumerate(self._labels)]

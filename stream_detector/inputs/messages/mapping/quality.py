@@ -9,18 +9,21 @@ from stream_detector.inputs.messages.documents import Cell, Path, loosely, wrapp
 _MARK = r"(?P<owner>.*?)(properties)?(?P<name>%s)(value|code|symbol)?"
 _FOR_ANY = "quality|qualitycode|statuscode|(is)?(good|valid)"
 _FOR_ONE = "q|qc|status|success|isnull"  # on a whole row, these may as well be a flow or the machine's state
+_BAD_IN_OPC_DA = range(0, 64, 4)
 _BAD = re.compile(r"bad|invalid|0x[89ab]\w{7}|^(false|error|stale)", re.IGNORECASE)
 
 
 class Mark(NamedTuple):
     path: Path
     readings: list[Path]
-    bad: frozenset[str]  # how it spells bad, besides the words and the codes of OPC UA
+    bad: frozenset[
+        str
+    ]  # the `repr` of each way that it spells bad, besides the words and the codes of OPC UA
 
     def is_bad(self, cell: Cell) -> bool:
         if type(cell) is int and abs(cell) > 2**30:
             return cell >> 30 & 3 == 2  # the severity of an OPC UA code, signed or not
-        return str(cell) in self.bad or (type(cell) is str and bool(_BAD.search(cell)))
+        return repr(cell) in self.bad or (type(cell) is str and bool(_BAD.search(cell)))
 
 
 def find_marks(
@@ -40,9 +43,12 @@ def find_marks(
         if not (found := pattern.fullmatch(loosely(*path))):
             continue
         owner, false = found["owner"], frozenset([] if "status" in found["name"] else ["False"])
-        codes = false and false | set(map(str, range(0, 64, 4)))  # those that OPC DA counts as bad
+        spellings = ["{}"] if loosely(*path).endswith("code") else ["{}", "'{}'"]  # the code "0" is no fault
+        codes = false and false | {text.format(code) for text in spellings for code in _BAD_IN_OPC_DA}
         if owner in owners:
-            yield Mark(path, owners[owner], frozenset(["True"]) if found["name"] == "isnull" else codes)
+            yield Mark(
+                path, owners[owner], frozenset(["True", "'True'"]) if found["name"] == "isnull" else codes
+            )
         elif (name or re.fullmatch(_FOR_ANY, found["name"])) and loosely(*path[:-1]).startswith(owner):
             inside = [reading for reading, home in homes.items() if home.startswith(owner)]
             yield Mark(path, inside, codes if name else false)

@@ -200,6 +200,7 @@ def _instants(times: pl.Series, zone: str | None) -> Int64:
         times = zoned(local)
         if times.null_count() > local.null_count():
             times = times.fill_null(zoned(local - DAY) + DAY)
+        times = times.cast(pl.Datetime("us"))
     elif getattr(times.dtype, "time_unit", None) != "us":
         times = times.dt.epoch("us").cast(pl.Datetime("us"))
     return _within(times.to_numpy().view(np.int64), _EARLIEST, _LATEST)  # NaT is NO_TIME

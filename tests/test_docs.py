@@ -13,9 +13,11 @@ import pytest
 from docs.generate import pages
 from stream_detector.cli.main import COMMANDS
 from stream_detector.cli.models.retrain import KEPT
+from stream_detector.demo.plant import START
 from stream_detector.engine.alerting.alerts import Alert
 from stream_detector.engine.status import STATUS_NAMES
 from stream_detector.settings.sources import all_groups, flag, keys
+from tests.support.alerts import Webhook
 from tests.support.brokers import wait_for
 
 ROOT = Path(__file__).parents[1]
@@ -58,8 +60,14 @@ def test_the_alert_page_has_a_valid_example_and_every_status():
     assert [name for name in STATUS_NAMES if f"`{name}`" not in text] == []
 
 
+def is_of_a_live_pump(notification):
+    """And not of an episode that was still open at the end of the replayed file."""
+    text = f"{notification['title']} {notification['message']}"
+    return "early warning" in text and "pump-" in text and f"{START:%Y-%m}" not in text
+
+
 @pytest.mark.timeout(900)
-def test_the_tutorial_turns_a_csv_into_live_alerts_and_a_verdict_into_a_retraining(broker, tmp_path):
+def test_the_tutorial_goes_from_a_csv_to_a_notification_a_verdict_and_a_retraining(broker, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     variables = {"PATH": path, "BROKERS": broker.brokers, "STREAM_DETECTOR_METRICS_PORT": "0"}
     place = {"cwd": tmp_path, "env": {**os.environ, **variables}}
@@ -68,7 +76,7 @@ def test_the_tutorial_turns_a_csv_into_live_alerts_and_a_verdict_into_a_retraini
     def terminal(command, name):
         with (tmp_path / name).open("w") as output:
             process = subprocess.Popen(
-                ["bash", "-c", f"exec {command}"], stdout=output, stderr=output, **place
+                ["bash", "-c", f"exec env {command}"], stdout=output, stderr=output, **place
             )
         try:
             yield tmp_path / name
@@ -77,7 +85,7 @@ def test_the_tutorial_turns_a_csv_into_live_alerts_and_a_verdict_into_a_retraini
         finally:
             process.kill()
 
-    *steps, worker, watch, mark, retrain = blocks("docs/tutorial.md", "sh")
+    *steps, worker, watch, notify, simulate, mark, retrain = blocks("docs/tutorial.md", "sh")
     for step in steps:
         subprocess.run(["bash", "-ec", step], check=True, **place)
     last = Alert.model_validate_json((tmp_path / "alerts.jsonl").read_text().splitlines()[-1])
@@ -87,6 +95,11 @@ def test_the_tutorial_turns_a_csv_into_live_alerts_and_a_verdict_into_a_retraini
             wait_for(
                 lambda: re.search(rf"{last.time} .*{last.stream}", screen.read_text()), why=screen.read_text
             )
+        with Webhook() as hook:
+            place["env"]["RECEIVER"] = hook.url
+            faster = simulate.replace("--speed 600 ", "--speed 6000 ")
+            with terminal(notify, "notify.txt") as notifying, terminal(faster, "simulate.txt"):
+                wait_for(lambda: any(map(is_of_a_live_pump, hook.messages)), why=notifying.read_text)
         subprocess.run(["bash", "-ec", f"EPISODE={last.episode}; {mark}"], check=True, **place)
         done = subprocess.run(["bash", "-ec", retrain], capture_output=True, text=True, check=False, **place)
         assert "marked real: 1" in done.stdout, done.stderr

@@ -77,20 +77,17 @@ class RowReader:
         for index in indexes:
             try:
                 inside, listed = unwrap(messages[index], self._plan.rows_from)
-                if not 0 < len(inside) <= MAX_ROWS:
-                    raise (
-                        too_many_rows()
-                        if inside
-                        else Refused(Reason.WRONG_SHAPE, "It is an empty list of rows.")
-                    )
+                if not inside:
+                    raise Refused(Reason.WRONG_SHAPE, "It is an empty list of rows.")
+                if len(inside) > MAX_ROWS:
+                    raise too_many_rows()
                 contents[index] = inside, listed
             except Refused as refusal:
                 refusals[index] = refusal
         from_lists, rest = list[Rows](), np.array(list(contents), np.int64)
         if self._list_layouts:
-            rest = _read_compiled(
-                self._list_layouts, [_whole(*c) for c in contents.values()], rest, from_lists
-            )
+            wholes = [_whole(*content) for content in contents.values()]
+            rest = _read_compiled(self._list_layouts, wholes, rest, from_lists)
         documents = [document for index in rest.tolist() for document in contents[index][0]]
         owners = [index for index in rest.tolist() for _ in contents[index][0]]
 
@@ -106,8 +103,8 @@ class RowReader:
                 if len(rows) > MAX_ROWS:
                     refusals[owner], rows = too_many_rows(), rows[:MAX_ROWS]
                     break
-            if rows and not rows[0][1].flat:
-                self._learn_lists([row for _, row in rows], *contents[owner])
+            if nested := [row for _, row in rows if not row.flat]:
+                self._learn_lists(nested, *contents[owner])
             found += put_together(rows)
         whole = merged([*parts, self._as_rows(found)])
         whole = whole._replace(message=np.array(owners, np.int64)[whole.message])
@@ -170,10 +167,8 @@ class RowReader:
         if self._in_lists % _SAMPLE == 1 and rows[0].sensors:
             with suppress(ValueError):
                 widest = max(rows, key=lambda row: len(row.levels[0].fields))
-                layout, sample = (
-                    ListLayout(widest, listed, self._plan, self._numbers),
-                    [_whole(documents, listed)],
-                )
+                layout = ListLayout(widest, listed, self._plan, self._numbers)
+                sample = [_whole(documents, listed)]
                 layout.read(sample)  # it leaves the first row with each sensor to `Tree`
                 if layout.read(sample).labels:
                     self._list_layouts = [layout, *self._list_layouts[: _LAYOUTS - 1]]
@@ -188,7 +183,7 @@ def _read_compiled(
         if documents and (rows := layout.read(documents)).labels:
             taken[layout] = len(rows.labels)
             parts.append(rows._replace(message=indexes[rows.message]))
-            left = np.delete(np.arange(len(documents)), rows.message)
+            left = (np.bincount(rows.message, minlength=len(documents)) == 0).nonzero()[0]
             documents, indexes = [documents[i] for i in left.tolist()], indexes[left]
     layouts.sort(key=lambda layout: -taken.get(layout, 0))
     return indexes

@@ -43,9 +43,8 @@ class Row(NamedTuple):
 
     @property
     def scopes(self) -> list[Fields]:
-        return [own.fields | dict.fromkeys(own.lists) for own in self.levels[:1]] + [
-            level.fields for level in self.levels[1:]
-        ]
+        own, *around = self.levels
+        return [own.fields | dict.fromkeys(own.lists), *(level.fields for level in around)]
 
     def unread(self) -> list[str]:
         used = {path for path, _ in (*self.sensors.values(), *self.labels)}
@@ -128,9 +127,8 @@ class Tree:
         best = [time.path for time in choices if time.rank == choices[0].rank]
         if len(best) > 1 and len({fields[path] for path in best}) > 1:
             homes = {path[:-1] for path in best} & {path[:-1] for path in match.sensors or fields if path}
-            if len(homes) < len(
-                best
-            ):  # otherwise each reading has a time of its own, and the row has the latest
+            # Unless each reading has a time of its own, in which case the row has the latest.
+            if len(homes) < len(best):
                 return best[0], ambiguous(self._plan.matcher.labels[TIME], *best[:2])
         return max(((path, fields[path]) for path in best), key=lambda time: str(time[1]), default=around)
 

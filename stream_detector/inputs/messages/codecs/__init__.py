@@ -1,4 +1,4 @@
-"""Message formats that a Schema Registry describes. A codec rewrites messages as JSON, which is read as any other."""
+"""Message formats that a Schema Registry describes. A codec gives their JSON, or a table of flat records."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,7 +15,7 @@ A module may name, as `SCHEMA_FORMAT`, the form in which the registry is to give
 Sources = dict[str, str]
 """By name, the texts of the schemas that one refers to, each before its users, and last its own."""
 
-MANY = 50
+MANY = 70
 """From so many messages on, a table is quicker than JSON in spite of its fixed cost."""
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache, partial
 from importlib import import_module
-from itertools import repeat, starmap
-from operator import attrgetter, methodcaller
+from itertools import starmap
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -110,17 +110,14 @@ def _as_frame(records: list[Any]) -> pl.DataFrame:
             column = pl.Series(field.name, cells)
             columns.append(column.scatter(unsent, None) if unsent else column)
     for field in [field for field in fields if field not in floats]:
-        values = map(attrgetter(field.name), records)
+        values: Any = map(attrgetter(field.name), records)
         if field.message_type or field.enum_type:
-            values = map(
-                _reader(field.message_type) if field.message_type else partial(_value, field), values
-            )
-        sent = map(methodcaller("HasField", field.name), records) if field.has_presence else repeat(True)
-        plain = msgspec.to_builtins(
-            [value if has else None for value, has in zip(values, sent, strict=False)]
-        )
+            convert = _reader(field.message_type) if field.message_type else partial(_value, field)
+            values = map(convert, values)
+        if field.has_presence:
+            values = (v if r.HasField(field.name) else None for r, v in zip(records, values, strict=True))
         try:
-            columns.append(pl.Series(field.name, plain))
+            columns.append(pl.Series(field.name, msgspec.to_builtins(list(values))))
         except (TypeError, OverflowError):  # such as an enum with both names and numbers
             return pl.DataFrame()
     return pl.DataFrame([column for column in columns if column.null_count() < len(column)])

@@ -15,7 +15,7 @@ import numpy as np
 from msgspec import NODEFAULT, UNSET, Meta, msgpack
 from numpy.typing import NDArray
 
-from stream_detector.arrays import Bool, Int64
+from stream_detector.arrays import Bool, Float64, Int64
 from stream_detector.inputs.messages.columns import Numbers
 from stream_detector.inputs.messages.decoded import MAX_ROWS, Memo
 from stream_detector.inputs.messages.documents import Document, Path
@@ -37,9 +37,7 @@ class ListLayout:
         self._sensors = {path: sensor for sensor, (path, _) in row.sensors.items()}
         self._marks = own.match.marks
         self._split_tags = Memo(self._split_anew)
-        self._seen = np.zeros(
-            (2, len(plan.matcher.sensors)), bool
-        )  # each sensor in a row, and lacking in one
+        self._seen = np.zeros((2, len(plan.matcher.sensors)), bool)  # each sensor present, and absent
         named = [level.match.labels[TAG] for level in row.levels if level.match.labels[TAG]]
         self._named_tag = bool(named)
         uses = [*(path for path, _ in row.sensors.values()), *set(self._labels)]
@@ -51,19 +49,13 @@ class ListLayout:
         self._maybe_tags = {path for path in kinds if self._labels[TAG] not in (None, path)}
         self._maybe_tags -= {*self._sensors, *(path for path in kinds if kinds[path] is EPOCH_NUMBER)}
 
-        self._levels: list[
-            tuple[dict[Path, Any], Any]
-        ] = []  # from the top: getters of its fields and its list
+        self._levels: list[tuple[Any, Any]] = []  # from the top, the getters of each one's fields and list
         inner: dict[Path, Any] = {}
-        optional = own.fields.keys() - {
-            *uses,
-            *own.match.deciding,
-        }  # such as a mark that is only sent when bad
+        # The innermost objects may lack a field that decides nothing, such as a mark that is sent only when bad.
+        defaults = dict.fromkeys(own.fields.keys() - {*uses, *own.match.deciding}, UNSET)
         for place, fields, lists, _ in row.levels:
             types = {path: kinds[path] for path in fields} | dict.fromkeys(lists, EMPTY | tuple[()]) | inner
-            kind, names = struct_of(
-                {p: (types[p], UNSET if p in optional else NODEFAULT) for p in types}, len(place)
-            )
+            kind, names = struct_of({p: (types[p], defaults.get(p, NODEFAULT)) for p in types}, len(place))
             getters = {path: attrgetter(names[path]) for path in fields}
             self._levels.insert(0, (getters, next((attrgetter(names[path]) for path in inner), None)))
             inner = {place: Annotated[list[kind], Meta(min_length=1)]}  # type: ignore[valid-type]
@@ -105,30 +97,34 @@ class ListLayout:
 
         known = (sensors[:, 0] >= 0) | self._named_tag
         odd[message[~known]] |= self._listed and self._plan.one_tag  # there, another tag is refused
-        labels = {at: _as_array(column) for at, column in labels.items()}
-        if not known.all():
-            message, sensors, numbers = message[known], sensors[known], numbers[known]
-            labels = {at: column[known] for at, column in labels.items()}
-        row = first = np.arange(len(message))
-        if self._plan.one_tag or not len(message):
-            values = numbers
-        else:
-            if len(self._sensors) == 1:
-                row, first = _groups([message, *labels.values()])
-            values = np.full((len(first), len(self._plan.matcher.sensors)), np.nan)
-            places = row[:, None] * values.shape[1] + sensors
-            values.put(places, numbers)
-            counts = np.bincount(places.ravel(), minlength=values.size).reshape(values.shape)
-            news = np.stack([counts > 0, counts == 0]) & ~self._seen[:, None]  # for the observer to be shown
-            self._seen |= news.any(axis=1)
-            odd[message[first[(news.any(axis=0) | (counts > 1)).any(axis=1)]]] = True
+        kept = slice(None) if known.all() and not odd.any() else known & ~odd[message]
+        message, values = message[kept], numbers[kept]
+        labels = {at: _as_array(column)[kept] for at, column in labels.items()}
+        first = np.arange(len(message))
+        if len(message) and not self._plan.one_tag:
+            first, values, unusual = self._put_together([message, *labels.values()], sensors[kept], values)
+            odd[message[first[unusual]]] = True
         taken = ~odd[message[first]]
         first = first[taken]
         found = [labels[at][first] if path else [UNSET] * len(first) for at, path in enumerate(self._labels)]
         return Rows(message[first], values[taken], list(zip(*found, strict=True)))
 
+    def _put_together(self, keys: list[Any], sensors: Int64, numbers: Float64) -> tuple[Int64, Float64, Bool]:
+        """For each row: its first object, its values, and whether it is for `Tree` to read.
+
+        That is so if a sensor comes twice, or is there or absent for the first time, which observers must see.
+        """
+        row, first = _groups(keys) if len(self._sensors) == 1 else [np.arange(len(numbers))] * 2
+        values = np.full((len(first), self._seen.shape[1]), np.nan)
+        places = row[:, None] * values.shape[1] + sensors
+        values.put(places, numbers)
+        counts = np.bincount(places.ravel(), minlength=values.size).reshape(values.shape)
+        news = np.stack([counts > 0, counts == 0]) & ~self._seen[:, None]
+        self._seen |= news.any(axis=1)
+        return first, values, np.any(news.any(axis=0) | (counts > 1), axis=1)
+
     def _exploded(self, documents: Sequence[Document]) -> tuple[Int64, dict[Path | None, Any], Bool]:
-        """For each innermost object, its document and its cells; for each document, whether it is left to `Tree`."""
+        """Each innermost object's document and cells; and for each document, whether `Tree` must read it."""
         objects, owners = list[Any](), list[int]()
         for index, document in enumerate(documents):
             with suppress(ValueError):
@@ -146,9 +142,8 @@ class ListLayout:
                 lists = list(map(get_list, objects))
                 objects, sizes = list(chain.from_iterable(lists)), list(map(len, lists))
                 message = message.repeat(sizes)
-                columns = {
-                    p: _as_array(columns[p]).repeat(sizes).tolist() for p in columns.keys() & self._labels
-                }
+                inherited = columns.keys() & self._labels
+                columns = {path: _as_array(columns[path]).repeat(sizes).tolist() for path in inherited}
                 count += np.bincount(message, minlength=len(documents))
         return message, columns, odd | (count > MAX_ROWS)
 

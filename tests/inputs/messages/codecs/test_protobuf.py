@@ -104,10 +104,10 @@ def test_many_flat_records_read_as_each_does_alone(registry, sensors, monkeypatc
 
 def test_flat_records_are_soon_read_without_json(registry, monkeypatch):
     decoder = Decoder(schema_of(), MessageFormat(schema_registry=registry.url))
-    messages = messages_of([registry.protobuf_writer(["pressure", "temperature"])(RECORD)] * 60)
+    messages = messages_of([registry.protobuf_writer(["pressure", "temperature"])(RECORD)] * 100)
     decoder.decode(PARTITION, messages)
     monkeypatch.delattr(protobuf, "_as_json")
-    assert [row[2:4] for row in rows_of(decoder.decode(PARTITION, messages).batch)] == [ROW] * 60
+    assert [row[2:4] for row in rows_of(decoder.decode(PARTITION, messages).batch)] == [ROW] * 100
 
 
 def test_a_bad_schema_and_damaged_bytes_are_refused(registry):

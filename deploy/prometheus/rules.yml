@@ -126,6 +126,20 @@ groups:
           summary: A new model file was refused. The old model is still in use.
           runbook: docs/runbooks.md#streamdetectormodelrefused
 
+      # Without this, a broken route to people looks like a quiet plant.
+      - alert: StreamDetectorNotifyFailing
+        expr: |
+          group by (job) (stream_detector_notify_failing_seconds > 0)
+          or (
+            group by (job) (last_over_time(stream_detector_notify_ready[1d]))
+            unless group by (job) (stream_detector_notify_ready == 1)
+          )
+        for: 5m
+        labels: {severity: critical, audience: service}
+        annotations:
+          summary: Notifications are not reaching people.
+          runbook: docs/runbooks.md#streamdetectornotifyfailing
+
       - alert: StreamDetectorOverBudget
         expr: |
           sum by (job) (increase(stream_detector_alerts_total{kind=~"early_warning|anomaly", state="firing"}[6h]))

@@ -208,6 +208,27 @@ tests:
               summary: 2 models share one consumer group, so each scores only a part of the machines.
               runbook: docs/runbooks.md#streamdetectormixedmodels
 
+  - name: a receiver that goes on failing fires, as does a notify that is gone or cut off, and one failure does not
+    interval: 1m
+    input_series:
+      - {series: 'stream_detector_notify_ready{job="refused"}', values: 1x20}
+      - {series: 'stream_detector_notify_failing_seconds{job="refused", receiver="1"}', values: 0+60x20}
+      - {series: 'stream_detector_notify_ready{job="gone"}', values: 1 stale}
+      - {series: 'stream_detector_notify_ready{job="cut off"}', values: 1 0x19}
+      - {series: 'stream_detector_notify_ready{job="sound"}', values: 1x20}
+      - {series: 'stream_detector_notify_failing_seconds{job="sound", receiver="1"}', values: 0x6 30 90 0x12}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: StreamDetectorNotifyFailing}
+      - eval_time: 8m
+        alertname: StreamDetectorNotifyFailing
+        exp_alerts:
+          - exp_labels: {job: refused, severity: critical, audience: service}
+            exp_annotations: &untold
+              summary: Notifications are not reaching people.
+              runbook: docs/runbooks.md#streamdetectornotifyfailing
+          - {exp_labels: {job: gone, severity: critical, audience: service}, exp_annotations: *untold}
+          - {exp_labels: {job: cut off, severity: critical, audience: service}, exp_annotations: *untold}
+
   - name: a cold start before the first scrape fires, and so does input deleted later
     interval: 1m
     input_series:

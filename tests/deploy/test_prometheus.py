@@ -1,4 +1,4 @@
-"""A real Prometheus scrapes two running workers, and answers every dashboard query and rule."""
+"""A real Prometheus scrapes two running workers and `notify`, and answers every dashboard query and rule."""
 
 import itertools
 import json
@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from stream_detector.model.model import Model
+from tests.support.alerts import Webhook, service
 from tests.support.brokers import wait_for
 from tests.support.deployment import dashboards, interpolated, panels, rules, tool
 from tests.support.metrics import AWKWARD_NAMES
@@ -51,12 +52,18 @@ def live(apache, tmp_path_factory):
         flags = "--workers=2", f"--metrics-streams={CAP}", "--silent-after=never"
         worker = plant.process(*flags, kafka={"heartbeat.interval.ms": "300", "session.timeout.ms": "60000"})
         port, received = stack.enter_context(alertmanager())
-        server = stack.enter_context(prometheus(folder, worker.port, port))
+        hook = stack.enter_context(Webhook())
+        topic = "--brokers", apache.brokers, "--alert-topic", plant.alert_topic
+        notify = stack.enter_context(
+            service(folder / "notify.log", "notify", *topic, "--to", hook.url, ready=False)
+        )
+        server = stack.enter_context(prometheus(folder, worker.port, notify.port, port))
 
         def scraped(condition):
             wait_for(lambda: worker.check() or server.query(condition), why=lambda: condition + worker.log())
 
         scraped("count(count by (worker) (stream_detector_consumer_lag_messages)) == 2")
+        scraped("stream_detector_notify_ready == 1")
         dated_model(1).save(plant.path)
         scraped('sum(stream_detector_model_loads_total{outcome="loaded"}) == 4')
         plant.path.write_bytes(b"cut short")

@@ -85,6 +85,7 @@ def service(log, *arguments, ready=True):
             return text_at(f"http://127.0.0.1:{port}/readyz")
 
     with log.open("ab") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+        process.port = port
         process.metrics = lambda: text_at(f"http://127.0.0.1:{port}/metrics")
         try:
             wait_for(lambda: not ready or is_ready(), why=log.read_text)

@@ -36,13 +36,15 @@ class Prometheus:
 
 
 @contextmanager
-def prometheus(folder, worker_port, alertmanager_port):
+def prometheus(folder, worker_port, notify_port, alertmanager_port):
     """Only the addresses and the pace differ from what is deployed."""
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "2s", "evaluation_interval": "1s"}
     config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-    del config["scrape_configs"][1:]  # only the worker runs here
-    config["scrape_configs"][0]["static_configs"][0]["targets"] = [f"127.0.0.1:{worker_port}"]
+    ports = {"stream-detector": worker_port, "stream-detector-notify": notify_port}  # no console runs here
+    config["scrape_configs"] = [job for job in config["scrape_configs"] if job["job_name"] in ports]
+    for job in config["scrape_configs"]:
+        job["static_configs"][0]["targets"] = [f"127.0.0.1:{ports[job['job_name']]}"]
     config["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [
         f"127.0.0.1:{alertmanager_port}"
     ]

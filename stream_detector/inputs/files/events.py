@@ -34,6 +34,7 @@ from stream_detector.settings.files import FileFormat
 _log = logging.getLogger(__name__)
 _WHEN = r"(at|time|date|datetime|timestamp)?"
 _START = re.compile(rf"\w*(start(ed)?|begin){_WHEN}|from")
+_RESTART = re.compile(r"(?<![A-Za-z])(?i:re[-_ ]?start)|Re[sS]tart")  # but not failure_start
 _END = re.compile(rf"(event|failure|fault|downtime)?(end(ed)?|finish(ed)?|stop){_WHEN}|to|until")
 _STREAM = re.compile(r"(stream|machine|asset|equipment|device|unit|file|run)(id|name)?")
 _REACH = 10  # an entry up to this many intervals after a stream's last row still belongs to that row
@@ -182,11 +183,12 @@ def _naming_streams(cells: pl.DataFrame, streams: Sequence[str]) -> str | None:
 
 def _time_columns(table: Table, schema: Schema, stream: str | None) -> tuple[Sequence[str], Sequence[str]]:
     """Those of the start and of the end. Either may be a date and a time of day, or share its date."""
-    starts, ends = _named(table, _START), _named(table, _END)
+    restarts = list(filter(_RESTART.search, table.columns))
+    starts, ends = [c for c in _named(table, _START) if c not in restarts], _named(table, _END)
     alike = [column for column in map(table.get, schema.columns.time) if column]
     others = alike if len(alike) == len(schema.columns.time) else []
     if not others and (not starts or holds_clock(table.sample[starts[0]])):
-        others = list(find_time(table, [*starts, *ends, stream or ""]))
+        others = list(find_time(table, [*starts, *ends, *restarts, stream or ""]))
 
     def whole(columns: list[str]) -> list[str]:
         clocks = [c for c in columns if schema.time_kind == "date" and holds_clock(table.sample[c])]

@@ -31,6 +31,14 @@ def test_only_failures_are_events_and_they_carry_their_causes(logged):
         assert rows.cause[rows.label].tolist() == ["seal", None]
 
 
+@pytest.mark.parametrize(
+    "names", ["time,restart_time", "failed_at,restarted_at", "failure_start,LineRestart"]
+)
+def test_a_failure_does_not_start_at_its_restart(tmp_path, names):
+    log = write(tmp_path, f"{names}\n2026-03-01 00:10,2026-03-01 00:30\n", "log.csv")
+    assert np.flatnonzero(history(ROWS, events=log).rows.label).tolist() == [10]
+
+
 def test_levels_settle_again_after_planned_work(logged):
     rows = logged[0].rows
     flags = Engine(make_model(logged[0].schema.sensors, interval=60)).process(rows).flags

@@ -82,8 +82,8 @@ def iso_ticks(cells: Sequence[Any], zone: str | None) -> Int64:
         )
         spans = spans if texts is cells else map(dict(zip(texts, spans, strict=True)).get, cells)
         seconds = np.fromiter(spans, np.float64, len(cells))
-        doubtful = np.ceil(seconds % 900) == 1  # within a second after a quarter hour, as 18.30 is misread
-        if (np.abs(seconds) < _EXACT_SECONDS).all() and not doubtful.any():
+        past = seconds - np.floor(seconds / 900) * 900  # 18.30 is misread as just after a quarter hour
+        if ((np.abs(seconds) < _EXACT_SECONDS) & ((past == 0) | (past >= 1))).all():
             return np.rint(seconds * TICKS).astype(np.int64)
     ticks, local, naive_epoch = [NO_TIME] * len(cells), [], _EPOCH.replace(tzinfo=None)
     for row, cell in enumerate(cells):

@@ -29,9 +29,9 @@ from stream_detector_training.report.canvas import (
     time_axis,
 )
 
-_RIGHT, _FALSE = 3, 2
-_SENSORS = 3
-_ROWS = 60, 400  # the least and the most on either side of the alert
+_RIGHT, _FALSE = 3, 2  # how many right alerts and false alarms are shown
+_SENSORS = 3  # charts for each
+_ROWS = 60, 400  # the least and the most that are drawn on either side of the alert
 
 
 class Closeup(NamedTuple):
@@ -46,12 +46,12 @@ def closeups(summary: Summary, batches: Batches) -> list[Closeup]:
     if test.model.schema.columns.records:
         return [Closeup(alert, *_fate(summary, episode), _record(test, alert)) for episode, alert in episodes]
     around = [_around(summary, episode) for episode, _ in episodes]
-    wanted = np.unique(np.concatenate([np.empty(0, np.int64), *around]))
-    actual, expected = explain(test, wanted, batches)
+    shown = np.unique(np.concatenate([np.empty(0, np.int64), *around]))
+    actual, expected = explain(test, shown, batches)
     found = []
     for (episode, alert), rows in zip(episodes, around, strict=True):
         tone, fate = _fate(summary, episode)
-        start, lines, charts = summary.outcome.start[episode], wanted.searchsorted(rows), []
+        start, lines, charts = summary.outcome.start[episode], shown.searchsorted(rows), []
         for sensor in alert.sensors[:_SENSORS]:
             column = test.bundle.schema.sensors.index(sensor.name)
             drawn = _sensor(test, rows, actual[lines, column], expected[lines, column], start, tone)
@@ -82,6 +82,7 @@ def _fate(summary: Summary, episode: int) -> tuple[str, str]:
 
 
 def _around(summary: Summary, episode: int) -> Int64:
+    """The rows to draw: those of the same stream that are near the episode's start, in rows and in time."""
     test, start, stop = summary.test, summary.outcome.start[episode], summary.outcome.stop[episode]
     reach = int(np.clip(2 * (stop - start), *_ROWS))
     rows = np.arange(max(start - reach, 0), min(min(stop, start + reach) + reach // 6, len(test.rows)))
@@ -110,7 +111,7 @@ def explain(test: Backtest, rows: Int64, batches: Batches) -> tuple[Float64, Flo
             yield batch[own]
             done += len(batch)
 
-    with quiet_log():  # the reader has already had its say on these files
+    with quiet_log():  # the first reading of these files logged their warnings
         for at, results in enumerate(process_history(Engine(model), of_the_streams(), explain=True)):
             here = np.isin(numbers, taken[at])
             for side, values in enumerate((results.actual, results.expected)):
@@ -121,8 +122,8 @@ def explain(test: Backtest, rows: Int64, batches: Batches) -> tuple[Float64, Flo
 
 
 def _reading(sensor: SensorShare) -> str:
-    read, due = (number(None) if v is None else f"{v:,.6g}" for v in (sensor.value, sensor.expected))
-    return f"{'Rose by' if sensor.per else 'Read'} {read}, expected {due}; blame {percent(sensor.share)}"
+    read, expected = (number(None) if v is None else f"{v:,.6g}" for v in (sensor.value, sensor.expected))
+    return f"{'Rose by' if sensor.per else 'Read'} {read}, expected {expected}; blame {percent(sensor.share)}"
 
 
 def _sensor(test: Backtest, rows: Int64, actual: Float64, expected: Float64, start: int, tone: str) -> str:

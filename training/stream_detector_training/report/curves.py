@@ -53,7 +53,7 @@ def _trade_off(summary: Summary) -> Chart:
         label="Other thresholds",
         clip_on=False,
     )
-    _now(axes, outcome.false.sum() / exposure, outcome.warned.sum())
+    _ring(axes, outcome.false.sum() / exposure, outcome.warned.sum())
     by_luck = (
         summary.figures[f"false_alarms_{summary.exposure[1]}"].chance,
         summary.figures["warned_share"].chance * events,
@@ -65,7 +65,9 @@ def _trade_off(summary: Summary) -> Chart:
     axes.set(xlabel=f"False alarms {findings.rate_unit(summary)}", ylabel=f"Events, of {events:,}")
     axes.set(xlim=(0, 1.3 * max(*rates, by_luck[0], 10 / exposure)), ylim=(0, events * 1.04))
     legend(axes)
-    caption = "What a looser or tighter budget would have bought. The calibrate command sets one."
+    caption = (
+        "What a looser or tighter budget of false alarms would have given. The calibrate command sets one."
+    )
     return Chart(f"Events {caught} against false alarms", caption, image(axes))
 
 
@@ -98,7 +100,7 @@ def _precision_recall(summary: Summary) -> Chart:
         width = 1.8 if name == "score" else 1
         axes.step(curve.recall[at], curve.precision[at], color=colour, linewidth=width, label=label)
     axes.axhline(figures["precision"].chance, color=GREY, linewidth=1, linestyle=":", label="Chance")
-    _now(axes, figures["recall"].value, figures["precision"].value, label="")
+    _ring(axes, figures["recall"].value, figures["precision"].value, label="")
     axes.set(xlim=(0, 1), ylim=(0, None), xlabel="Recall", ylabel="Precision")
     legend(axes)
     alone = ", ".join(
@@ -127,7 +129,8 @@ def _by_threshold(summary: Summary, scale: ScoreScale) -> Chart:
     return Chart("Precision and recall against the threshold", caption, image(axes))
 
 
-def _now(axes: Axes, x: float, y: float, label: str = "This model") -> None:
+def _ring(axes: Axes, x: float, y: float, label: str = "This model") -> None:
+    """Marks where the model's own threshold lies."""
     axes.plot(
         x, y, "o", markersize=10, fillstyle="none", color=INK, markeredgewidth=1.6, label=label, clip_on=False
     )

@@ -54,7 +54,5 @@ def _loss(loss: _Loss) -> Chart:
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
     axes.set(ylim=(0, None), xlabel="Epoch", ylabel="Mean squared error")
     legend(axes)
-    caption = (
-        "The autoencoder's error on normal windows. A wide gap means that held-out history looks different."
-    )
+    caption = "The autoencoder's error on normal windows. A wide gap means that validation rows are unlike the rest."
     return Chart("Training loss", caption, image(axes))

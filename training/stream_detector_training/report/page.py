@@ -23,7 +23,7 @@ from stream_detector_training.report.fitting import fitting_charts
 from stream_detector_training.report.series import episode_kinds, fleet_chart, records_chart, score_chart
 
 STREAMS_DRAWN = 6
-LISTED = 500
+LISTED = 500  # the most lines in a table
 
 
 class Card(NamedTuple):
@@ -66,6 +66,7 @@ def render(summary: Summary, batches: Batches, model_name: str, data_names: Sequ
         "percent": percent,
         "counted": counted,
         "time": _time,
+        "whole": "{:,}".format,
         "named": partial(_named, summary),
     }
     return pages.get_template("page.html").render(
@@ -80,6 +81,7 @@ def render(summary: Summary, batches: Batches, model_name: str, data_names: Sequ
         cards=_cards(summary),
         events=summary.each_event(LISTED),
         streams=streams,
+        listed=LISTED,
     )
 
 
@@ -145,7 +147,9 @@ def _cards(summary: Summary) -> list[Card]:
             Card(f"Median {'lead time' if test.horizon else 'delay'}", median, f"from {least} to {most}")
         )
     alarms, alerting, *_ = lines
-    cards.append(Card(alarms.name, alarms.value, f"{outcome.false.sum():,} in all; likely {alarms.interval}"))
+    cards.append(
+        Card(alarms.name, alarms.value, f"95% interval {alarms.interval}; {outcome.false.sum():,} in all")
+    )
     cards.append(Card(alerting.name, alerting.value, f"in {counted(len(outcome.start), 'alert')}"))
     return cards
 

@@ -125,6 +125,7 @@ def fleet_chart(summary: Summary, kinds: Int64) -> str:
 
 
 def _cells(x: Float64, count: int) -> Int64:
+    """For each x, the nearest of `count` evenly spaced places across the chart."""
     cells: Int64 = np.rint((x - x.min()) / (np.ptp(x) or 1) * (count - 1)).astype(np.int64)
     return cells
 

@@ -146,13 +146,6 @@ def _same_topic(backlog, peer_reads="flat", *flags):
     return Entry("product", backlog, flags), Entry("hand_batched", backlog, (peer_reads,))
 
 
-def _in_lists(form, peer_reads):
-    """The product reads these field by field, so it gets a shorter topic."""
-    return Entry("product", Backlog(form=form, share=0.01)), Entry(
-        "hand_batched", Backlog(form=form, share=0.15), (peer_reads,)
-    )
-
-
 def _of_shape(shape):
     return _same_topic(
         Backlog(shape, share=min(59 / shape.sensors, 10 / shape.lookback, 3 if shape.sensors < 10 else 1))
@@ -174,8 +167,8 @@ def targets(bench, options):
             "a score topic": (Entry("product", flags=("--score-topic", unique("scores"))), PEER),
             "exactly once": (Entry("product", flags=("--delivery", "exactly-once")), PEER),
             "Connect's envelope": _same_topic(Backlog(form=forms.connect, share=0.4), "connect"),
-            "a list of readings": _in_lists(forms.sparkplug, "sparkplug"),
-            "a list with long tags": _in_lists(forms.kepware, "kepware"),
+            "a list of readings": _same_topic(Backlog(form=forms.sparkplug, share=0.15), "sparkplug"),
+            "a list with long tags": _same_topic(Backlog(form=forms.kepware, share=0.15), "kepware"),
             "3 sensors": _of_shape(Shape(sensors=3)),
             "500 sensors": _of_shape(Shape(sensors=500)),
             "Avro": _same_topic(Backlog(form=avro, share=0.5), "avro", *registered),

@@ -39,7 +39,9 @@ def evaluate(
     test = backtest(model, batches, horizon, None if span.since == NO_TIME else span.since)
     if read > test.rows_read:
         test = replace(test, rows_read=read, left_out=test.left_out | {"from_until": read - test.rows_read})
-    return summarise(test), lambda: before_until.select(read_batches(data, schema, file_format), timed)
+    return summarise(test), lambda: before_until.select(
+        read_batches(data, schema, file_format, label, events, span), timed
+    )
 
 
 def judging_horizon(model: Bundle, given: str | None) -> int | None:

@@ -71,7 +71,8 @@ class Load(threading.Thread):
         kind, until = self.disturbance
         kind = kind if self.tick < until and stream % 2 == until % 2 else None
         parts = [readings] * (2 if self._rng.random() < 0.002 else 1)
-        if kind == "in_parts":
+        # Half of an oven's row has no field that a model reads. That is a dead letter, and no row to compare.
+        if kind == "in_parts" and type_of(stream) != "oven":
             parts = [dict(list(readings.items())[half::2]) for half in (0, 1)]
         head = {"machine": NAMES[stream], "time": second}
         head |= {"type": type_of(stream, self.tick)} if stream % 4 in (0, 3) else {}

@@ -121,6 +121,14 @@ def test_without_events_every_alert_is_false(model):
     assert (found["events"], found["false_alarms"], found["better_than_chance"]) == (0, 2, None)
 
 
+def test_a_log_that_lies_among_the_data_is_no_data_for_the_report_either(cli, files, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    history().write_csv(data / "rows.csv")
+    (data / "log.csv").write_text("time,machine\n2026-03-01T00:11:50Z,a\n")
+    done = cli("evaluate", files[0], data, "--events", data / "log.csv", "--report", tmp_path / "report.html")
+    assert done.stdout.startswith("Warned of 1 of 1 event")
+
+
 def test_event_log_takes_the_place_of_the_models_label(model, tmp_path):
     (tmp_path / "log.csv").write_text("time,machine\n2026-03-01T00:11:50Z,a\n")
     found = figures(model, history(), events=tmp_path / "log.csv")

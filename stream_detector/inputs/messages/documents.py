@@ -11,6 +11,7 @@ from msgspec import UNSET, Raw, UnsetType
 
 from stream_detector.errors import quoted
 from stream_detector.inputs.cells.names import fold
+from stream_detector.inputs.messages import senml
 from stream_detector.inputs.messages.decoded import MAX_DEPTH, MAX_FIELDS, MAX_NAME_LENGTH, Reason, Refused
 
 Document = bytes | Raw
@@ -47,7 +48,7 @@ def unwrap(message: Document, rows_from: str | None = None) -> tuple[list[Docume
     """The message itself, its payload, or the elements of its list; and whether they lay in a list."""
     wrapper, documents, listed = _parsed(_WRAPPER, message), [message], False
     if isinstance(wrapper, list):
-        documents, listed = wrapper, True
+        documents, listed = senml.resolved(wrapper), True
     elif wrapper and wrapper.schema and wrapper.payload and wrapper.metrics is UNSET:
         documents = [_with_decimals(wrapper) if b'Decimal"' in bytes(message) else wrapper.payload]
     elif wrapper and wrapper.metrics is not UNSET and not (wrapper.schema or wrapper.payload):
@@ -98,7 +99,8 @@ def names_value(name: str) -> bool:
 
 def wrappers(path: Path) -> list[Path]:
     """The path, and those of the objects that only wrap its reading with a unit, a time or a quality."""
-    return [path, *wrappers(path[:-1])] if path and names_value(path[-1]) else [path]
+    wrapped = path and (names_value(path[-1]) or path[-1] == "data")
+    return [path, *wrappers(path[:-1])] if wrapped else [path]
 
 
 def as_decimal(digits: bytes, scale: int) -> float:

@@ -19,8 +19,9 @@ from stream_detector.inputs.messages.mapping.matching import Match, Matcher, amb
 from stream_detector.inputs.messages.mapping.plan import TAG, TIME, Plan
 
 EPOCH_NUMBER: Any = Annotated[int, Meta(ge=FIRST_EPOCH)] | Annotated[float, Meta(ge=FIRST_EPOCH)]
-PLAUSIBLE_TIME: Any = EPOCH_NUMBER | Annotated[str, Meta(pattern=r"[^\d.]|\d{9}|\..*\.")]
-"""An epoch number, or text that is no small number."""
+_TIME_TEXT = r"(^| )\d{1,4}[-/. ]+\w{1,9}[-/., ]+\d{2,4}([T ,_]|$)|\d:\d\d\b|^\d{8}T\d|^\d{9,}(\.\d+)?$"
+PLAUSIBLE_TIME: Any = EPOCH_NUMBER | Annotated[str, Meta(pattern=_TIME_TEXT)]
+"""An epoch number, or text with a date, a time of day or such a number."""
 
 _Source = tuple[Path | None, Any]  # a field and its cell
 _ABSENT: _Source = None, UNSET
@@ -123,7 +124,7 @@ class Tree:
         """The best field that holds a plausible time, here or around; failing that, the best field."""
         choices = [time for time in match.times if is_time(fields[time.path])]
         if not choices and not is_time(around[1]):
-            choices = [time for time in match.times if not time.doubtful]
+            choices = [time for time in match.times if not time.doubt]
         best = [time.path for time in choices if time.rank == choices[0].rank]
         if len(best) > 1 and len({fields[path] for path in best}) > 1:
             homes = {path[:-1] for path in best} & {path[:-1] for path in match.sensors or fields if path}

@@ -14,7 +14,7 @@ from stream_detector.inputs.messages.mapping.quality import find_marks
 from stream_detector.inputs.messages.survey import STREAM, Survey
 from stream_detector.settings.messages import MessageFormat
 
-_TAG_NAME = re.compile(r"tag|tagname|name|id|nodeid|metric|.*alias|path|n")
+_TAG_NAME = re.compile(r"tag|(tag|resource|sensor|signal|metric)?name|id|nodeid|metric|.*alias|path|n")
 _LONG_TAG = r"^(.+)[./\\:]([^./\\:]+)$"
 
 
@@ -41,9 +41,9 @@ def reading_roles(frame: pl.DataFrame, survey: Survey, settings: MessageFormat) 
         tag for tag in tags if settings.tag_from or any(tag[:-1] == home[: len(tag) - 1] for home in homes)
     ]
     if len(values) == 1 and tags:
-        tag = max(
-            tags, key=lambda path: (loosely(path[-1]) == "tag", frame[paths[path]].n_unique(), len(path))
-        )
+        counts = {tag: frame[paths[tag]].n_unique() for tag in tags}
+        repeating = [tag for tag in tags if counts[tag] < len(frame)]  # unlike the id of each reading
+        tag = max(repeating or tags, key=lambda path: (loosely(path[-1]) == "tag", counts[path], len(path)))
         return {"tag": paths[tag], "value": paths[values[0]]}
     spare = [path for path in paths if ".".join(path) in survey.around or path in marks]
     spare += [path for path in paths if len(path) > 1 and names_time(path[-1]) and path not in spare]

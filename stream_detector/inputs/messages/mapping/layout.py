@@ -153,7 +153,7 @@ class Layout:
     def _field(self, path: Path) -> tuple[Any, Any]:
         is_sensor, times = path in self._sensors, self._match.times
         kind = SCALAR if path in self._match.labels else _READING if is_sensor else _UNUSED
-        if times and path == times[0].path and (len(times) > 1 or times[0].doubtful):
+        if times and path == times[0].path and (len(times) > 1 or times[0].doubt):
             kind = PLAUSIBLE_TIME
         return kind, NODEFAULT if path in self._needed else math.nan if is_sensor else UNSET
 

@@ -69,7 +69,7 @@ class ListLayout:
             (best, *others), (path, cell) = times[0], row.labels[TIME]
             if best.path != path or (others and others[0].rank == best.rank):
                 raise ValueError("only the values can say which is the time")
-            if best.doubtful or others or times[1:]:
+            if best.doubt or others or times[1:]:
                 kinds[path] = PLAUSIBLE_TIME if type(cell) is str else EPOCH_NUMBER
         return kinds | {self._labels[TAG]: str}
 

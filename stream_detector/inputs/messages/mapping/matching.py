@@ -13,6 +13,10 @@ from stream_detector.inputs.messages.mapping.quality import Mark, find_marks
 _CACHED_PATHS = 10_000
 _CACHED_SHAPES = 32
 _GUESSED = 99  # ranks after every name
+_HEADERS = ("head", "header", "headers", "meta", "metadata")
+
+DOUBTFUL_TIMES = ("t", "origin", "sentat", "senton", "publishedat", "receivedat", "receivedon")
+"""Names of a time if the value is one, the best first. All but `t` say when a whole message was made or passed on."""
 
 
 class Wanted(NamedTuple):
@@ -30,7 +34,7 @@ class Candidate(NamedTuple):
 
     rank: tuple[int, ...]  # the lowest wins
     path: Path
-    doubtful: bool  # its name is one letter, so only a plausible time will do
+    doubt: int  # its place in DOUBTFUL_TIMES, from 1; or 0
 
 
 class Match(NamedTuple):
@@ -81,6 +85,8 @@ class Matcher:
         count, found = len(self.sensors), list[Path | None]([None] * len(self._wanted))
         home, deciding = self._drop_inner_sensors(rivals)
         times = sorted(self._candidate(rank, path, home) for rank, path in rivals.pop(count, []))
+        if self._alone and 0 in rivals:  # the readings within a message share the time at which it was made
+            times = [time for time in times if time.doubt <= 1 or len(time.path) == 1]
         if times:
             found[count] = times[0].path
             deciding.update(time.path for time in times if len(times) > 1)
@@ -93,9 +99,8 @@ class Matcher:
                 return ambiguous(self._wanted[column], path, others[0][1])
         readings = list(filter(None, found[:count] if count else paths))
         spare = set(paths).difference(found if count else ())
-        marks = list(
-            find_marks([path for path in paths if path in spare], readings, self._quality, self._alone)
-        )
+        unread = [path for path in paths if path in spare]
+        marks = list(find_marks(unread, readings, self._quality, self._alone))
         return Match(tuple(found[:count]), tuple(found[count:]), frozenset(deciding), times, marks)
 
     def _drop_inner_sensors(self, rivals: dict[int, _Claims]) -> tuple[Path, set[Path]]:
@@ -113,12 +118,15 @@ class Matcher:
         return path[: outermost.outer], {path} if decides else set()
 
     def _candidate(self, rank: _Rank, path: Path, home: Path) -> Candidate:
-        """Times around the sensors come before those in other branches; then the model's name; then the nearest."""
+        """First come times around the sensors, then a header's or a reading's own, then the time at which the message
+        passed, and last those of other branches, such as a GPS fix's. Among equals, the model's name, then the nearest.
+        """
         shared = 0 if self.labels[0].pinned else sum(home[:n] == path[:n] for n in range(1, rank.outer + 1))
-        doubtful = rank.choice == _GUESSED and len(path[-1]) == 1
-        return Candidate(
-            (rank.outer - shared, rank.choice, -shared, doubtful, rank.respelled), path, doubtful
-        )
+        name, parent, away = loosely(path[-1]), path[:-1], rank.outer - shared
+        doubt = DOUBTFUL_TIMES.index(name) + 1 if rank.choice == _GUESSED and name in DOUBTFUL_TIMES else 0
+        own = loosely(*parent[-1:]) in _HEADERS or any(c < len(self.sensors) for c, _ in self._named(parent))
+        place = 3 if away and not own else 2 if doubt > 1 else min(away, 1)
+        return Candidate((place, away, rank.choice, -shared, doubt, rank.respelled), path, doubt)
 
     def _find_claims(self, path: Path) -> list[tuple[int, _Rank]]:
         """The columns that a field could be, among them one sensor at most."""
@@ -132,12 +140,13 @@ class Matcher:
 
     def _named(self, path: Path) -> Iterator[tuple[int, _Rank]]:
         for outer in range(len(path)):
-            if (
-                outer and loosely(path[outer - 1]) == "errors"
-            ):  # it holds a code under each failed sensor's name
-                return
+            if outer and loosely(path[outer - 1]) == "errors":
+                return  # it holds a code under each failed sensor's name
             name = dotted(path[outer:])
-            for column, choice, spelled in self._by_name.get(loosely(name), ()):
+            end = name.rpartition("/")[2] if name.startswith("/") else name  # of an address, as /port1/flow
+            for column, choice, spelled in self._by_name.get(loosely(name)) or self._by_name.get(
+                loosely(end), ()
+            ):
                 if not (outer and spelled.startswith(".")):
                     yield column, _Rank(outer, choice, spelled.removeprefix(".") != name)
 

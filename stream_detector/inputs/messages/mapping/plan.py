@@ -8,7 +8,7 @@ from stream_detector.errors import UserError, no_column
 from stream_detector.inputs.cells.names import fold, names_time
 from stream_detector.inputs.messages.decoded import MAX_NAME_LENGTH, Memo
 from stream_detector.inputs.messages.documents import names_value
-from stream_detector.inputs.messages.mapping.matching import Matcher, Wanted
+from stream_detector.inputs.messages.mapping.matching import DOUBTFUL_TIMES, Matcher, Wanted
 from stream_detector.model.file.schema import Schema
 from stream_detector.settings.messages import MessageFormat
 
@@ -18,7 +18,7 @@ TIME, TAG = 0, 1
 _NAME_PARTS = 8  # of a sensor's name within a longer tag
 _NOTHING = Wanted("", (), None)
 _ALSO_TIMES = re.compile(
-    r"t|(created|measured|recorded|sampled|observed)at|sourcetime(stamp)?|time(inseconds|unixnano)"
+    r"(created|measured|recorded|sampled|observed)at|sourcetime(stamp)?|time(inseconds|unixnano)"
 )
 _TAG_PARTS = re.compile(r"(?<=[./\\:])")
 _NAMESPACE = re.compile(r"^.*[;#][si]=")  # of an OPC UA node, as in ns=2;s=Pump1.flow
@@ -83,9 +83,7 @@ class Plan:
             return [Wanted(field, (field,), fix, pinned=True) for field in given]
         parts = [self._column(name, fix) for name in schema.columns.time] or [Wanted("time", ("time",), fix)]
         if schema.time_kind == "date" and not parts[-1].pinned:
-            parts[-1] = parts[-1]._replace(
-                guess=lambda n: names_time(n) or bool(_ALSO_TIMES.fullmatch(fold(n)))
-            )
+            parts[-1] = parts[-1]._replace(guess=_may_be_time)
         return parts
 
     def _stream(self, column: str | None, given: tuple[str, ...]) -> tuple[str, list[Wanted]]:
@@ -96,6 +94,10 @@ class Plan:
             fields = given or [self._fields[str(column)]]
             return "field", [Wanted(field, (field,), "--stream-from ", pinned=True) for field in fields]
         return "any", [Wanted("stream", (*filter(None, [column]), "tags.host"), None)]
+
+
+def _may_be_time(name: str) -> bool:
+    return names_time(name) or fold(name) in DOUBTFUL_TIMES or bool(_ALSO_TIMES.fullmatch(fold(name)))
 
 
 def _fields_by_column(schema: Schema, settings: MessageFormat) -> dict[str, str]:

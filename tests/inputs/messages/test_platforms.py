@@ -22,7 +22,7 @@ def edgex(machine, seconds, readings):
     """Each reading is stamped a moment before its event."""
     own = {"deviceName": machine, "profileName": "Pump"}
     listed = [
-        {"id": f"{seconds}-{n}", "origin": seconds * 10**9 - n * 41_000, **own}
+        {"id": f"{machine}-{seconds}-{n}", "origin": seconds * 10**9 - n * 41_000, **own}
         | {"resourceName": name, "valueType": "Float64", "value": f"{value:e}"}
         for n, (name, value) in enumerate(readings.items(), 1)
     ]

@@ -172,6 +172,18 @@ def test_late_and_repeated_rows_are_counted_and_not_judged(model):
     assert summary.as_json()["events"] == 2
 
 
+@pytest.mark.parametrize("hole", [(305, 330), (310, 311), (308, 313)])
+def test_an_event_counts_though_its_row_came_late(model, hole):
+    rows, (start, end) = history(), hole
+    intact = figures(model, rows)
+    uploaded = pl.concat([rows[:start], rows[end:400], rows[start:end], rows[400:]])
+    summary, _ = evaluated(model, pl.concat([uploaded, uploaded.with_columns(machine=pl.lit("b"))]))
+    found = summary.as_json()
+    for key in ("events", "warned", "false_alarms"):
+        assert found[key] == 2 * intact[key]
+    assert (summary.test.labels_lost, found["rows_left_out"].get("late", 0)) == (0, 2 * (end - start - 1))
+
+
 def test_each_record_is_judged_alone():
     model, rows = make_model(records=True, time_kind="none"), history(faults=[(5, 9)], events=[5, 6, 7, 20])
     found = figures(model, rows, label="failed")

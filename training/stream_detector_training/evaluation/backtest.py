@@ -60,7 +60,7 @@ class Backtest:
     faulty: Int64  # the member of each sensor_fault alert
     rows_read: int
     left_out: dict[str, int]  # by reason: trained_on, before_since, or a status
-    labels_lost: int  # on late and repeated rows
+    labels_lost: int  # on repeated rows, and on late ones that fill no hole
     causes: list[str | None]  # of each event, as the data gives it
 
     @property
@@ -138,7 +138,7 @@ def backtest(
     left_out = Counter(trained_on=int(trained.sum()), before_since=int(early.sum()))
     unjudged = unseen & (~placed | (rows["status"] == Status.SKIPPED))
     left_out.update(dict(zip(STATUS_NAMES, np.bincount(rows["status"][unjudged]).tolist(), strict=False)))
-    lost = int((rows["label"] & unseen & np.isin(rows["status"], [Status.LATE, Status.DUPLICATE])).sum())
+    labelled_late = rows[rows["label"] & unseen & np.isin(rows["status"], [Status.LATE, Status.DUPLICATE])]
     if 2 * (late := int((rows["status"][unseen] == Status.LATE).sum())) > unseen.sum():
         raise UserError(
             f"{late:,} of {unseen.sum():,} rows got no score, so no verdict would hold. {ADVICE[Status.LATE]}"
@@ -147,6 +147,8 @@ def backtest(
         raise _nothing_to_judge(+left_out)
     faulty = rows["member"][faults][unseen[faults]].astype(np.int64)
     rows = rows[np.flatnonzero(placed)[np.lexsort((rows["sequence"][placed], rows["stream"][placed]))]]
+    rows, found = _with_late_events(rows, labelled_late)
+    left_out["late"] -= found
     timeline = timeline_of(rows, horizon, model.schema.columns.records, "stream")
     streams = pl.Series([None, *codes], dtype=pl.String).gather(rows["stream"] + 1)
     causes = event_causes(pl.concat(given), timeline, rows["label"], streams, rows["number"])
@@ -155,8 +157,32 @@ def backtest(
         rows["score"] /= model.thresholds.clip(min=_TINY)[rows["member"]]
     return Backtest(
         model, _stand_in(model) if model.routes else model.members[0], horizon, labelled, list(codes), rows, timeline,
-        firing, faulty, done, dict(+left_out), lost, causes,
+        firing, faulty, done, dict(+left_out), len(labelled_late) - found, causes,
     )  # fmt: skip
+
+
+def _with_late_events(rows: Table, late: Table) -> tuple[Table, int]:
+    """An event took place even if its row came too late for a score, so put it into the hole that it left.
+
+    Also returns how many of the `late` rows have found such a place.
+    """
+    if not len(late):
+        return rows, 0
+    late = late[np.lexsort((late["time"], late["stream"]))]
+    clock = Timeline.of(rows["stream"], rows["time"], rows["label"], None).begins.cumsum()
+    arrival = _search(rows["stream"], rows["sequence"], late["stream"], late["sequence"]) - 1
+    after = _search(clock, rows["time"], clock[arrival], late["time"]).clip(1, len(rows) - 1)
+    before, following = rows[after - 1], rows[after]
+    fills = (before["time"] < late["time"]) & (late["time"] < following["time"])
+    fills &= (before["stream"] == late["stream"]) & (clock[after - 1] == clock[after])
+    late["alerting"] = before["alerting"] & following["alerting"]
+    return np.insert(rows, after[fills], late[fills]), int(fills.sum())
+
+
+def _search(group: Int64, key: Int64, own_group: Int64, own_key: Int64) -> Int64:
+    """As `searchsorted`, among keys that rise within each of the rising groups."""
+    pair = np.dtype([("group", "i8"), ("key", "i8")])
+    return np.rec.fromarrays([group, key], pair).searchsorted(np.rec.fromarrays([own_group, own_key], pair))
 
 
 def _stand_in(model: Bundle) -> Model:

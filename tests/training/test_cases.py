@@ -146,6 +146,22 @@ def test_a_step_that_outlasts_a_stop_fires_again():
     assert [alert[0] for alert in alerts_of(model, stopped)] == ["firing", "resolved", "firing"]
 
 
+def test_heat_that_followed_the_load_through_a_long_gap_does_not_raise_the_score():
+    def heated(load, seed):
+        noise = np.random.default_rng(seed).normal(size=(2, len(load))) / 50
+        heat = pl.Series(load).ewm_mean(alpha=1 / 20, adjust=False)
+        return pl.DataFrame({"time": np.arange(len(load)), "load": load + noise[0], "heat": heat + noise[1]})
+
+    def loads(count, seed):
+        return np.random.default_rng(seed).uniform(-1, 1, count).repeat(50)
+
+    model = train(heated(loads(160, 0), 0), time="time", network="dense", epochs=1)
+    assert "curves" in model.decision.features.blocks
+    later = heated(np.concatenate([loads(4, 1), np.full(200, -0.4), np.full(400, 0.4)]), 1)
+    intact, cut = (scores_of(model, rows)["score"] for rows in (later, pl.concat([later[:400], later[520:]])))
+    assert (cut[-260:] - intact[-260:]).max() < model.manifest.policy.threshold / 10
+
+
 def test_batches_never_change_a_score(model):
     frame = pl.concat(failing(300, seed).with_columns(machine=pl.lit(f"m{seed}")) for seed in range(3))
     frame = frame.sort("time", "machine") if model.schema.columns.stream else frame[:300]

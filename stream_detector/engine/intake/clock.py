@@ -9,7 +9,7 @@ from stream_detector.engine.rows import RESET, SLOW, Table
 from stream_detector.engine.status import Status
 from stream_detector.inputs.cells.comparisons import FAILS, MATCHES
 from stream_detector.model.jit import compiled, inlined
-from stream_detector.model.score.decision import GAP, RESUMED, START
+from stream_detector.model.score.decision import GAP, LONG_GAP, RESUMED, START
 from stream_detector.settings.base import TICKS
 
 CLOCK = np.dtype(
@@ -117,6 +117,7 @@ def admit(
     shortest: int,
     slow: int,
     gap: int,
+    long_gap: int,
     other_rate: float,
 ) -> None:
     """Set each row's status and flags. Without `timed`, a row's time is its number in its stream.
@@ -161,5 +162,5 @@ def admit(
             elif clock.broken:
                 row.flags |= GAP | RESUMED
             elif after_gap:
-                row.flags |= GAP
+                row.flags |= GAP | LONG_GAP * (spacing > long_gap)
             clock.running, clock.broken = True, False

@@ -8,7 +8,7 @@ from stream_detector.arrays import Float64, Int32, Int64
 from stream_detector.engine.intake.arrivals import Arrivals, stable_order
 from stream_detector.engine.intake.assembly import assemble, assembly_layout, wrapping
 from stream_detector.engine.intake.clock import CLOCK, admit, admit_records
-from stream_detector.engine.intake.late import Pace
+from stream_detector.engine.intake.late import REACH, Pace
 from stream_detector.engine.intake.order import ORDER_LAYOUT, put_in_order
 from stream_detector.engine.intake.waiting import Sources, Waiting, widened
 from stream_detector.engine.rows import ROW, WAITED, WHOLE_ROW, Table
@@ -115,7 +115,7 @@ class _Sequences:
                 self._wraps,
             )
         _compare_sensors(schema, rows, values)
-        spacings = timing.shortest, timing.slow or timing.gap, timing.gap
+        spacings = timing.shortest, timing.slow or timing.gap, timing.gap, REACH * timing.interval
         admit(rows, values, streams["clock"], self._timed, *spacings, timing.other_rate)
         return Admitted(rows, values, sources)
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_detector.arrays import Bool, Float32, Float64, Int64
-from stream_detector.engine.rows import FILLED_IN, Table
+from stream_detector.engine.rows import FILLED_IN, RESET, Table
 from stream_detector.engine.status import Status
 from stream_detector.engine.streams import NO_SLOT
 from stream_detector.model.file.sensors import CLIP, NEVER, Sensors
 from stream_detector.model.jit import compiled, inlined
-from stream_detector.model.score.decision import GAP, RESUMED, START
+from stream_detector.model.score.decision import GAP, START
 
 Counts = NDArray[np.uint16]
 
@@ -125,7 +125,8 @@ def _build(
             top += kept
         if slot != NO_SLOT and (row.flags or row.status == Status.SKIPPED.value):
             filled[slot] = 0
-            if row.flags & ~RESUMED != GAP:  # its episodes are closed, so a fault that lasts must fire anew
+            if row.flags & (START | RESET) or not row.flags & GAP:
+                # Its episodes are closed, so a fault that lasts must fire anew.
                 still[slot], absent[slot] = 0, 0
         if due or row.status == Status.NO_VALUES.value:
             before = centred if row.flags & START else table[top - 1]

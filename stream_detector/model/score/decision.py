@@ -10,10 +10,10 @@ from stream_detector.model.file.container import Arrays
 from stream_detector.model.file.schema import Part
 from stream_detector.model.score.distance import Distance, DistanceSpec, lstm_excess, remember
 from stream_detector.model.score.features import Features, FeaturesSpec, ScaledRows
-from stream_detector.model.score.reference import FLAGS, GAP, NONE, RESUMED, START, Departures
+from stream_detector.model.score.reference import FLAGS, GAP, LONG_GAP, NONE, RESUMED, START, Departures
 from stream_detector.model.score.risk import Risk, RiskSpec, chance, held
 
-__all__ = ["FLAGS", "GAP", "RESUMED", "START", "Decided", "Decision", "DecisionSpec"]
+__all__ = ["FLAGS", "GAP", "LONG_GAP", "RESUMED", "START", "Decided", "Decision", "DecisionSpec"]
 
 _TINY = 1e-12
 

@@ -20,7 +20,9 @@ GAP: Final = 2
 """Row flag: the window was cleared before this row. START implies it."""
 RESUMED: Final = 8
 """Row flag: the rows before it were skipped, as while a machine is stopped. It implies GAP."""
-FLAGS: Final = START | GAP | RESUMED
+LONG_GAP: Final = 16
+"""Row flag: so much time has passed unseen that the last rows say little of the load since. It implies GAP."""
+FLAGS: Final = START | GAP | RESUMED | LONG_GAP
 """The row flags that the score heeds."""
 
 NONE: Final = -1

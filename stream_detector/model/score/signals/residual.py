@@ -10,7 +10,7 @@ from stream_detector.arrays import Bool, Float32, Int32, Int64, UInt8
 from stream_detector.model.file.container import Arrays, stored
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.score.curves import Curves
-from stream_detector.model.score.reference import RESUMED, START
+from stream_detector.model.score.reference import LONG_GAP, RESUMED, START
 from stream_detector.model.score.signals.base import ONE, ZERO, Inputs, Rows, Signal, flushed
 
 
@@ -62,7 +62,10 @@ class Residual(Signal):
 def with_lags(
     rows: Float32, slots: Int32, flags: UInt8, lags: Sequence[float], state: Float32, own: int
 ) -> tuple[Float32, Bool]:
-    """Each row and then its running means, and whether these have had rows enough to forget how they started."""
+    """Each row and then its running means, and whether these have had rows enough to forget how they started.
+
+    They start again after a long gap, in which the machine may have run at any load.
+    """
     return _with_lags(
         rows, slots, flags, np.array(lags, np.float32), np.float32(2 * max(lags, default=0)), state, own
     )
@@ -76,7 +79,7 @@ def _with_lags(
     out, ready = np.empty((n, (1 + len(lags)) * k), np.float32), np.empty(n, np.bool_)
     for i in range(n):
         line = state[slots[i], own : own + len(lags) * k + 1]
-        line[-1] = ONE if flags[i] & START else min(line[-1] + ONE, enough + ONE)
+        line[-1] = ONE if flags[i] & (START | LONG_GAP) else min(line[-1] + ONE, enough + ONE)
         ready[i] = line[-1] > enough
         for s in range(k):
             out[i, s] = rows[i, s]

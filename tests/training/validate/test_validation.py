@@ -1,6 +1,7 @@
 """Figures are out of sample, and where there is a calendar they come from models that saw only the past."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,7 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from stream_detector import Detector
+from stream_detector.engine.rows import ROW
 from stream_detector.inputs.infer.history import read_history
 from stream_detector.model.score.trees import DEPTH, Trees
 from stream_detector.settings.columns import Columns
@@ -22,7 +24,7 @@ from stream_detector_training.progress import quietly
 from stream_detector_training.validate import validation
 from stream_detector_training.validate.held_out import HeldOut
 from stream_detector_training.validate.packing import pack_columns, unpack_columns
-from stream_detector_training.validate.split import FOLDS, split
+from stream_detector_training.validate.split import FOLDS, split, warmed
 from tests.support.histories import failing, machine, quick, records, said
 
 LOOKBACK, HORIZON = 5, 10
@@ -113,6 +115,18 @@ def test_without_a_calendar_no_row_influences_the_model_behind_its_own_score(mon
     _, models = fold_models(monkeypatch, sample, folds, plan)
     _, others = fold_models(monkeypatch, spoilt(sample, folds.folds[2].held), folds, plan)
     assert [a == b for a, b in zip(models, others, strict=True)] == [False, False, True, False]
+
+
+def test_a_held_out_stream_does_not_settle_on_the_build_up_to_an_event():
+    sample, row = SimpleNamespace(rows=np.zeros(1500, ROW), records=False), np.arange(1500)
+    held = row >= 1100
+
+    def first(*unfit):
+        return warmed(sample, held, np.isin(row, np.r_[unfit])).argmax()
+
+    assert first(slice(0, 50)) == first(slice(300, 400)) == 100
+    assert first(slice(80, 160), slice(300, 400)) == 160
+    assert first(slice(80, 1101)) == 100  # only a later label says that these rows lead to an event
 
 
 def test_machines_that_share_no_clock_are_held_out_whole():

@@ -8,7 +8,7 @@ import numpy as np
 from stream_detector.arrays import Bool, Float64, Int64
 from stream_detector.model.file.schema import TimeKind
 from stream_detector_training.data.sample import Sample, stream_blocks
-from stream_detector_training.measures.timeline import Timeline
+from stream_detector_training.measures.timeline import Timeline, spans
 
 FOLDS: Final = 4
 FEWEST_EVENTS: Final = 5
@@ -55,10 +55,11 @@ def split(sample: Sample, timeline: Timeline, time_kind: TimeKind, horizon: int 
     return Split("forward", list(_forward(sample, timeline, when, first, calendar, horizon)), learns)
 
 
-def warmed(sample: Sample, held: Bool) -> Bool:
+def warmed(sample: Sample, held: Bool, unfit: Bool) -> Bool:
     """These rows, and some before them in their streams, which only warm the state.
 
-    Not all before them: the stream would settle on the very reference that the model was fitted with.
+    Not all before them: the stream would settle on the very reference that the model was fitted with. Nor does a
+    stream begin in a stretch of rows that are `unfit` to settle on, unless that reaches its held rows.
     """
     if sample.records:
         return held
@@ -67,6 +68,9 @@ def warmed(sample: Sample, held: Bool) -> Bool:
     )  # streams lie out of reach
     taken = place[held]
     near: Bool = taken.searchsorted(place + _WARM_UP, "right") > taken.searchsorted(place)
+    for start, stop in zip(*spans(near & unfit, np.diff(place, prepend=0) > 1), strict=True):
+        begins = start == 0 or not near[start - 1] or place[start] - place[start - 1] > 1
+        near[start:stop] = not begins or held[start:stop].any()
     return near
 
 

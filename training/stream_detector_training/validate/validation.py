@@ -12,6 +12,7 @@ from stream_detector.model.model import Model
 from stream_detector_training.data.sample import Sample, TooFewRows, empty_state
 from stream_detector_training.fit.fitting import Fit, Plan, fit
 from stream_detector_training.fit.recipe import SETTLING
+from stream_detector_training.measures.timeline import NEAR, timeline_of
 from stream_detector_training.progress import Progress
 from stream_detector_training.validate.causes import signal_for_causes
 from stream_detector_training.validate.split import FOLDS, Split, warmed
@@ -40,6 +41,11 @@ def cross_fit(
     With the `final` model, each row also gets a `signal`: the block that causes are told by, on that model's scale.
     """
     found, slots = _nothing(len(sample.rows), final), sample.rows["slot"]
+    # A stream that settled on a fault would be far from its reference for as long as it is healthy.
+    lead = NEAR * (plan.horizon or 0) + SETTLING * plan.timing.interval
+    building_up = (
+        timeline_of(sample.rows, plan.horizon, sample.records).before_events(lead) | sample.rows["label"]
+    )
     for done, fold in enumerate(split.folds):
         progress("Scoring held-out rows", done, len(split.folds))
         if (fold.fit & sample.normal & sample.usable).sum() < _FEWEST_NORMAL:
@@ -48,7 +54,7 @@ def cross_fit(
         known = np.flatnonzero(fold.fit)[[row for row, _ in fitted.scaled.steps]]
         for row in (row for row in steps if not (abs(known - row) < SETTLING).any()):
             held[row:] &= slots[row:] != slots[row]
-        needed = warmed(sample, held)
+        needed = warmed(sample, held, building_up)
         for row in known.tolist():  # a stream must not settle on the level before its step
             needed[:row] &= slots[:row] != slots[row]
         found[held] = score(fitted, sample.only(needed), final)[held[needed]]

@@ -23,7 +23,7 @@ def blame(decision: Decision, channels: Channels, rows: ScaledRows, decided: Dec
     features, lines = decision.features, np.full(len(put_back), line)
     signals = _as_expected(decision, decided.signals[lines], put_back)
     values = rows.values[lines] + features.block(signals, NOW) - features.block(signals, NOW)[0]
-    odds = decision.log_odds(signals, values, rows.contexts[lines], decided.distance[line])
+    odds = decision.log_odds(signals, values, rows.contexts[lines], decided.held[line])
     falls = np.bincount(tried, (odds[0] - odds[1:]).clip(0), len(parts))
     return falls.astype(np.float64) if falls.any() else parts
 

@@ -48,6 +48,7 @@ class Decided(NamedTuple):
     pca_error: Float32  # (n,)
     signals: Float32  # (n, Features.width)
     distance: Float32  # (n,)
+    held: Float32  # (n,) the distance as a risk's backstop read it
     excess: Float32 | None  # (n,) what `LstmExcess` added to it
     departures: Departures | None  # of streams
 
@@ -65,9 +66,9 @@ class Decision:
         if not set(spec.features.whitened) <= set(as_wide):
             raise ValueError("the risk reads a view that does not exist")
         self._risk = Risk(spec.risk, arrays, self.features.width) if spec.risk else None
-        # After the signals' state come the distance that the backstop holds, if it does, and the distance's memory.
+        # After the signals' state come the two distances that the backstop holds, if it does, and the memory.
         self._holds = bool(spec.features.reference and spec.risk and spec.risk.backstop.hold > 1)
-        self.state_width = self.features.state_width + self._holds + 1
+        self.state_width = self.features.state_width + 2 * self._holds + 1
 
     def decide(self, rows: ScaledRows, state: Float32) -> Decided:
         """`state` is (streams, state_width), and is updated in place. Records leave it alone."""
@@ -82,17 +83,17 @@ class Decision:
             distance += excess
         if spec.distance.memory:
             distance = remember(spec.distance.memory, distance, rows.slots, rows.flags, state)
-        score = distance
+        score = far = distance
         if self._risk and spec.risk:
             if self._holds:
-                score = held(spec.risk.backstop, distance, rows.slots, rows.flags, state[:, -2])
-            score = chance(spec.risk, self._risk.odds(signals), score)
+                far = held(spec.risk.backstop, distance, rows.slots, rows.flags, state[:, -3:-1])
+            score = chance(spec.risk, self._risk.odds(signals), far)
         elif spec.score == "lstm":  # until the window is full, PCA's error stands in, as a mean too
             warming = np.isnan(rows.lstm_error)
             score = np.where(warming, pca_error / np.float32(rows.values.shape[1]), rows.lstm_error)
         elif spec.score == "pca":
             score = pca_error
-        return Decided(score, pca_error, signals, distance, excess, departures)
+        return Decided(score, pca_error, signals, distance, far, excess, departures)
 
     def blame(self, rows: ScaledRows, decided: Decided, line: int) -> Float64:
         """(channels,) each one's part in one row's distance, or in its LSTM error if that decides."""
@@ -112,7 +113,7 @@ class Decision:
         return float(chance(self.spec.risk, odds, np.zeros(1, np.float32))[0])
 
     def log_odds(self, signals: Float32, values: Float32, contexts: Float32, distance: float) -> Float64:
-        """Of the risk, for variants of one row. The first is the row itself, and `distance` is its distance.
+        """Of the risk, for variants of one row. The first is the row itself, and `distance` is its held distance.
 
         The distance's memory is taken to change in proportion. `signals` gets its whitened blocks and errors anew.
         """

@@ -20,6 +20,17 @@ from stream_detector.model.score.reference import RESUMED, START
 from stream_detector.model.score.trees import LEAVES, Trees
 
 
+class Lasting(Part):
+    """lasting = min(lasting + (distance - lasting) / rows, hold * distance), which forgets a brief stray at once.
+
+    Healthy machines may stray further for a moment than a fault does that stays. So past `limit`, this counts as
+    the backstop's farthest point, and falls only when the distance has fallen far.
+    """
+
+    rows: float = Field(ge=1)
+    limit: float = Field(gt=0)
+
+
 class Backstop(Part):
     """A line through the points (log distance, log odds), which goes on at `slope` beyond both ends.
 
@@ -31,6 +42,7 @@ class Backstop(Part):
     odds: tuple[float, ...]
     slope: float = Field(gt=0)
     hold: float = Field(1, ge=1, le=100)
+    lasting: Lasting | None = None
 
     @model_validator(mode="after")
     def _is_a_line(self) -> Self:
@@ -70,8 +82,25 @@ class Risk:
 
 
 def held(backstop: Backstop, distance: Float32, slots: Int32, flags: UInt8, before: Float32) -> Float32:
-    """The distance as the backstop reads it. `before` has each stream's last, and is updated."""
-    return _held(distance, slots, flags, np.float32(backstop.hold), before)
+    """The distance as the backstop reads it. `before` (streams, 2) has each one's last held and lasting distance."""
+    out = _held(distance, slots, flags, np.float32(backstop.hold), before[:, 0])
+    if not (spec := backstop.lasting):
+        return out
+    share = lasting(distance, slots, flags, spec.rows, spec.limit, backstop.hold, before[:, 1]) / spec.limit
+    return np.maximum(out, share * (share > 1) * np.float32(np.exp(backstop.log_distance[-1])))
+
+
+@compiled
+def lasting(
+    distance: Float32, slots: Int32, flags: UInt8, rows: float, limit: float, hold: float, before: Float32
+) -> Float32:
+    """As `Lasting` defines it. `before` has each stream's last, and is updated."""
+    out = np.empty_like(distance)
+    for i in range(len(out)):
+        last = np.float32(0) if flags[i] & (START | RESUMED) else before[slots[i]]
+        mean = last + (distance[i] - last) / rows
+        before[slots[i]] = out[i] = min(max(mean, last) if last > limit else mean, hold * distance[i])
+    return out
 
 
 @compiled

@@ -26,7 +26,7 @@ LAGS: Final = tuple(2.0**power for power in range(1, 6))
 NARROW: Final = 24
 """Curves cost the square of the number of channels, so only a model with up to so many has them."""
 
-_SMOOTHED, _SLOW = 16, 200  # with FAST, the time scales of the signals
+_SMOOTHED, SLOW = 16, 200  # with FAST, the time scales of the signals
 _FAINT: Final = (
     0.25  # the weight of a smoothed view: it passes its edge at a far smaller fault than the others do
 )
@@ -69,7 +69,7 @@ def for_streams(settles: bool, varied: list[int], knots: int, loss: float) -> Re
     recipe = (
         Recipe(reference, (), (ViewRecipe(NOW, doubted=True),), Memory(rows=_SMOOTHED, share=0.8, cap=GROSS))
         .plus(Wear(name="wear", rows=_SMOOTHED), doubted=True)
-        .plus(Shift(name="shift", fast_rows=FAST, slow_rows=_SLOW), 2)
+        .plus(Shift(name="shift", fast_rows=FAST, slow_rows=SLOW), 2)
         .plus(Roughness(name="roughness", rows=FAST, reach=CLEAR), 1, related=False, centred=True)
         .plus(Residual(name="network", rows=_SMOOTHED), centred=True)
     )

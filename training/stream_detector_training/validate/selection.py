@@ -9,14 +9,13 @@ from stream_detector.engine.rows import Table
 from stream_detector.errors import UserError
 from stream_detector.model.file.container import Arrays
 from stream_detector.model.model import Model
-from stream_detector.model.score.reference import START
-from stream_detector.model.score.risk import RiskSpec, chance, held
+from stream_detector.model.score.risk import RiskSpec, chance
 from stream_detector_training.fit.fitting import Fit
 from stream_detector_training.fit.risk import blend
 from stream_detector_training.measures.intervals import ranking_intervals
 from stream_detector_training.measures.ranking import Curve
 from stream_detector_training.measures.timeline import Timeline
-from stream_detector_training.validate.backstop import fit_backstop
+from stream_detector_training.validate.backstop import fit_backstop, held_in_serving
 from stream_detector_training.validate.held_out import LEARNT, RIVALS
 from stream_detector_training.validate.split import FEWEST_EVENTS, FOLDS
 
@@ -71,7 +70,7 @@ def select(
         risk = risk.model_copy(
             update={"backstop": fit_backstop(timeline, found["held"], odds, found["distance"])}
         )
-        scores["risk"] = _chance(risk, odds, _held(risk, found["distance"], timeline))
+        scores["risk"] = _chance(risk, odds, held_in_serving(risk.backstop, found["distance"], timeline))
         name, why = "risk", "with the distance from normal as a backstop for faults that they lack"
         if _is_clearly_better(scores["distance"], scores["risk"], timeline):
             name, why = (
@@ -122,13 +121,6 @@ def _merit(odds: Float64, fold: UInt8, timeline: Timeline) -> float:
     return float(
         weights @ [curve.average_precision + curve.roc_auc for curve in mixed] / max(weights.sum(), 1)
     )
-
-
-def _held(risk: RiskSpec, distance: Float32, timeline: Timeline) -> Float32:
-    """As in serving. A row without a score stands for a stop."""
-    starts = timeline.begins | np.roll(np.isnan(distance), 1) | np.isnan(distance)
-    slots = np.zeros(len(distance), np.int32)
-    return held(risk.backstop, distance.copy(), slots, starts * np.uint8(START), np.zeros(1, np.float32))
 
 
 def _chance(risk: RiskSpec, odds: Float64, distance: Float32) -> Float32:

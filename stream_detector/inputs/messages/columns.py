@@ -28,9 +28,7 @@ class Numbers:
     def __init__(self, schema: Schema) -> None:
         self._units = [*(schema.units.get(sensor, "") for sensor in schema.sensors), ""]
         self._decimal = schema.file_format.decimal
-        self._known: dict[
-            str, float
-        ] = {}  # by unit and text, as a broken sensor's `Bad` comes again and again
+        self._known: dict[str, float] = {}  # by unit and text, as a broken sensor's `Bad` keeps coming
 
     def __call__(self, cells: Sequence[Cell], sensor_of: Callable[[int], int]) -> Float64:
         """`sensor_of` gives the index of a cell's sensor, or -1, from the index of the cell."""

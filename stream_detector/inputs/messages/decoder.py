@@ -101,9 +101,7 @@ class Decoder:
             batch = batch[np.delete(np.arange(len(batch)), list(bad_rows))]
             for row in sorted(bad_rows):
                 refusals.setdefault(int(rows.message[row]), bad_rows[row])
-        rejects = [
-            Reject(index, refusals[index].reason, refusals[index].detail) for index in sorted(refusals)
-        ]
+        rejects = [Reject(index, why.reason, why.detail) for index, why in sorted(refusals.items())]
         return Decoded(batch, rejects, tombstones)
 
     def _read(
@@ -157,18 +155,15 @@ class Decoder:
     def _add_machines(self, ids: list[str], machines: Column, tag: Int32 | None) -> None:
         """The front of a long tag names the stream, or tells apart the machines behind one gateway's key."""
         for row, (stream, machine) in enumerate(zip(ids, machines, strict=True)):
-            if (
-                not isinstance(machine, str)
-                or not machine
-                or self._agrees(stream[:MAX_STREAM_LENGTH], machine)
-            ):
+            named = isinstance(machine, str) and machine
+            if not named or self._agrees(stream[:MAX_STREAM_LENGTH], named):
                 continue
             if not stream:
-                ids[row] = machine
+                ids[row] = named
             elif tag is not None:  # among a machine's own tags, Room.temperature is not its temperature
                 tag[row] = -1
             elif self.plan.stream_source == "any":
-                ids[row] = f"{stream}/{machine}"
+                ids[row] = f"{stream}/{named}"
 
     def _times(self, sources: Sequence[Message], fields: list[Column], bad_rows: dict[int, Refused]) -> Int64:
         kind = self._schema.time_kind
@@ -176,6 +171,7 @@ class Decoder:
             return np.full(len(sources), NO_TIME)
         cells = _joined_times(*fields) if len(fields) > 1 else fields[0]
         ticks = to_times(cells, self._schema)
+        expected = "a number" if kind == "counter" else "ISO 8601, an epoch number or as in the history"
         for row in np.flatnonzero(ticks == NO_TIME).tolist():
             cell = cells[row]
             if cell is UNSET:
@@ -183,9 +179,6 @@ class Decoder:
                 if self.plan.kafka_time and has_one and 0 <= milliseconds < 2**47:
                     ticks[row] = milliseconds * (TICKS // 1000)
             elif cell not in (None, "") and self._schema.timed:
-                expected = (
-                    "a number" if kind == "counter" else "ISO 8601, an epoch number or as in the history"
-                )
                 detail = f"Its time, {quoted(cell, limit=60)}, is not {expected}. Check --time-from."
                 bad_rows.setdefault(row, Refused(Reason.BAD_TIME, detail))
         return ticks
@@ -222,11 +215,9 @@ def _ids(cells: Sequence[Any]) -> list[str]:
 def _joined_ids(fields: list[Column]) -> list[str]:
     """Empty unless every field has a value."""
     parts = list(map(_ids, fields))
-    return (
-        parts[0]
-        if len(parts) == 1
-        else ["/".join(row) if all(row) else "" for row in zip(*parts, strict=True)]
-    )
+    if len(parts) == 1:
+        return parts[0]
+    return ["/".join(row) if all(row) else "" for row in zip(*parts, strict=True)]
 
 
 def _under_one_key(message: Int64, keys: list[str], own: list[str]) -> dict[int, Refused]:

@@ -167,11 +167,8 @@ def _standard(document: Document) -> bytes:
     try:
         return msgspec.json.encode(json.loads(data.decode("utf-8-sig")))
     except ValueError:
-        fix = (
-            "For Avro or Protobuf, give --schema-registry."
-            if data[:1] == b"\0"
-            else "Expected a UTF-8 JSON object."
-        )
+        framed = data[:1] == b"\0"
+        fix = "For Avro or Protobuf, give --schema-registry." if framed else "Expected a UTF-8 JSON object."
         raise Refused(Reason.NOT_JSON, f"{_start(data)} is not JSON. {fix}") from None
 
 

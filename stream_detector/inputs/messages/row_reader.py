@@ -16,6 +16,7 @@ from stream_detector.inputs.messages.decoded import MAX_FIELDS, MAX_ROWS, Reason
 from stream_detector.inputs.messages.documents import Cell, Document, Path, parse, unwrap
 from stream_detector.inputs.messages.mapping.layout import Labels, Layout, Rows
 from stream_detector.inputs.messages.mapping.list_layout import ListLayout
+from stream_detector.inputs.messages.mapping.matching import Match
 from stream_detector.inputs.messages.mapping.plan import TAG, Plan
 from stream_detector.inputs.messages.tree import Row, Tree, put_together, too_many_rows
 
@@ -130,9 +131,8 @@ class RowReader:
             for sensor, (_, cell) in row.sensors.items():
                 cells[number * width + sensor] = cell
         labels = [tuple([cell for _, cell in row.labels]) for _, row in found]
-        return Rows(
-            np.array([at for at, _ in found], np.int64), self._values(cells, range(width), labels), labels
-        )
+        documents = np.array([at for at, _ in found], np.int64)
+        return Rows(documents, self._values(cells, range(width), labels), labels)
 
     def _values(self, cells: list[Cell], sensors: Sequence[int], labels: Labels) -> Float64:
         def sensor_of(at: int) -> int:
@@ -153,9 +153,7 @@ class RowReader:
         known = self._layouts[0].paths if self._layouts else ()
         commonest = Counter(sample.paths for sample in samples).most_common(1)[0][0]
         for paths in dict.fromkeys([tuple(dict.fromkeys([*recent, *known])), tuple(recent), commonest]):
-            if len(paths) <= _LAYOUT_FIELDS and not isinstance(
-                match := self._plan.matcher.match(paths), Refused
-            ):
+            if len(paths) <= _LAYOUT_FIELDS and isinstance(match := self._plan.matcher.match(paths), Match):
                 with suppress(ValueError):
                     layout = Layout(paths, match, self._values)
                     if len(layout.read(documents).labels) > len(samples) // 8:

@@ -101,18 +101,13 @@ class Tree:
         _, fields, _, match = level
         for mark in [mark for mark in match.marks if mark.is_bad(fields[mark.path])]:
             for path in mark.readings:  # `capture` knows no sensors, so it spares what may be a label
-                if match.sensors or not (
-                    type(fields[path]) is str or is_time(fields[path]) or path == mark.path
-                ):
+                cell = fields[path]
+                if match.sensors or not (type(cell) is str or is_time(cell) or path == mark.path):
                     fields[path] = None
-        labels = [
-            (p, fields[p]) if p else outer for p, outer in zip(match.labels, around.labels, strict=True)
-        ]
+        labels = [(path, fields[path]) if path else around.labels[at] for at, path in enumerate(match.labels)]
         if match.times:
             labels[TIME] = self._time(match, fields, around.labels[TIME])
-        sensors: dict[int, _Source] = {
-            index: (path, fields[path]) for index, path in enumerate(match.sensors) if path
-        }
+        sensors: dict[int, _Source] = {at: (p, fields[p]) for at, p in enumerate(match.sensors) if p}
         return Row(sensors, labels, (level, *around.levels))
 
     def _tag(self, match: Match, fields: Fields) -> _Source | None:
@@ -146,10 +141,8 @@ class Tree:
         if plan.one_tag:
             match = _matched(plan.matcher, fields)
             wanted = plan.matcher.labels[TAG] if match.sensors[0] else plan.matcher.sensors[0]
-            detail = f"It has no field {quoted(wanted.names[0])}. Name one with {wanted.fix}FIELD"
-            return Refused(
-                Reason.WRONG_SHAPE, f"{detail}, or give --tag-from none if a message holds a whole row."
-            )
+            fix = f"Name one with {wanted.fix}FIELD, or give --tag-from none if a message holds a whole row."
+            return Refused(Reason.WRONG_SHAPE, f"It has no field {quoted(wanted.names[0])}. {fix}")
         has = listed([dotted(path)[:40] for path in fields])
         detail = f"None of its fields ({has}) is a sensor of the model. `run --check` looks for options that read it."
         return Refused(Reason.NO_SENSORS, detail)

@@ -94,18 +94,14 @@ class Registry:
         client = self._client
         try:
             client.clear_caches()  # type: ignore[no-untyped-call]  # they do not tell forms apart
+            get: Any = client.get_schema if isinstance(name, int) else client.get_schema_by_guid
             if isinstance(name, str) or name <= _LAST_ID:
-                schema = (
-                    client.get_schema(name, fmt=form)
-                    if isinstance(name, int)
-                    else client.get_schema_by_guid(name, form)
-                )
+                schema = get(name, fmt=form)
                 return schema.schema_type or "AVRO", self._sources("", schema, form, set())
         except SchemaRegistryError as error:
             if isinstance(name, str) and error.http_status_code in _NO_SUCH_CALL:
-                with suppress(
-                    Refused
-                ):  # many registries know no GUIDs; this one works if it answers for a number
+                # Many registries know no GUIDs. This one works if it answers for a number.
+                with suppress(Refused):
                     self._ask(_LAST_ID, None)
             elif error.error_code != _SCHEMA_NOT_FOUND:
                 raise self._unavailable(f"HTTP status {error.http_status_code}") from None

@@ -144,9 +144,8 @@ class Matcher:
                 return  # it holds a code under each failed sensor's name
             name = dotted(path[outer:])
             end = name.rpartition("/")[2] if name.startswith("/") else name  # of an address, as /port1/flow
-            for column, choice, spelled in self._by_name.get(loosely(name)) or self._by_name.get(
-                loosely(end), ()
-            ):
+            known = loosely(name) if loosely(name) in self._by_name else loosely(end)
+            for column, choice, spelled in self._by_name.get(known, ()):
                 if not (outer and spelled.startswith(".")):
                     yield column, _Rank(outer, choice, spelled.removeprefix(".") != name)
 

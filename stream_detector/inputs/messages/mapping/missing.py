@@ -18,11 +18,8 @@ class MissingFields:
     def __init__(self, topic: str, plan: Plan) -> None:
         self._topic, self._plan, self._lines = topic, plan, 0
         labels = list(enumerate(plan.matcher.labels))
-        due = [
-            labels[TIME],
-            *([] if plan.mixed else labels[plan.extras]),
-            *(labels[plan.stream] if plan.stream_source == "field" else []),
-        ]
+        due = [labels[TIME]] if plan.mixed else [labels[TIME], *labels[plan.extras]]
+        due += labels[plan.stream] if plan.stream_source == "field" else []
         self._sensors = {} if plan.mixed else dict(enumerate(plan.matcher.sensors))
         self._labels = {index: wanted for index, wanted in due if wanted.names}
 

@@ -16,9 +16,7 @@ _BAD = re.compile(r"bad|invalid|0x[89ab]\w{7}|^(false|error|stale)", re.IGNORECA
 class Mark(NamedTuple):
     path: Path
     readings: list[Path]
-    bad: frozenset[
-        str
-    ]  # the `repr` of each way that it spells bad, besides the words and the codes of OPC UA
+    bad: frozenset[str]  # the `repr` of each cell that means bad, besides the words and OPC UA's codes
 
     def is_bad(self, cell: Cell) -> bool:
         if type(cell) is int and abs(cell) > 2**30:
@@ -46,9 +44,8 @@ def find_marks(
         spellings = ["{}"] if loosely(*path).endswith("code") else ["{}", "'{}'"]  # the code "0" is no fault
         codes = false and false | {text.format(code) for text in spellings for code in _BAD_IN_OPC_DA}
         if owner in owners:
-            yield Mark(
-                path, owners[owner], frozenset(["True", "'True'"]) if found["name"] == "isnull" else codes
-            )
+            bad = frozenset(["True", "'True'"]) if found["name"] == "isnull" else codes
+            yield Mark(path, owners[owner], bad)
         elif (name or re.fullmatch(_FOR_ANY, found["name"])) and loosely(*path[:-1]).startswith(owner):
             inside = [reading for reading, home in homes.items() if home.startswith(owner)]
             yield Mark(path, inside, codes if name else false)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Final, NamedTuple, Self
+from typing import Any, Final, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -44,26 +44,18 @@ class Batch:
     tag: Int32 | None = None  # (n,) with one tag a row: the sensor's index, or -1 for another tag
     label: Bool | None = None  # (n,) where the history has labels
     cause: NDArray[np.object_] | None = None  # (n,) with labels and --cause: a text, or None
-    repairs: Int64 | None = (
-        None  # (n,) with --events-where: how many of its stream's repairs came before the row
-    )
+    repairs: Int64 | None = None  # (n,) with --events-where: its stream's repairs before the row
 
     def __len__(self) -> int:
         return len(self.position)
 
     def __getitem__(self, rows: slice | Int64) -> Self:
-        return replace(
-            self,
-            position=self.position[rows],
-            stream=self.stream[rows],
-            time=self.time[rows],
-            values=self.values[rows],
-            extras=self.extras[rows] if self.extras.width else self.extras,
-            tag=None if self.tag is None else self.tag[rows],
-            label=None if self.label is None else self.label[rows],
-            cause=None if self.cause is None else self.cause[rows],
-            repairs=None if self.repairs is None else self.repairs[rows],
-        )
+        arrays: dict[str, Any] = {name: part[rows] for name, part in self.arrays().items()}
+        return replace(self, **arrays, extras=self.extras[rows] if self.extras.width else self.extras)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The fields that are arrays with an element for each row."""
+        return {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
 
     def stream_column(self) -> pl.Series:
         """Each row's stream id; null where it has none."""

@@ -52,10 +52,8 @@ def to_numbers(cells: pl.Series, decimal: str | None = None, *, local: bool = Fa
 
 def _tidy(text: pl.Series) -> pl.Series:
     """Plain digits and spaces, and the sign in front: (1.5) and 1.5- are -1.5."""
-    plain = (
-        pl.first().str.normalize("NFKC").str.strip_chars().str.replace_many(["\u2212", "\u2019"], ["-", "'"])
-    )
-    return text.to_frame().select(plain.str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")).to_series()
+    plain = text.str.normalize("NFKC").str.strip_chars().str.replace_many(["\u2212", "\u2019"], ["-", "'"])
+    return plain.str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")
 
 
 def _spelled(text: pl.Series, decimal: str | None) -> pl.Series:
@@ -100,6 +98,17 @@ def mask_missing(values: Float64, file_format: FileFormat) -> None:
             missing |= values == float(np.float32(sentinel))
     if missing.any():
         values[missing] = np.nan
+
+
+def filled(cells: pl.Series) -> pl.Series:
+    """The text of the cells that are not empty."""
+    text = to_text(cells).drop_nulls()
+    return text.filter(~text.str.contains(NOTHING))
+
+
+def is_text(cells: pl.Series) -> bool:
+    """Whether most cells that hold anything hold no number."""
+    return 2 * to_numbers(cells, "point").count() < len(filled(cells))
 
 
 def to_labels(cells: pl.Series) -> pl.Series:

@@ -77,9 +77,8 @@ def iso_ticks(cells: Sequence[Any], zone: str | None) -> Int64:
     """Any form of ISO 8601, and NO_TIME for other cells. Having no fixed cost, it suits a small batch."""
     with suppress(TypeError, ValueError):  # nearly always, each has its offset
         texts = dict.fromkeys(cells) if cells[:1] == cells[1:2] else cells  # a row's tags share their time
-        spans: Any = map(
-            timedelta.total_seconds, map(sub, map(datetime.fromisoformat, texts), repeat(_EPOCH))
-        )
+        times = map(datetime.fromisoformat, texts)
+        spans: Any = map(timedelta.total_seconds, map(sub, times, repeat(_EPOCH)))
         spans = spans if texts is cells else map(dict(zip(texts, spans, strict=True)).get, cells)
         seconds = np.fromiter(spans, np.float64, len(cells))
         past = seconds - np.floor(seconds / 900) * 900  # 18.30 is misread as just after a quarter hour
@@ -96,7 +95,7 @@ def iso_ticks(cells: Sequence[Any], zone: str | None) -> Int64:
             ticks[row] = (time - (_EPOCH if time.tzinfo else naive_epoch)) // time.resolution
             if zone and not time.tzinfo:
                 local.append(row)
-    found = _within(np.array(ticks, np.int64), _EARLIEST, _LATEST)
+    found = _in_calendar(np.array(ticks, np.int64))
     if local:
         found[local] = _instants(pl.Series(found[local]).cast(pl.Datetime("us")), zone)
     return found
@@ -203,7 +202,7 @@ def _instants(times: pl.Series, zone: str | None) -> Int64:
         times = times.cast(pl.Datetime("us"))
     elif getattr(times.dtype, "time_unit", None) != "us":
         times = times.dt.epoch("us").cast(pl.Datetime("us"))
-    return _within(times.to_numpy().view(np.int64), _EARLIEST, _LATEST)  # NaT is NO_TIME
+    return _in_calendar(times.to_numpy().view(np.int64))  # NaT is NO_TIME
 
 
 def _numbered(cells: pl.Series, file_format: FileFormat) -> Int64:
@@ -219,7 +218,7 @@ def _numbered(cells: pl.Series, file_format: FileFormat) -> Int64:
         days = np.flatnonzero(size < 1e6)
         local = _rounded(np.round((numbers[days] - EXCEL_EPOCH) * 86400, 3) * TICKS)
         ticks[days] = _instants(pl.Series(local).cast(pl.Datetime("us")), file_format.timezone)
-    return _within(ticks, _EARLIEST, _LATEST)
+    return _in_calendar(ticks)
 
 
 def _counted(cells: pl.Series, file_format: FileFormat) -> Int64:
@@ -238,5 +237,5 @@ def _rounded(ticks: Float64) -> Int64:
     return np.where(np.abs(ticks) < 2**61, np.rint(ticks), NO_TIME).astype(np.int64)
 
 
-def _within(ticks: Int64, low: int, high: int) -> Int64:
-    return np.where((ticks >= low) & (ticks <= high), ticks, NO_TIME)
+def _in_calendar(ticks: Int64) -> Int64:
+    return np.where((ticks >= _EARLIEST) & (ticks <= _LATEST), ticks, NO_TIME)

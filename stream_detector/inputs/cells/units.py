@@ -47,8 +47,5 @@ def factor(unit: str, wanted: str) -> float | None:
     ours, theirs = _SI.fullmatch(unit), _SI.fullmatch(wanted)
     if ours and theirs and ours[2] == theirs[2]:
         return 10.0 ** (_POWERS[ours[1]] - _POWERS[theirs[1]])
-    return (
-        1.0
-        if unit == wanted or (not wanted and ((ours and not ours[1]) or _OTHERS.fullmatch(unit)))
-        else None
-    )
+    plain = (ours and not ours[1]) or _OTHERS.fullmatch(unit)
+    return 1.0 if unit == wanted or (plain and not wanted) else None

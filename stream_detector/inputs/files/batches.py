@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from stream_detector.arrays import Bool, Float64, Int32, Int64
 from stream_detector.errors import UserError, quoted
@@ -59,9 +58,8 @@ class MatchedTable:
         self._time = self._find_time()
         self._kind: TimeKind = schema.time_kind if self._time else "none"
         self._keys = [column for column in (*self._time, self._stream) if column]
-        self._text = [
-            c for c in (*self._keys, self.tag, self._label, self._cause, *self._extras.values()) if c
-        ]
+        others = self.tag, self._label, self._cause, *self._extras.values()
+        self._text = {*self._keys, *filter(None, others)}
         table.check_repeats({*self._sensors, *self._text} - {*self._time}, columns.ignore, columns.keep)
 
     def _find_time(self) -> Sequence[str]:
@@ -95,13 +93,14 @@ class MatchedTable:
     def batch(self, cells: pl.DataFrame, done: int = 0) -> Batch:
         """`done` rows of the table came before these."""
         tag = tag_indexes(cells[self.tag], self._schema.sensors) if self.tag else None
+        extras = {name: _texts(cells, column) for name, column in self._extras.items()}
         return replace(
             self._keyed(cells, done),
             values=self._values(cells, tag),
-            extras=self._texts(cells),
+            extras=pl.DataFrame(extras) if extras else _NO_EXTRAS,
             tag=tag,
             label=self._labels(cells[self._label], done) if self._label else None,
-            cause=self._causes(cells) if self._wants_cause else None,
+            cause=np.array(_texts(cells, self._cause).to_list(), object) if self._wants_cause else None,
         )
 
     def _values(self, cells: pl.DataFrame, tag: Int32 | None) -> Float64:
@@ -111,14 +110,6 @@ class MatchedTable:
         if self._present:
             values[:, self._present] = self.readings.read(cells, tag)
         return values
-
-    def _texts(self, cells: pl.DataFrame) -> pl.DataFrame:
-        if not self._extras:
-            return _NO_EXTRAS
-        absent = pl.Series(dtype=pl.String).clear(len(cells))
-        return pl.DataFrame(
-            {name: to_text(cells[own]) if own else absent for name, own in self._extras.items()}
-        )
 
     def batches(self, keys_only: bool = False) -> Iterator[Batch]:
         """Oldest first. With `keys_only`, the rows have their stream and time and nothing else."""
@@ -137,29 +128,20 @@ class MatchedTable:
         return {s: int(t) for s, t in zip(keys.stream_column(), keys.time, strict=True) if t != NO_TIME}
 
     def _as_stored(self, keys_only: bool) -> Iterator[Batch]:
-        done = 0
-        wanted = (
-            self._keys
-            if keys_only
-            else list(dict.fromkeys(self._sensors + self._text)) or self.table.columns[:1]
-        )
-        numeric = self.readings.numeric
-        for cells in self.table.chunks(wanted, numeric._replace(columns=numeric.columns - set(self._text))):
+        done, numeric = 0, self.readings.numeric
+        wanted = self._keys if keys_only else list({*self._sensors, *self._text}) or self.table.columns[:1]
+        for cells in self.table.chunks(wanted, numeric._replace(columns=numeric.columns - self._text)):
             yield self._keyed(cells, done) if keys_only else self.batch(cells, done)
             done += len(cells)
 
     def _keyed(self, cells: pl.DataFrame, done: int) -> Batch:
         count = len(cells)
-        names, stream = (
-            distinct(to_text(cells[self._stream]))
-            if self._stream
-            else ([self._run], np.zeros(count, np.int32))
-        )
-        time = (
-            checked_ticks(self.table.name, time_cells(cells, self._time), self._kind, self.format, done)
-            if self._time
-            else np.full(count, NO_TIME)
-        )
+        names, stream, time = [self._run], np.zeros(count, np.int32), np.full(count, NO_TIME)
+        if self._stream:
+            names, stream = distinct(to_text(cells[self._stream]))
+        if self._time:
+            times = time_cells(cells, self._time)
+            time = checked_ticks(self.table.name, times, self._kind, self.format, done)
         position = np.arange(done + 1, done + count + 1)
         return Batch(File(self.table.name), position, names, stream, time, np.empty((count, 0)))
 
@@ -171,9 +153,6 @@ class MatchedTable:
                 "0/1, true/false or yes/no; correct it, or take labels from a log with --events."
             )
         return labels.to_numpy(writable=True)
-
-    def _causes(self, cells: pl.DataFrame) -> NDArray[np.object_]:
-        return np.array(to_text(cells[self._cause]).to_list() if self._cause else [None] * len(cells), object)
 
     def _newest_first(self) -> bool:
         """Whether time mostly falls from one row of a stream to its next."""
@@ -195,6 +174,11 @@ class MatchedTable:
             behind += both.select((pl.col("time") < pl.col("time").cum_max().over("stream")).sum()).item()
             latest, rows = both.group_by("stream").max(), rows + len(keys)
         return 20 * behind > rows
+
+
+def _texts(cells: pl.DataFrame, column: str | None) -> pl.Series:
+    """All null if the table lacks the column."""
+    return to_text(cells[column]) if column else pl.Series(dtype=pl.String).clear(len(cells))
 
 
 def stream_steps(stream: Int32 | Int64, time: Int64) -> Int64:
@@ -241,9 +225,8 @@ def joined(batches: Iterable[Batch]) -> Batch:
         origin = origin or batch.origin
         recoded = np.array([*(codes.setdefault(name, len(codes)) for name in batch.names), -1], np.int32)
         extras.append(batch.extras)
-        for field, part in (vars(batch) | {"stream": recoded[batch.stream]}).items():
-            if isinstance(part, np.ndarray):
-                whole = arrays.setdefault(field, part[:0].copy())
-                whole.resize((len(whole) + len(part), *part.shape[1:]), refcheck=False)
-                whole[len(whole) - len(part) :] = part
+        for field, part in (batch.arrays() | {"stream": recoded[batch.stream]}).items():
+            whole = arrays.setdefault(field, part[:0].copy())
+            whole.resize((len(whole) + len(part), *part.shape[1:]), refcheck=False)
+            whole[len(whole) - len(part) :] = part
     return Batch(origin or File(""), names=list(codes), extras=pl.concat(extras), **arrays)

@@ -18,10 +18,8 @@ class Unsettled(UserError):
 
     def __init__(self, cause: str, choices: Sequence[Options], otherwise: str = "") -> None:
         self.cause, self.choices, self.otherwise = cause, choices, otherwise
-        fixes = [f"give {' or '.join(map(as_flags, choices))}"] * bool(choices) + [otherwise] * bool(
-            otherwise
-        )
-        fix = "; or ".join(fixes)
+        options = f"give {' or '.join(map(as_flags, choices))}" if choices else ""
+        fix = "; or ".join(filter(None, (options, otherwise)))
         super().__init__(f"{cause} {fix[0].upper()}{fix[1:]}." if fix else cause)
 
     def working(self, attempt: Callable[[Options], object], given: Options) -> Iterator[Options]:
@@ -54,9 +52,8 @@ def as_flags(options: Options) -> str:
     for name, value in options.items():
         if isinstance(value, dict):
             words += [word for pair in value.items() for word in (flag(name), "=".join(pair))]
+        elif value is True:
+            words.append(flag(name))
         else:
-            words += [
-                flag(name),
-                *[",".join(value) if isinstance(value, tuple) else str(value)] * (value is not True),
-            ]
+            words += [flag(name), ",".join(value) if isinstance(value, tuple) else str(value)]
     return " ".join(shlex.quote(word) if word.isprintable() else quoted(word) for word in words)

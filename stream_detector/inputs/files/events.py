@@ -18,7 +18,7 @@ from stream_detector.inputs.cells.comparisons import MATCHES, match
 from stream_detector.inputs.cells.names import fold, to_text
 from stream_detector.inputs.files.period import ALWAYS, Span
 from stream_detector.inputs.files.tables.frames import InMemory
-from stream_detector.inputs.files.tables.sources import list_runs, open_again
+from stream_detector.inputs.files.tables.sources import ENDINGS, list_runs, open_again
 from stream_detector.inputs.files.tables.table import Table
 from stream_detector.inputs.files.time_column import (
     checked_ticks,
@@ -49,17 +49,13 @@ class Marks(NamedTuple):
 
     def onto(self, rows: Batch, first: int = 0) -> Batch:
         """`rows` are the marked ones from `first` on. Their labels stay, as do causes that the log lacks."""
-        part, cause = slice(first, first + len(rows)), rows.cause
-        if self.cause is not None:
-            cause = (
-                self.cause[part]
-                if cause is None
-                else np.where(self.cause[part].astype(bool), self.cause[part], cause)
-            )
+        part = slice(first, first + len(rows))
         label = self.label[part] if rows.label is None else self.label[part] | rows.label
-        return replace(
-            rows, label=label, cause=cause, repairs=None if self.repairs is None else self.repairs[part]
-        )
+        cause = rows.cause if self.cause is None else self.cause[part]
+        if cause is not None and rows.cause is not None:
+            cause = np.where(cause.astype(bool), cause, rows.cause)
+        repairs = None if self.repairs is None else self.repairs[part]
+        return replace(rows, label=label, cause=cause, repairs=repairs)
 
 
 @dataclass(frozen=True)
@@ -90,8 +86,8 @@ class Events:
             times = rows.time[own]
             steps = np.diff(np.unique(times))
             interval = int(np.median(steps)) if len(steps) else 0
-            bare = re.sub(r"(\.(csv|tsv|txt|dat|xlsx|parquet|jsonl|gz))+$", "", name)
-            for i in (i for key in {None, fold(name), fold(bare)} for i in entries.get(key, ()) if len(own)):
+            keys = {None, fold(name), fold(ENDINGS.sub("", name))} if len(own) else set()
+            for i in (i for key in keys for i in entries.get(key, ())):
                 span = _span(times, interval, self.start[i], self.end[i])
                 if repairs is not None and self.planned[i]:
                     repairs[own[times.searchsorted(self.end[i], "right") :]] += 1
@@ -174,9 +170,7 @@ def read_events(path: Path, schema: Schema, given: FileFormat, streams: Sequence
 def _naming_streams(cells: pl.DataFrame, streams: Sequence[str]) -> str | None:
     """The column in which most entries name a stream. Bare numbers could be anything, so they do not count."""
     known = {fold(name) for name in streams if not name.isdecimal()}
-    hits = {
-        column.name: sum(fold(text) in known for text in to_text(column).drop_nulls()) for column in cells
-    }
+    hits = {own.name: sum(fold(text) in known for text in to_text(own).drop_nulls()) for own in cells}
     best = max(hits, key=hits.__getitem__, default=None)
     return best if best and 2 * hits[best] >= len(cells) else None
 

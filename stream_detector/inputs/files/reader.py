@@ -44,9 +44,7 @@ def read_batches(
         for run in runs:
             yield from matched(run).batches(keys_only)
 
-    marked = (
-        logged_events(events, schema, file_format, joined(batches(keys_only=True)), span) if events else None
-    )
+    marked = events and logged_events(events, schema, file_format, joined(batches(keys_only=True)), span)
     done = 0
     for batch in read_ahead(batches()):
         yield marked.onto(batch, done) if marked else batch

@@ -1,7 +1,8 @@
 """Reads a table's sensor columns as numbers. A file's decimal mark and units are settled from what it shows."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -37,15 +38,9 @@ class Readings:
         """(rows, columns) in C order, NaN where missing. `tags` are each row's sensor, with one tag a row."""
         chosen = cells[self._columns]
         if set(chosen.dtypes) != {pl.Float64}:
-            sensors: Sequence[str | pl.Series] = self._sensors
-            if tags is not None:
-                sensors = [pl.Series([*self._sensors, ""]).gather(tags)]
-            chosen = pl.DataFrame(
-                [
-                    c if c.dtype == pl.Float64 else self._numbers(c, s)
-                    for c, s in zip(chosen, sensors, strict=True)
-                ]
-            )
+            sensors = self._sensors if tags is None else [pl.Series([*self._sensors, ""]).gather(tags)]
+            pairs: Iterable[tuple[pl.Series, Any]] = zip(chosen, sensors, strict=True)
+            chosen = pl.DataFrame([c if c.dtype == pl.Float64 else self._numbers(c, s) for c, s in pairs])
         values: Float64 = chosen.to_numpy(order="c", writable=True)
         mask_missing(values, self.format)
         return values

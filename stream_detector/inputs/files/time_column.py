@@ -1,7 +1,7 @@
 """Settles, once for a file, which column is the time and how it is to be read."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from stream_detector.arrays import Float64, Int64
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.names import hints_at_time, names_time, to_text
-from stream_detector.inputs.cells.numbers import NOTHING, to_numbers
+from stream_detector.inputs.cells.numbers import NOTHING, filled, is_text, to_numbers
 from stream_detector.inputs.cells.times import (
     DAY,
     EXCEL_EPOCH,
@@ -36,12 +36,6 @@ def time_cells(cells: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
     return cells[columns[0]] if len(columns) == 1 else join_time(cells[columns[0]], cells[columns[1]])
 
 
-def filled(cells: pl.Series) -> pl.Series:
-    """The text of the cells that are not empty."""
-    text = to_text(cells).drop_nulls()
-    return text.filter(~text.str.contains(NOTHING))
-
-
 def only_dates(cells: pl.Series) -> bool:
     """Whether no cell shows a time of day past midnight."""
     return not filled(cells).str.contains(_PAST_MIDNIGHT).any()
@@ -49,14 +43,10 @@ def only_dates(cells: pl.Series) -> bool:
 
 def holds_times(cells: pl.Series) -> bool:
     """Whether a column holds dates or times of day."""
-    if cells.dtype.is_temporal() or cells.dtype.is_numeric():
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return cells.dtype.is_temporal()
-    some = (
-        [cell for cell in cells.drop_nulls().head(9).cast(pl.String) if cell.strip()]
-        if cells.dtype in (pl.String, pl.Categorical, pl.Enum)
-        else []
-    )
-    return 2 * sum(is_time(cell.strip()) for cell in some) > len(some)
+    some = [cell.strip() for cell in cells.drop_nulls().head(9) if cell.strip()]
+    return 2 * sum(map(is_time, some)) > len(some)
 
 
 def holds_clock(cells: pl.Series) -> bool:
@@ -107,10 +97,6 @@ def _numbers(cells: pl.Series) -> Float64:
     return to_numbers(cells, "comma").drop_nulls().drop_nans().to_numpy()
 
 
-def _mostly_numbers(cells: pl.Series) -> bool:
-    return 2 * len(_numbers(cells)) > len(filled(cells)) > 0
-
-
 def _is_timeline(name: str, cells: pl.Series) -> bool:
     """Whether a column's name, and where that leaves doubt its numbers too, say that it is the time."""
     if not (hints_at_time(name) or name == "t"):
@@ -144,7 +130,7 @@ def settle_time(
         same = given.but(time_format=remembered.time_format)
         if (to_ticks(text, "date", same) != NO_TIME).all():
             return "date", same
-    if _mostly_numbers(cells):
+    if not is_text(text):
         return _settle_numbers(table.name, text, given, remembered)
     if holds_clock(cells):
         return "counter", given
@@ -188,7 +174,9 @@ def _possible_orders(sample: pl.Series, parts: Iterable[pl.Series]) -> list[Orde
     orders = [order for order in ORDERS if order in spellings.values()]
     midnights = dict.fromkeys(orders, 0)
     days = {order: np.empty(0, np.int64) for order in orders}
-    for text in _overlapping(parts):
+    text = sample.clear()
+    for part in parts:
+        text = pl.concat([text.tail(2), part])  # midnight may lie between two parts
         ticks = {order: to_ticks(text, "date", FileFormat().ordered(order)) for order in orders}
         unread = {order: (ticks[order] == NO_TIME).sum() for order in orders}
         orders = [order for order in orders if unread[order] == min(unread.values())]
@@ -201,13 +189,6 @@ def _possible_orders(sample: pl.Series, parts: Iterable[pl.Series]) -> list[Orde
     orders = [order for order in orders if midnights[order] == max(midnights[o] for o in orders)]
     yearly = [o for o in orders if len(days[o]) > 2 and np.median(np.diff(days[o])) >= 365]
     return [order for order in orders if order not in yearly] or orders
-
-
-def _overlapping(parts: Iterable[pl.Series]) -> Iterator[pl.Series]:
-    last = pl.Series(dtype=pl.String)
-    for part in parts:
-        yield pl.concat([last, part])
-        last = part.tail(2)
 
 
 def _runs_across_midnight(times: Int64) -> int:

@@ -48,11 +48,8 @@ class History:
         return self._steps(by_time=False)
 
     def _steps(self, by_time: bool) -> Int64:
-        rows, series, used = (
-            self.rows,
-            self.rows.stream.astype(np.int64),
-            np.full(len(self.rows), self.schema.timed),
-        )
+        rows = self.rows
+        series, used = rows.stream.astype(np.int64), np.full(len(rows), self.schema.timed)
         if rows.tag is not None:
             series, used = series * len(self.schema.sensors) + rows.tag, used & (rows.tag >= 0)
         elif self.filled.max() < _PARTS:
@@ -82,11 +79,8 @@ class History:
         lines = [f"Read {counted(len(rows), 'row' if rows.tag is None else 'reading')} from {self.name}."]
         timed = rows.time != NO_TIME
         if timed.any():
-            last = rows.time.max()
-            span = " to ".join(
-                str(shown_time(int(t), schema.time_kind))
-                for t in (rows.time.min(where=timed, initial=last), last)
-            )
+            ends = rows.time.min(where=timed, initial=rows.time.max()), rows.time.max()
+            span = " to ".join(str(shown_time(int(end), schema.time_kind)) for end in ends)
             every = f", every {self._spacing(self.interval)}" if self.interval else ""
             order = f", {schema.file_format.order}".replace("_", " ") if schema.file_format.order else ""
             lines.append(f"Time ({listed(schema.columns.time)}{order}): {span}{every}.")

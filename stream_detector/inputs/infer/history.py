@@ -13,19 +13,20 @@ from stream_detector.arrays import Float64
 from stream_detector.errors import UserError, listed, no_column
 from stream_detector.inputs.batch import Batch
 from stream_detector.inputs.cells.names import fold, to_text
-from stream_detector.inputs.cells.numbers import to_numbers
+from stream_detector.inputs.cells.numbers import is_text, to_numbers
 from stream_detector.inputs.files.batches import MatchedTable, joined
 from stream_detector.inputs.files.choices import Options, Unsettled, quiet_log
 from stream_detector.inputs.files.events import logged_events
 from stream_detector.inputs.files.period import Span
 from stream_detector.inputs.files.reader import NO_OPTIONS, in_time_order
+from stream_detector.inputs.files.tables.frames import InMemory
 from stream_detector.inputs.files.tables.sources import Run, Source, list_runs, open_table
 from stream_detector.inputs.files.tables.table import Table, no_rows
 from stream_detector.inputs.files.time_column import settle_time
 from stream_detector.inputs.infer.account import History
 from stream_detector.inputs.infer.context import categories_of
 from stream_detector.inputs.infer.repeats import check_one_row_a_time
-from stream_detector.inputs.infer.roles import having, is_text, named_columns, settle_columns, sort_columns
+from stream_detector.inputs.infer.roles import named_columns, settle_columns, sort_columns
 from stream_detector.model.file.schema import MAX_SENSORS, Schema, TimeKind
 from stream_detector.parallel import read_ahead
 from stream_detector.settings.columns import Columns
@@ -82,14 +83,11 @@ def _read(
     first = open_table(runs[0][1], file_format, wanted, whole=True)
     if first.sample.is_empty():
         raise no_rows(first.name)
-    tables = _one_of_each_kind(first, runs[1:] if columns.by else [], file_format, wanted)
-    columns = settle_columns(first, columns, tables[1:])
-    possible, left_out = _sort_all_columns(tables, columns)
-
-    def has(name: str) -> bool:
-        return any(table.get(name) for table in tables)
-
-    in_history = columns.cause if columns.cause and has(columns.cause) else None
+    others = runs[1:] if columns.by else []
+    fleet = _with_other_columns(first, (open_table(source, file_format, wanted) for _, source in others))
+    columns = settle_columns(first, columns, fleet)
+    possible, left_out = sort_columns(fleet, columns)
+    cause = fleet.get(columns.cause or "")
 
     def opened(run: Run) -> Table:
         names = [*named_columns(columns), *([] if columns.tag else possible)]
@@ -102,19 +100,17 @@ def _read(
         possible = [column for column in possible if column not in left_out]
     kind, settled = _settle_time(map(opened, runs), columns, file_format)
     base = Schema(sensors=("",), columns=columns, file_format=settled, time_kind=kind)
-    schema = _schema(tables, possible, left_out, base)
-    compared = [c.column for c in schema.columns.comparisons if has(c.column)]  # may prove no sensors
-    context = [name for name in schema.columns.context if has(name)]  # so may these
+    schema = _schema(fleet, possible, left_out, base)
+    compared = [c.column for c in schema.columns.comparisons if fleet.get(c.column)]  # may prove no sensors
+    context = [name for name in schema.columns.context if fleet.get(name)]  # so may these
     kept = schema.columns.model_copy(update={"keep": (*columns.keep, *compared, *context)})
     reading = schema.model_copy(update={"columns": kept})
     marks, units = [], dict[str, str]()
 
     def matched(run: Run) -> MatchedTable:
-        rows = MatchedTable(opened(run), reading, run[0], columns.label, in_history).settle(
-            file_format, units
-        )
+        rows = MatchedTable(opened(run), reading, run[0], columns.label, cause).settle(file_format, units)
         marks.append(rows.format.decimal)
-        extra = [column for column in sort_columns(rows.table, columns)[0] if not has(column)]
+        extra = [column for column in sort_columns(rows.table, columns)[0] if not fleet.get(column)]
         left_out.update(dict.fromkeys(extra, f"not in {first.name}"))
         return rows
 
@@ -122,49 +118,36 @@ def _read(
     span = Span.of(period or Period(), schema, file_format)
     parts = read_ahead(islice((batch for run in ordered for batch in matched(run).batches()), batches))
     rows = joined(span.select(parts, timed=kind != "none"))
-    unfit = _unfit(tables, rows, schema)
+    unfit = _unfit(fleet, rows, schema)
     left_out = {name: why for name, why in (left_out | unfit).items() if name not in context}
     rows = _keep_sensors(rows, [sensor not in unfit for sensor in possible])
     schema = schema.model_copy(update={"file_format": settled.but(decimal=next(filter(None, marks), None))})
-    schema = _schema(tables, [sensor for sensor in possible if sensor not in unfit], left_out, schema)
+    schema = _schema(fleet, [sensor for sensor in possible if sensor not in unfit], left_out, schema)
     units = {sensor: units[sensor] for sensor in schema.sensors if sensor in units}
     rows = replace(rows, extras=pl.DataFrame([rows.extras[name] for name in schema.extras]))
     schema = schema.model_copy(update={"categories": categories_of(schema, rows), "units": units})
     if events:
         rows = logged_events(events, schema, file_format, rows, span).onto(rows)
     if columns.cause and rows.cause is None and not batches:
-        raise no_column(
-            f"{first.name} (and {events} too)" if events else first.name, columns.cause, first.columns
-        )
+        place = f"{first.name} (and {events} too)" if events else first.name
+        raise no_column(place, columns.cause, first.columns)
     history = History(schema, rows, left_out, first.name if len(runs) == 1 else f"{len(runs)} files")
     check_one_row_a_time(first, history)
     return history
 
 
-def _one_of_each_kind(
-    first: Table, runs: list[Run], file_format: FileFormat, wanted: list[str]
-) -> list[Table]:
-    """The first table, and each later one that has columns which none before it had."""
-    tables = [first]
-    for _, source in runs:
-        table = open_table(source, file_format, wanted)
-        if not all(having(tables, column).get(column) for column in table.columns):
-            tables.append(table)
-    return tables
+def _with_other_columns(top: Table, others: Iterator[Table]) -> Table:
+    """The top rows of every column, each from the first table that has it."""
+    for table in others:
+        if new := [column for column in table.columns if not (top.get(column) or column in table.unnamed)]:
+            names = [*("" if column in top.unnamed else column for column in top.columns), *new]
+            cells = pl.concat([top.sample[top.columns], table.sample[new]], how="horizontal_extend")
+            top = InMemory(top.name, names, cells)
+    return top
 
 
-def _sort_all_columns(tables: list[Table], columns: Columns) -> tuple[list[str], dict[str, str]]:
-    """As `sort_columns`, with each column judged in the first table that has it."""
-    possible, left_out = list[str](), dict[str, str]()
-    for table in tables:
-        own, others = sort_columns(table, columns)
-        possible += [column for column in own if having(tables, column) is table]
-        left_out |= {column: why for column, why in others.items() if having(tables, column) is table}
-    return possible, left_out
-
-
-def _schema(tables: list[Table], sensors: list[str], left_out: dict[str, str], base: Schema) -> Schema:
-    table = tables[0]
+def _schema(table: Table, sensors: list[str], left_out: dict[str, str], base: Schema) -> Schema:
+    """With these sensors, and with the history's spelling of the columns or tags in --where and --context."""
     if not sensors:
         reasons = "".join(f" {listed([name])}: {why}." for name, why in list(left_out.items())[:3])
         raise UserError(
@@ -175,21 +158,17 @@ def _schema(tables: list[Table], sensors: list[str], left_out: dict[str, str], b
             f"{table.name} has {len(sensors):,} sensors, and the limit is {MAX_SENSORS:,}; "
             "export fewer, or leave some out with --ignore."
         )
-    spelled = {fold(name): name for name in (*(c for each in tables[::-1] for c in each.columns), *sensors)}
-    where = []
-    for text, comparison in zip(base.columns.where, base.columns.comparisons, strict=True):
-        if fold(comparison.column) not in spelled:
-            raise no_column(table.name, comparison.column, list(spelled.values()))
-        where.append(
-            text.replace(
-                comparison.column, table.get(comparison.column) or spelled[fold(comparison.column)], 1
-            )
-        )
-    for name in base.columns.context:
-        if fold(name) not in spelled:
-            raise no_column(table.name, name, list(spelled.values()))
-    context = tuple(table.get(name) or spelled[fold(name)] for name in base.columns.context)
-    columns = base.columns.model_copy(update={"where": tuple(where), "context": context})
+    known = {fold(name): name for name in (*table.columns, *sensors)}
+
+    def spelled(name: str) -> str:
+        if fold(name) not in known:
+            raise no_column(table.name, name, list(known.values()))
+        return table.get(name) or known[fold(name)]
+
+    conditions = zip(base.columns.where, base.columns.comparisons, strict=True)
+    where = tuple(text.replace(c.column, spelled(c.column), 1) for text, c in conditions)
+    context = tuple(map(spelled, base.columns.context))
+    columns = base.columns.model_copy(update={"where": where, "context": context})
     return base.model_copy(update={"sensors": tuple(sensors), "columns": columns})
 
 
@@ -236,7 +215,7 @@ def _tags(tables: Iterator[Table], columns: Columns, left_out: dict[str, str]) -
     return [tag for _, tag in sorted(tags.items()) if tag not in markers]
 
 
-def _unfit(tables: list[Table], rows: Batch, schema: Schema) -> dict[str, str]:
+def _unfit(table: Table, rows: Batch, schema: Schema) -> dict[str, str]:
     """The columns that turn out to be no sensors once all their rows are seen, with the reasons."""
     if rows.tag is not None:
         read = set(np.unique(rows.tag[~np.isnan(rows.values[:, 0])]))
@@ -246,7 +225,7 @@ def _unfit(tables: list[Table], rows: Batch, schema: Schema) -> dict[str, str]:
     steps = np.diff(rows.values[top], axis=0)[np.diff(rows.stream[top]) == 0]
     unfit = {}
     for i, (sensor, count) in enumerate(zip(schema.sensors, np.asarray(counts), strict=True)):
-        cells, own_steps = having(tables, sensor).sample[sensor], steps[:, i]
+        cells, own_steps = table.sample[sensor], steps[:, i]
         if schema.columns.by:  # other types of machine lack it
             own_steps = own_steps[~np.isnan(own_steps)]
         if 2 * count < len(rows) and is_text(cells) and (not count or _varied(cells)):
@@ -277,14 +256,9 @@ def _keep_sensors(rows: Batch, keep: list[bool]) -> Batch:
     if rows.tag is not None:
         renumbered = np.append(np.where(keep, np.cumsum(keep) - 1, -1), -1).astype(np.int32)
         return replace(rows, tag=renumbered[rows.tag])
-    return replace(rows, values=_narrowed(rows.values, keep))
-
-
-def _narrowed(values: Float64, keep: list[bool]) -> Float64:
-    """In place, as a copy might not fit in memory."""
-    count, width = len(values), sum(keep)
-    for start in range(0, count, _STEP):
+    values, width = rows.values, sum(keep)
+    for start in range(0, len(rows), _STEP):  # in place, as a copy might not fit in memory
         part = values[start : start + _STEP, keep].ravel()
         values.reshape(-1)[start * width : start * width + len(part)] = part
-    values.resize((count, width), refcheck=False)
-    return values
+    values.resize((len(rows), width), refcheck=False)
+    return rows

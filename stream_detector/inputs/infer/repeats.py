@@ -9,12 +9,13 @@ import polars as pl
 
 from stream_detector.errors import listed, quoted
 from stream_detector.inputs.cells.names import fold, to_text
+from stream_detector.inputs.cells.numbers import is_text
 from stream_detector.inputs.cells.times import shapes_of, spelling_of
 from stream_detector.inputs.files.choices import Options, Unsettled
 from stream_detector.inputs.files.tables.table import Table
 from stream_detector.inputs.files.time_column import only_dates
 from stream_detector.inputs.infer.account import History
-from stream_detector.inputs.infer.roles import is_text, named_columns
+from stream_detector.inputs.infer.roles import named_columns
 
 _TAG_NAME = re.compile(r"field|tag|name|metric|variable|parameter|signal|channel")
 
@@ -38,26 +39,18 @@ def check_one_row_a_time(table: Table, history: History) -> None:
             codes = iter(("%H", "%M", "%S"))
             hours = re.sub(r"\d\d?", lambda _: next(codes, ""), max(cells[clock].drop_nulls(), key=len))  # noqa: B023
             choices: list[Options] = [{"time": (keys[0], clock), "time_format": f"{date} {hours}"}]
-            raise Unsettled(
-                f"{cause}, and {quoted(clock)} may hold the time of day.",
-                choices
-                + [{"stream": clock}] * (not columns.stream and len(cells) > 5 * cells[clock].n_unique()),
-                "write it as HH:MM and name it in --time, or --ignore it",
-            )
+            if not columns.stream and len(cells) > 5 * cells[clock].n_unique():
+                choices.append({"stream": clock})
+            otherwise = "write it as HH:MM and name it in --time, or --ignore it"
+            raise Unsettled(f"{cause}, and {quoted(clock)} may hold the time of day.", choices, otherwise)
     texts = [c for c in free if is_text(cells[c]) and 1 < cells[c].n_unique() < 0.45 * len(cells)][:12]
     for names in [*combinations(texts, 1), *combinations(texts, 2), texts]:
         if 10 * cells.n_unique([*keys, *names]) > 9 * len(cells):
             values = [c for c in free if not is_text(cells[c]) and cells[c].count()]
             some = listed(cells[names[0]].drop_nulls().unique(maintain_order=True).head(3).to_list())
-            raise Unsettled(
-                f"{cause}, told apart by {listed(names)} ({some}), which may name sensors or machines.",
-                [
-                    choice
-                    for choice in _roles(names, values)
-                    if not any(getattr(columns, key) for key in choice)
-                ],
-                "--ignore what names neither",
-            )
+            choices = [c for c in _roles(names, values) if not any(getattr(columns, key) for key in c)]
+            cause += f", told apart by {listed(names)} ({some}), which may name sensors or machines."
+            raise Unsettled(cause, choices, "--ignore what names neither")
 
 
 def _runs_through_each_day(cells: pl.DataFrame, keys: list[str], column: str) -> bool:

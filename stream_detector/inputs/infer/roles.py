@@ -8,11 +8,11 @@ import polars as pl
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.names import fold, names_time, to_text
-from stream_detector.inputs.cells.numbers import to_numbers
+from stream_detector.inputs.cells.numbers import filled
 from stream_detector.inputs.cells.times import to_ticks
 from stream_detector.inputs.files.choices import Unsettled
 from stream_detector.inputs.files.tables.table import Table
-from stream_detector.inputs.files.time_column import filled, find_time, holds_clock, holds_times
+from stream_detector.inputs.files.time_column import find_time, holds_clock, holds_times
 from stream_detector.model.file.schema import EACH_STREAM
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import ORDERS, FileFormat
@@ -24,24 +24,21 @@ def named_columns(columns: Columns) -> list[str]:
     return [*columns.time, *filter(None, single), *columns.keep]
 
 
-def settle_columns(table: Table, columns: Columns, others: Sequence[Table] = ()) -> Columns:
+def settle_columns(table: Table, columns: Columns, fleet: Table) -> Columns:
     """With the table's own spelling of each name, and its time column if that is obvious.
 
-    `others` are the tables of other types of machine, whose columns the options may name too.
+    `fleet` also has the columns of other types of machine, which the options may name too.
     """
-    tables = [table, *others]
     if bool(columns.tag) != bool(columns.value):
         raise UserError("--tag and --value go together: give the column of names and that of readings.")
     single = {key: getattr(columns, key) for key in ("stream", "label", "reset_on", "tag", "value")}
-    spelled: dict[str, object] = {
-        key: having(tables, name).find(name) for key, name in single.items() if name
-    }
-    time = sorted(_found([table], columns.time), key=lambda column: holds_clock(table.sample[column]))
+    spelled: dict[str, object] = {key: fleet.find(name) for key, name in single.items() if name}
+    time = sorted(_found(table, columns.time), key=lambda column: holds_clock(table.sample[column]))
     if len(time) > 2:
         raise UserError("--time takes one column, or two: a date and a time of day.")
-    spelled |= {"time": tuple(time), "keep": _found(tables, columns.keep)}
+    spelled |= {"time": tuple(time), "keep": _found(fleet, columns.keep)}
     if not columns.tag:  # otherwise they may name tags
-        spelled |= {"ignore": _found(tables, columns.ignore), "context": _found(tables, columns.context)}
+        spelled |= {"ignore": _found(fleet, columns.ignore), "context": _found(fleet, columns.context)}
     if columns.by:
         each_stream = fold(columns.by) == EACH_STREAM and not table.get(columns.by)
         spelled["by"] = spelled.get("stream", EACH_STREAM) if each_stream else table.find(columns.by)
@@ -59,20 +56,12 @@ def settle_columns(table: Table, columns: Columns, others: Sequence[Table] = ())
     return columns
 
 
-def having(tables: Sequence[Table], name: str) -> Table:
-    """The first that has such a column, or else the very first."""
-    return next((table for table in tables if table.get(name)), tables[0])
-
-
-def _found(tables: Sequence[Table], names: Sequence[str]) -> tuple[str, ...]:
+def _found(table: Table, names: Sequence[str]) -> tuple[str, ...]:
     """Options split names at commas, so a name that has one is put together again."""
     found, rest = [], list(names)
     while rest:
-        count = next(
-            (n for n in range(len(rest), 1, -1) if any(t.get(",".join(rest[:n])) for t in tables)), 1
-        )
-        name = ",".join(rest[:count])
-        found.append(having(tables, name).find(name))
+        count = next((n for n in range(len(rest), 1, -1) if table.get(",".join(rest[:n]))), 1)
+        found.append(table.find(",".join(rest[:count])))
         rest = rest[count:]
     return tuple(found)
 
@@ -80,10 +69,7 @@ def _found(tables: Sequence[Table], names: Sequence[str]) -> tuple[str, ...]:
 def sort_columns(table: Table, columns: Columns) -> tuple[list[str], dict[str, str]]:
     """The columns that may be sensors, and why each other column without a role is not."""
     possible, left_out = [], {}
-    roles = [
-        *named_columns(columns),
-        columns.cause and table.get(columns.cause),
-    ]  # that may be in the log instead
+    roles = [*named_columns(columns), table.get(columns.cause or "")]  # the cause may be in the log instead
     for column in table.columns:
         if column in columns.ignore:
             left_out[column] = "named in --ignore"
@@ -109,9 +95,8 @@ def _check_one_table(table: Table, columns: Columns) -> None:
         first, at = timed[0], names.index(second)
         before = names[at - 1]
         apart = before in table.unnamed and filled(cells[before]).is_empty()
-        paired = (
-            before not in timed and second not in columns.ignore and _drifts_from(cells[first], cells[second])
-        )
+        free = before not in timed and second not in columns.ignore
+        paired = free and _drifts_from(cells[first], cells[second])
         if not (apart or paired or second in table.repeats):
             continue
         twin = table.repeats.get(second, first)
@@ -129,14 +114,7 @@ def _drifts_from(first: pl.Series, second: pl.Series) -> bool:
     for order in ORDERS:
         times = np.array([to_ticks(cells, "date", FileFormat().ordered(order)) for cells in (first, second)])
         ours, theirs = times[:, (times != NO_TIME).all(axis=0)]
-        if (
-            len(np.unique(theirs)) > 0.9 * second.count() > 2
-            and 0.5 < np.ptp(theirs) / max(np.ptp(ours), 1) < 2
-        ):
+        pace = np.ptp(theirs) / max(np.ptp(ours), 1) if len(ours) else 0
+        if len(np.unique(theirs)) > 0.9 * second.count() > 2 and 0.5 < pace < 2:
             return False
     return second.n_unique() > 0.9 * second.count() and not holds_clock(first) and not holds_clock(second)
-
-
-def is_text(cells: pl.Series) -> bool:
-    """Whether most cells that hold anything hold no number."""
-    return 2 * to_numbers(cells, "point").count() < len(filled(cells))

@@ -16,10 +16,10 @@ from confluent_kafka import Message
 
 from stream_detector.engine.results import ISO_8601
 from stream_detector.errors import UserError, listed
+from stream_detector.inputs.cells.numbers import is_text
 from stream_detector.inputs.cells.spreadsheets import as_inert_text
 from stream_detector.inputs.files.choices import Options, Unsettled, as_flags, quiet_log
 from stream_detector.inputs.infer.history import read_history
-from stream_detector.inputs.infer.roles import is_text
 from stream_detector.inputs.messages import Reason
 from stream_detector.inputs.messages.documents import loosely
 from stream_detector.inputs.messages.survey import STREAM, TIMESTAMP, Survey

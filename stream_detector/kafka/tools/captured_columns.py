@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 import polars as pl
 
 from stream_detector.inputs.cells.names import names_time
+from stream_detector.inputs.cells.numbers import is_text
 from stream_detector.inputs.files.choices import Options
-from stream_detector.inputs.infer.roles import is_text
 from stream_detector.inputs.messages.documents import Path, loosely, names_value, wrappers
 from stream_detector.inputs.messages.keys import names_machine
 from stream_detector.inputs.messages.mapping.quality import find_marks

@@ -6,6 +6,7 @@ import io
 import lzma
 import zipfile
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -186,6 +187,20 @@ def test_another_encoding_is_named_and_then_remembered(tmp_path, encoding):
     schema = history(path, encoding=encoding, **ROLES).schema
     assert_is_plant(later(schema, path, label="failed"))
     assert_is_plant(later(schema, write(tmp_path, content), label="failed"))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig"])
+def test_ids_stay_the_same_when_a_file_is_saved_again_as_utf_8(tmp_path, encoding):
+    content = CLEAN.replace("007", "Süd")
+    schema = history(write(tmp_path, content.encode("cp1252")), encoding="cp1252", **ROLES).schema
+    assert later(schema, write(tmp_path, content.encode(encoding))).names == ["Süd", "pump, b"]
+
+
+def test_nested_parquet_columns_are_named_by_their_paths(tmp_path):
+    frame = PLANT.select("time", "machine", motor=pl.struct("rpm", oil=pl.struct("pressure")))
+    read = history(write(tmp_path, saved(frame.write_parquet), "a.parquet"), stream="machine")
+    assert read.schema.sensors == ("motor.rpm", "motor.oil.pressure")
+    np.testing.assert_array_equal(read.rows.values, PLANT["rpm", "pressure"].to_numpy())
 
 
 def test_a_header_row_is_remembered_yet_a_clean_file_still_reads(tmp_path):

@@ -37,24 +37,20 @@ class Delimited(Table):
                 head += lines.read_block(path, text, 20 * lines.HEAD)
         self.separator = file_format.separator or _separator(path, head)
         self.semicolons = self.separator in ";\t"
-        grid = [
-            [cell.strip() for cell in row] for row in islice(_rows(path, head, self.separator), HEAD_ROWS)
-        ]
+        top = islice(_rows(path, head, self.separator), HEAD_ROWS)
+        grid = [[cell.strip() for cell in row] for row in top]
         check_width(str(path), max(map(len, grid), default=0))
-        self._header = find_header(str(path), grid, file_format.header_row, wanted)
-        self._named = _width(self._header.row)
-        valued = [i for i in self._header.valued if i < self._named]
-        self._header = self._header._replace(valued=valued)
+        header = find_header(str(path), grid, file_format.header_row, wanted)
+        self._named = _width(header.row)
+        self._header = header._replace(valued=[i for i in header.valued if i < self._named])
         widths = Counter(len(row) for row in grid[self._header.start :] if any(row))
         self._width = max(self._named, widths.most_common(1)[0][0])
-        names = self._header.names[: self._named]
-        super().__init__(str(path), names)
+        super().__init__(str(path), header.names[: self._named])
         self._spare = [f"\0{i}" for i in range(self._width - self._named)]
         self._warned: set[str] = set()
-        first = next(self.chunks(self.columns, size=lines.HEAD), None)
-        if first is None:
+        self.sample = next(self.chunks(self.columns, size=lines.HEAD), pl.DataFrame())
+        if self.sample.is_empty():
             raise no_rows(self.name)
-        self.sample = first
 
     def chunks(
         self, columns: Sequence[str], numeric: Numeric = NO_NUMERIC, size: int | None = None
@@ -82,15 +78,12 @@ class Delimited(Table):
 
     def _block(self, text: TextIO, size: int) -> str:
         """Whole rows: a quoted cell may go on over several lines."""
-        block = lines.read_block(self._path, text, size)
-        if '"' in block and block.count('"') % 2:
-            more = [block]
-            for line in islice(iter(lambda: lines.read_block(self._path, text, 0), ""), 1000):
-                more.append(line)
-                if line.count('"') % 2:
-                    break
-            return "".join(more)
-        return block
+        parts = [lines.read_block(self._path, text, size)]
+        quotes = parts[0].count('"') if '"' in parts[0] else 0
+        while quotes % 2 and len(parts) <= 1000 and (line := lines.read_block(self._path, text, 0)):
+            parts.append(line)
+            quotes += line.count('"')
+        return "".join(parts)
 
     def _regular(self, block: str, numeric: Numeric) -> pl.DataFrame | None:
         """None unless every row has the same cells, every quote is in place and `numeric` holds numbers."""
@@ -174,9 +167,8 @@ def _separator(path: Path, head: str) -> str:
         if 3 * sum(len(row) > 1 for row in rows) < 2 * len(rows):
             return -1
         cells = [cell.strip() for row in rows for cell in row if cell.strip(_FILLER)]
-        return sum(is_value(cell) and not re.search(r"[;\t|]|:.*,.*,", cell) for cell in cells) / max(
-            len(cells), 1
-        )
+        values = [cell for cell in cells if is_value(cell) and not re.search(r"[;\t|]|:.*,.*,", cell)]
+        return len(values) / max(len(cells), 1)
 
     best = max("\t;|,", key=merit)
     return best if merit(best) >= 0 else ","

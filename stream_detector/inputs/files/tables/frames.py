@@ -1,6 +1,7 @@
 """Tables whose columns have types: Parquet files, and polars and pandas frames."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +9,11 @@ import numpy as np
 import polars as pl
 
 from stream_detector.errors import UserError
-from stream_detector.inputs.files.tables.table import (
-    CHUNK_CELLS,
-    NO_NUMERIC,
-    SAMPLE_ROWS,
-    Numeric,
-    Table,
-    flattened,
-    no_rows,
-)
+from stream_detector.inputs.files.tables.table import NO_NUMERIC, Numeric, Table, flattened, no_rows
 
 FRAME = "frame"
+SAMPLE_ROWS = 1000
+CHUNK_CELLS = 2_000_000
 
 
 class InMemory(Table):
@@ -34,32 +29,26 @@ class InMemory(Table):
 
 class Parquet(Table):
     def __init__(self, path: Path) -> None:
-        self.name = str(path)
-        self._scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        first = next(self._parts(self._scan.head(SAMPLE_ROWS), SAMPLE_ROWS), None)
-        if first is None:
-            raise no_rows(self.name)
-        super().__init__(self.name, first.columns)
-        self._renamed = dict(zip(first.columns, self.columns, strict=True))
-        self.sample = first.rename(self._renamed)
+        with _undamaged(str(path)):
+            self._scan = flattened(pl.scan_parquet(path, glob=False, hive_partitioning=False))
+            self.sample = self._scan.head(SAMPLE_ROWS).collect()
+        if self.sample.is_empty():
+            raise no_rows(str(path))
+        super().__init__(str(path), self.sample.columns)
+        self.sample.columns = self.columns
 
     def chunks(self, columns: Sequence[str], numeric: Numeric = NO_NUMERIC) -> Iterator[pl.DataFrame]:
-        stored = [old for old, new in self._renamed.items() if new in columns]
-        tops = [
-            top for top in self._scan.collect_schema() if any(f"{c}.".startswith(f"{top}.") for c in stored)
-        ]
-        for part in self._parts(
-            self._scan.select(pl.selectors.by_name(tops)), CHUNK_CELLS // max(len(tops), 8)
-        ):
-            yield part.rename(self._renamed, strict=False)
+        scan = self._scan.select(pl.nth(at).alias(c) for at, c in enumerate(self.columns) if c in columns)
+        with _undamaged(self.name):
+            yield from filter(len, scan.collect_batches(chunk_size=CHUNK_CELLS // max(len(columns), 8)))
 
-    def _parts(self, scan: pl.LazyFrame, rows: int) -> Iterator[pl.DataFrame]:
-        try:
-            yield from (flattened(part) for part in scan.collect_batches(chunk_size=rows) if len(part))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-            raise UserError(
-                f"{self.name} is damaged or is no Parquet file; export or copy it again."
-            ) from None
+
+@contextmanager
+def _undamaged(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise UserError(f"{name} is damaged or is no Parquet file; export or copy it again.") from None
 
 
 def open_frame(frame: Any) -> InMemory:
@@ -75,9 +64,8 @@ def open_frame(frame: Any) -> InMemory:
         index = frame.index.get_level_values(level)
         index = index.to_timestamp() if hasattr(index, "to_timestamp") else index  # of periods
         if name not in frame.columns and (name is not None or index.dtype.kind in "Mm"):
-            named.insert(
-                0, ("time" if name is None and "time" not in frame.columns else str(name or ""), index)
-            )
+            usual = "time" if name is None and "time" not in frame.columns else ""
+            named.insert(0, (str(name or usual), index))
     cells = pl.DataFrame([_from_pandas(column).alias(str(i)) for i, (_, column) in enumerate(named)])
     return InMemory(FRAME, [name for name, _ in named], cells)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,15 +54,13 @@ class JsonLines(Table):
         with lines.opened(self._path, self._encoding) as text:
             while block := lines.read_block(self._path, text, size or lines.BLOCK):
                 if not block.isspace():
-                    yield flattened(self._parsed(block, done))
+                    yield self._parsed(block, done)
                 done += block.count("\n")
 
     def _parsed(self, block: str, done: int) -> pl.DataFrame:
-        data = block.encode()
-        try:
-            return pl.read_ndjson(data, infer_schema_length=None)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            pass  # a key of mixed types, NaN as Python writes it, or a bad line
+        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            return flattened(pl.read_ndjson(block.encode(), infer_schema_length=None))
+        # Polars takes no key of mixed types and no NaN as Python writes it, and does not name a bad line.
         rows = []
         for number, line in enumerate(block.split("\n"), done + 1):
             try:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from stream_detector.inputs.files.tables.delimited import Delimited
 from stream_detector.inputs.files.tables.frames import FRAME, Parquet, open_frame
 from stream_detector.inputs.files.tables.json_lines import JsonLines
 from stream_detector.inputs.files.tables.table import Table
-from stream_detector.inputs.files.tables.text import COMPRESSIONS, is_utf8
+from stream_detector.inputs.files.tables.text import COMPRESSIONS
 from stream_detector.model.model import FORMAT
 from stream_detector.settings.files import FileFormat
 
@@ -24,10 +23,10 @@ Run = tuple[str, Source]
 """A file or frame, after the name of its stream should it have no stream column."""
 
 _PARQUET, _WORKBOOK, _JSON = (".parquet", ".pq"), (".xlsx", ".xlsm"), (".jsonl", ".ndjson", ".json")
-_IN_FOLDERS = (
-    (".csv", ".tsv", ".jsonl", ".ndjson", *_PARQUET, *_WORKBOOK),
-    (".txt", ".dat", ".tab", ".json", ""),
-)
+_DATA = (".csv", ".tsv", ".jsonl", ".ndjson", *_PARQUET, *_WORKBOOK)
+_MAYBE_DATA = (".txt", ".dat", ".tab", ".json", "")
+ENDINGS = re.compile(f"({'|'.join(map(re.escape, filter(None, (*_DATA, *_MAYBE_DATA, *COMPRESSIONS))))})+$")
+"""Matches the `.csv.gz` of `pump-1.csv.gz`."""
 _UNREAD = re.compile(r"\.(xlsb?|ods|zst|7z|rar|tar|tgz|feather|arrow|h5|pdf)")
 
 
@@ -53,11 +52,10 @@ def list_runs(sources: Sequence[Source], without: Path | None = None) -> list[Ru
 def _files(path: Path, without: Path | None) -> list[Path]:
     if path.is_file():
         return [path]
+    if not path.exists():
+        raise UserError(f"{path} does not exist; check the path.")
     if not path.is_dir():
-        problem = (
-            "is not a regular file; save it as one" if path.exists() else "does not exist; check the path"
-        )
-        raise UserError(f"{path} {problem}.")
+        raise UserError(f"{path} is not a regular file; save it as one.")
     inside = [
         file
         for file in path.rglob("*.*")
@@ -65,7 +63,7 @@ def _files(path: Path, without: Path | None) -> list[Path]:
         and not any(part.startswith((".", "~$", "__MACOSX")) for part in file.relative_to(path).parts)
         and not (without and file.resolve() == without.resolve())
     ]
-    for kinds in _IN_FOLDERS:  # beside CSV files, a .txt is more likely a note
+    for kinds in (_DATA, _MAYBE_DATA):  # beside CSV files, a .txt is more likely a note
         if files := [file for file in inside if _kind(file) in kinds]:
             return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
     raise UserError(f"The folder {path} has no CSV, TSV, xlsx, Parquet or JSON Lines file.")
@@ -102,15 +100,17 @@ def open_table(
 
 
 def open_again(source: Source, given: FileFormat, remembered: FileFormat, wanted: Collection[str]) -> Table:
-    """A later file is read as the history was, unless it was saved in another way."""
-    keys = ("separator", "header_row", "sheet")
+    """A later file may have been saved otherwise than the history, so the options that find most columns are used."""
+    keys = ("encoding", "separator", "header_row", "sheet")
     given = given.but(ragged_rows=given.ragged_rows or remembered.ragged_rows)
-    if remembered.encoding and not given.encoding and isinstance(source, Path) and not is_utf8(source):
-        given = given.but(encoding=remembered.encoding)
     alike = given.but(**{key: getattr(given, key) or getattr(remembered, key) for key in keys})
-    if alike != given:
-        with suppress(UserError):
-            table = open_table(source, alike, wanted)
-            if all(map(table.get, wanted)):
-                return table
-    return open_table(source, given, wanted)
+    tables, errors = list[Table](), {}
+    for options in dict.fromkeys([alike.but(encoding=given.encoding), alike, given]):
+        try:
+            if not any(table.count(wanted) == len(wanted) for table in tables):
+                tables.append(open_table(source, options, wanted))
+        except UserError as error:
+            errors[options] = error
+    if not tables:
+        raise errors[alike]
+    return max(tables, key=lambda table: table.count(wanted))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
@@ -12,8 +12,8 @@ from stream_detector.inputs.cells.names import fold, tidy
 from stream_detector.inputs.files.choices import Unsettled
 
 MAX_COLUMNS = 5000
-SAMPLE_ROWS = 1000
-CHUNK_CELLS = 2_000_000
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 class Numeric(NamedTuple):
@@ -64,6 +64,10 @@ class Table(ABC):
         """The column of this name, or else the first that differs from it only in case and spaces."""
         return name if name in self._exact else self._by_fold.get(fold(name))
 
+    def count(self, names: Collection[str]) -> int:
+        """How many of these columns it has."""
+        return sum(self.get(name) is not None for name in names)
+
     def find(self, name: str) -> str:
         column = self.get(name)
         if column is None:
@@ -95,13 +99,8 @@ def no_rows(name: str) -> UserError:
     return UserError(f"{name} has no rows of data; it needs a row of names with readings below it.")
 
 
-def flattened(frame: pl.DataFrame) -> pl.DataFrame:
+def flattened(frame: Frame) -> Frame:
     """Nested fields as columns named by their path, such as `motor.temperature`."""
-
-    def leaves(column: pl.Series) -> list[pl.Series]:
-        if column.dtype != pl.Struct:
-            return [column]
-        fields = column.struct.unnest()
-        return [leaf for field in fields for leaf in leaves(field.alias(f"{column.name}.{field.name}"))]
-
-    return pl.DataFrame({leaf.name: leaf for column in frame for leaf in leaves(column)})
+    while pl.Struct in frame.collect_schema().dtypes():
+        frame = frame.unnest(pl.selectors.struct(), separator=".")
+    return frame

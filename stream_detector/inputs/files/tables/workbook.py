@@ -37,11 +37,10 @@ def _choose_sheet(
     path: Path, book: fastexcel.ExcelReader, file_format: FileFormat, wanted: Collection[str]
 ) -> Table:
     """The sheet that was named, or else the only one with a table of readings."""
-    sheets = [s for s in book.sheet_names if fold(s) == fold(file_format.sheet or s)]
+    names = book.sheet_names
+    sheets = [sheet for sheet in names if fold(sheet) == fold(file_format.sheet or sheet)]
     if not sheets:
-        raise UserError(
-            f"{path} has no sheet {quoted(file_format.sheet)}. Sheets: {listed(book.sheet_names)}."
-        )
+        raise UserError(f"{path} has no sheet {quoted(file_format.sheet)}. Sheets: {listed(names)}.")
     tables, errors = {}, []
     for sheet in sheets:
         try:
@@ -50,12 +49,10 @@ def _choose_sheet(
             errors.append(error)
     if not tables:
         raise errors[0]
-    merits = {s: (sum(map(bool, map(t.get, wanted))), len(t.sample) > 20) for s, t in tables.items()}
+    merits = {s: (t.count(wanted), len(t.sample) > 20) for s, t in tables.items()}
     best = [sheet for sheet, merit in merits.items() if merit == max(merits.values())]
     if len(best) > 1:
-        raise Unsettled(
-            f"{path} has tables on the sheets {listed(best)}.", [{"sheet": sheet} for sheet in best]
-        )
+        raise Unsettled(f"{path} has tables on the sheets {listed(best)}.", [{"sheet": s} for s in best])
     return tables[best[0]]
 
 

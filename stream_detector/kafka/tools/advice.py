@@ -3,7 +3,6 @@
 import difflib
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ from stream_detector.inputs.cells.names import fold, to_text
 from stream_detector.inputs.cells.numbers import to_readings
 from stream_detector.inputs.cells.times import FIRST_EPOCH, to_ticks
 from stream_detector.inputs.files.choices import Options, quiet_log
-from stream_detector.inputs.messages.documents import loosely
+from stream_detector.inputs.messages.documents import dotted, loosely, wrappers
 from stream_detector.inputs.messages.mapping.plan import Plan
 from stream_detector.inputs.messages.survey import Survey
 from stream_detector.kafka.client.fetch import by_partition
@@ -30,7 +29,9 @@ _COMPARED = 100  # names
 _ALIKE = 0.75
 _STEADY = 0.75  # of the rows; a field that is in fewer belongs to only some machines
 _NO_VALUE = re.compile(r"quality|status|(^|\.)(q|seq)$")
-_MACHINE = re.compile(r"stream|machine|asset|equipment|device|host|publisher|station|serial|node")
+_MACHINE = re.compile(  # in a field's own name, or in that of the object whose id it is
+    r"(stream|machine|asset|equipment|device|host|publisher|station|serial|node)[^.]*(\.\w*(id|name))?$"
+)
 
 
 def advise(model: Bundle, given: MessageFormat, messages: list[Message], found: Findings) -> Options:
@@ -108,15 +109,15 @@ def _candidates(
 
     renamed = _renamed(schema.sensors, plan, numbers, values) if lacking else {}
     yield from [{"field": renamed}] * bool(renamed)
-    found = [name for name in numbers if plan.split_tag(name)[0] >= 0]
+    split = {name: plan.split_tag(dotted(wrappers(tuple(name.split(".")))[-1])) for name in numbers}
+    found = {name: schema.sensors[sensor] for name, (sensor, _) in split.items() if sensor >= 0}
     steady = [name for name in found if len(cells[name]) > _STEADY * max(map(len, cells.values()))]
-    homes = {name.rpartition(".")[0] for name in found}
+    homes = {split[name][1] for name in found}
     if len(homes) > 1 and not steady:
         return  # the machine is in the fields' names, and any option would mix machines
     if lacking and len(homes) > 1:
         yield from ({"rows_from": home} for home in sorted(homes - {""})[:_TRIED])
-        rivals = ((sensor, name) for name in steady for sensor in schema.sensors if _same(sensor, name))
-        yield from ({"field": {sensor: name}} for sensor, name in islice(rivals, 4 * _TRIED))
+        yield from ({"field": {found[name]: name}} for name in steady[: 4 * _TRIED])
     for tag in tags or [name for name in others if set(values[name]) & set(renamed.values())]:
         for value in [{}, *({"value_from": name} for name in possible_values)]:
             yield {"tag_from": tag, **value}

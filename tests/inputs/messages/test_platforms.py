@@ -140,6 +140,16 @@ def test_two_addresses_that_end_alike_are_refused_until_one_is_chosen():
     assert read([message], field=field)[0][2] == [48, 52]
 
 
+def test_keyless_addresses_are_advised_as_one_machine_with_the_temperature_that_fits():
+    model, values = make_model(list(ROWS[0][2]), interval=60), [iot_core(*row) for row in ROWS]
+    for message in values:
+        message["data"]["payload"]["/processdatamaster/temperature"] = {"code": 200, "data": 390}
+    messages = messages_of(values, None)
+    options = advise(model, MessageFormat(), messages, examine(model, MessageFormat(), messages))
+    found = read(values, None, model.schema, **options)
+    assert [(row[0], row[2]) for row in found] == [("sensors", row[2]) for row in RIGHT]
+
+
 def test_senmls_base_fields_hold_until_a_later_record_changes_them():
     pack = [
         {"bn": "urn:dev:a:", "bt": T, "bv": 100, "n": "pressure", "u": "Pa", "v": 1},

@@ -15,7 +15,7 @@ from stream_detector.engine.alerting.reporting import Raised
 from stream_detector.engine.intake.arrivals import Arrivals, stable_order
 from stream_detector.engine.lane import Lane
 from stream_detector.engine.results import Results
-from stream_detector.engine.retirement import ACTIVITY_LAYOUT, SETTLED, note_arrivals, unheard_of
+from stream_detector.engine.retirement import ACTIVITY_LAYOUT, ESTABLISHED, note_arrivals, unheard_of
 from stream_detector.engine.routing import GROUPS, NO_MEMBER, Router, Switch
 from stream_detector.engine.snapshot import State, pack, unpack
 from stream_detector.engine.streams import NO_SLOT, Streams
@@ -289,10 +289,10 @@ class Engine:
             values[np.ix_(own, lane.sensors)] = lane.last_values(lines)
         return values
 
-    def settled(self, slots: Int32 | Int64) -> Bool:
+    def established(self, slots: Int32 | Int64) -> Bool:
         """Whether each stream has had a few messages, as a key that is not a stream's id never has."""
-        settled: Bool = self.streams["activity"]["messages"][slots] >= SETTLED
-        return settled
+        established: Bool = self.streams["activity"]["messages"][slots] >= ESTABLISHED
+        return established
 
     def overdue(self, ticks: int) -> list[str]:
         """The streams that have sent nothing while the dates of the others' rows advanced by so much."""

@@ -18,7 +18,7 @@ from stream_detector.inputs.cells.times import DAY
 from stream_detector.model.jit import compiled
 from stream_detector.model.model import Bundle
 
-SETTLED: Final = 3
+ESTABLISHED: Final = 3
 """A key with fewer messages may be no stream's id at all."""
 
 _RETIRE_AFTER: Final = 30 * DAY  # longer than a plant's usual shutdown
@@ -28,7 +28,7 @@ _ACTIVITY = np.dtype(
     [
         ("time", "i8"),  # the latest of its recent rows
         ("heard", "i8"),  # `Streams.elapsed` when its last row arrived
-        ("messages", "u1"),  # up to SETTLED
+        ("messages", "u1"),  # up to ESTABLISHED
     ],
     align=True,
 )
@@ -70,7 +70,7 @@ def _note(
         if time[i] != NO_TIME and not -longest < step < 0:  # rows out of order must not count twice
             activity.time = time[i]
         activity.heard = elapsed = max(elapsed, activity.heard + min(step, longest))
-        if activity.messages < SETTLED and (position[i] != last[slots[i]] or not activity.messages):
+        if activity.messages < ESTABLISHED and (position[i] != last[slots[i]] or not activity.messages):
             activity.messages += 1
         last[slots[i]] = position[i]
     return elapsed

@@ -15,7 +15,7 @@ from stream_detector.engine.intake.assembly import assembly_layout
 from stream_detector.engine.intake.filling import filling_layout
 from stream_detector.engine.intake.waiting import SOURCE, Waiting
 from stream_detector.engine.lane import Lane
-from stream_detector.engine.retirement import SETTLED
+from stream_detector.engine.retirement import ESTABLISHED
 from stream_detector.engine.rows import ROW, WHOLE_ROW
 from stream_detector.engine.streams import Streams
 from stream_detector.inputs.batch import File, Partition
@@ -156,6 +156,6 @@ def _from_format_1(model: Bundle, content: _Lane, arrays: Arrays, engine: Stream
         order["started"] |= interval["started"]
         order["time"] = np.where(interval["started"], interval["time"], clock["time"])
     activity["time"] = clock["latest"]
-    activity["messages"] = np.where((clock["spacings"] > 0) | clock["broken"], SETTLED, clock["started"])
+    activity["messages"] = np.where((clock["spacings"] > 0) | clock["broken"], ESTABLISHED, clock["started"])
     streams["coverage"]["complete"][:count] = clock["running"]  # what it lacks has raised a sensor_fault
     return lane

@@ -92,11 +92,11 @@ class Diagnosis:
         )
 
     def short_lived(self, partition: Partition, names: Sequence[str]) -> None:
-        """These streams stopped before they had settled."""
+        """These streams stopped after one or two messages."""
         self._metrics.short_lived_streams(len(names))
         self._warnings.warn(
             "short-lived",
-            f"The stream {quoted(names[0])} in {_named(partition)} stopped before it had settled. If each message "
+            f"The stream {quoted(names[0])} in {_named(partition)} stopped after a message or two. If each message "
             "has a key of its own, such as a UUID or a row's id, no machine is being watched: key messages by "
             "machine, or name the machine's field with --stream-from.",
             len(names),

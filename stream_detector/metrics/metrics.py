@@ -53,7 +53,7 @@ class Metrics:
         )
         self._retired = LabelledCounter("retired_streams", "Streams forgotten because they are gone.")
         self._short_lived = LabelledCounter(
-            "short_lived_streams", "Streams that stopped before they had settled."
+            "short_lived_streams", "Streams that stopped after one or two messages."
         )
         self._group_models = 1
         self._skipped = LabelledCounter(

@@ -1,4 +1,4 @@
-"""How a file is spelled, where the file itself cannot say. The model remembers what was settled."""
+"""How a file is spelled, where the file itself cannot say. The model remembers what was chosen."""
 
 import io
 from pathlib import Path

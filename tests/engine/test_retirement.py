@@ -52,4 +52,4 @@ def test_streams_that_come_one_after_another_over_the_same_days_are_not_overdue(
 def test_a_key_settles_by_its_messages_and_not_by_their_rows(model):
     engine, batch = Engine(model), make_batch(normal_rows(9), streams=["once"] * 6 + ["often"] * 3)
     engine.process(replace(batch, position=np.array([0] * 6 + [1, 2, 3])))
-    assert engine.settled(engine.slots_of(["once", "often", "unknown"])).tolist() == [False, True, False]
+    assert engine.established(engine.slots_of(["once", "often", "unknown"])).tolist() == [False, True, False]

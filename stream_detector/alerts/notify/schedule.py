@@ -114,8 +114,8 @@ class Schedule:
     def failed(self, message: list[News]) -> None:
         self._failures[message[0].episode.id] += 1
 
-    def settle(self, settled: list[News]) -> None:
-        for episode, _, stage in settled:
+    def mark_told(self, done: list[News]) -> None:
+        for episode, _, stage in done:
             self.told[episode.id] = stage
             del self.pending[episode.id], self._failures[episode.id]
 

@@ -51,12 +51,12 @@ class Courier:
             while not self._shutdown.requested:
                 while not self.changed.empty():
                     schedule.add(self.changed.get(), time.time())
-                message, settled = schedule.plan(time.time())
+                message, done = schedule.plan(time.time())
                 if message and time.monotonic() >= self._retry_at and self._deliver(message, schedule):
-                    settled += message
-                schedule.settle(settled)
-                ledger.write({news.episode.id: news.stage for news in settled})
-                if not settled:
+                    done += message
+                schedule.mark_told(done)
+                ledger.write({news.episode.id: news.stage for news in done})
+                if not done:
                     time.sleep(_TURN_SECONDS)
 
     def _deliver(self, message: list[News], schedule: Schedule) -> bool:

@@ -1,14 +1,11 @@
 """The `compare` command."""
 
-import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
-from stream_detector.atomic import atomic_write, refuse_overwrite
+from stream_detector.cli.models.judging import print_findings, report_writer
 from stream_detector.settings.files import EventLog, FileFormat
 from stream_detector.settings.models.evaluation import Judging
 
@@ -29,16 +26,8 @@ def compare(
     if judging.report:  # before the work, as it needs an extra
         from stream_detector_training.comparing.page import render
 
-    refuse_overwrite([judging.report], [old, new, *data, *filter(None, [log.events])])
-    with atomic_write(judging.report) if judging.report else nullcontext() as file:
+    with report_writer(judging, [old, new, *data, log.events]) as write:
         found = compare_on_files(Bundle.load(old), Bundle.load(new), data, judging, file_format, log.events)
-        if file:
-            file.write(
-                render(found, (old.name, new.name), [path.name for path in data]).encode(errors="replace")
-            )
-    if judging.as_json:
-        print(msgspec.json.format(msgspec.json.encode(found.as_json())).decode())
-    else:
-        show(found)
-    if judging.report:
-        print(f"Wrote {judging.report}.", file=sys.stderr)
+        if write:
+            write(render(found, (old.name, new.name), [path.name for path in data]))
+    print_findings(judging, found.as_json, lambda: show(found))

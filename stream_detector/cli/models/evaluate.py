@@ -1,12 +1,9 @@
-import sys
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
-from stream_detector.atomic import atomic_write, refuse_overwrite
+from stream_detector.cli.models.judging import print_findings, report_writer
 from stream_detector.settings.files import EventLog, FileFormat
 from stream_detector.settings.models.evaluation import Judging
 
@@ -28,16 +25,8 @@ def evaluate(
     if judging.report:  # before the work, as it needs an extra
         from stream_detector_training.report.page import render
 
-    refuse_overwrite([judging.report], [model, *data, *filter(None, [log.events])])
-    with atomic_write(judging.report) if judging.report else nullcontext() as file:
+    with report_writer(judging, [model, *data, log.events]) as write:
         summary, batches = evaluate(Bundle.load(model), data, judging, file_format, log.events)
-        if file:
-            file.write(
-                render(summary, batches, model.name, [path.name for path in data]).encode(errors="replace")
-            )
-    if judging.as_json:
-        print(msgspec.json.format(msgspec.json.encode(summary.as_json())).decode())
-    else:
-        show(summary)
-    if judging.report:
-        print(f"Wrote {judging.report}.", file=sys.stderr)
+        if write:
+            write(render(summary, batches, model.name, [path.name for path in data]))
+    print_findings(judging, summary.as_json, lambda: show(summary))

@@ -18,7 +18,7 @@ def score(
     file_format: FileFormat,
 ) -> None:
     """Score files with the engine that the worker runs, and write the alerts that it would have sent."""
-    from stream_detector.cli.models.backtest import backtest
+    from stream_detector.cli.models.scoring import write_scores
     from stream_detector.engine.retirement import default_retire_after
     from stream_detector.inputs.files.reader import read_batches
     from stream_detector.inputs.files.tables.sources import list_runs
@@ -32,5 +32,5 @@ def score(
     with ExitStack() as files:
         scores = files.enter_context(atomic_write(outputs.out)) if outputs.out else sys.stdout.buffer
         alerts = files.enter_context(atomic_write(outputs.alerts)) if outputs.alerts else None
-        tally = backtest(loaded, read_batches(data, loaded.schema, file_format), after, scores, alerts)
+        tally = write_scores(loaded, read_batches(data, loaded.schema, file_format), after, scores, alerts)
     print(tally, file=sys.stderr)

@@ -72,15 +72,15 @@ class Fetcher:
         self._only_topic = None if topics[1:] else topics[0]
         self._warnings = ThrottledLog(log)
 
-    def fetch(self, timeout: float, wanted: int = BATCH) -> Fetched:
+    def fetch(self, timeout: float, most: int = BATCH) -> Fetched:
         """Wait for one message, then take what else is there: one row from a quiet topic, many from a backlog.
 
-        Only a backlog gives more than a BATCH, up to about `wanted`.
+        Only a backlog gives more than a BATCH, up to about `most`.
         """
         first = self._consumer.poll(timeout)
         more = [] if first is None else self._consumer.consume(BATCH, 0)
         messages, size = [] if first is None else [first, *more], 0
-        while len(more) == BATCH and len(messages) < wanted:
+        while len(more) == BATCH and len(messages) < most:
             size += BATCH * _HELD_BYTES + sum(map(len, more))
             more = self._consumer.consume(BATCH, _REFILL_SECONDS) if size < _MOST_BYTES else []
             messages += more

@@ -125,20 +125,22 @@ class Silence:
     def fire(self, now: float, timeout: float | Float64) -> tuple[list[Alert], list[str]]:
         """Call it once all that was sent before `now` has been scored, so that no alert is due to a backlog.
 
-        Also returns the streams that stopped before they had settled. They get no alert.
+        Also returns the streams that stopped after one or two messages. They get no alert.
         """
         slots = self._newly_silent(now, timeout)
         self._judged[slots] = self._heard[slots]
-        alerts, unsettled = [], []
-        for name, settled in zip(self._engine.names_of(slots), self._engine.settled(slots), strict=True):
+        alerts, short_lived = [], []
+        for name, established in zip(
+            self._engine.names_of(slots), self._engine.established(slots), strict=True
+        ):
             if name is None or name in self.quiet:
                 continue
-            if settled:
+            if established:
                 quiet = self._mark_quiet(name, firing=True)
                 alerts.append(self._alert(name, quiet, "firing", quiet.time))
             else:
-                unsettled.append(name)
-        return alerts, unsettled
+                short_lived.append(name)
+        return alerts, short_lived
 
     def unheard_for(self, now: float, timeout: float) -> list[str]:
         return list(filter(None, self._engine.names_of(self._unheard(now, timeout))))

@@ -62,8 +62,8 @@ class Worker:
         self.catalogue.follow()
         busy = self.member.restore_one()
         self.metrics.ready(self.member.ready)
-        wanted = _ROWS_A_MEMBER * sum(state.engine.members_in_use - 1 for state in self.partitions)
-        runs, ends = self.fetcher.fetch(0 if busy else _IDLE_SECONDS, wanted)
+        most = _ROWS_A_MEMBER * sum(state.engine.members_in_use - 1 for state in self.partitions)
+        runs, ends = self.fetcher.fetch(0 if busy else _IDLE_SECONDS, most)
         for partition, messages in runs.items():
             if state := self.partitions.states.get(partition):
                 self._enqueue(state, messages, offset_of(messages[0]), offset_of(messages[-1]) + 1)

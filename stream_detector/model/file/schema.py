@@ -22,7 +22,7 @@ class Part(BaseModel):
 
 
 class Schema(Part):
-    """The columns of the history as they were settled, named as the history spells them."""
+    """The columns of the history as they were chosen, named as the history spells them."""
 
     sensors: tuple[str, ...] = Field(min_length=1, max_length=MAX_SENSORS)
     columns: Columns = Columns()

@@ -29,11 +29,11 @@ class Bench:
         for _ in range(seconds):
             self.now += 1
             message, muted = self.schedule.plan(self.now)
-            self.schedule.settle(muted)
+            self.schedule.mark_told(muted)
             if message and self.accepts(text := notification(message, "http://console", self.now)):
                 self.messages.append(text)
                 self.schedule.sent(message, self.now)
-                self.schedule.settle(message)
+                self.schedule.mark_told(message)
             elif message:
                 self.schedule.failed(message)
         return [message.title for message in self.messages[known:]]

@@ -38,7 +38,7 @@ def test_keys_that_never_repeat_raise_no_silent_alert_and_are_named(plant, caplo
     worker = plant.thread(silent_after="500ms")
     wait_for(lambda: worker.metric("short_lived_streams_total") == 200 and plant.alerts())
     assert [(alert["kind"], alert["stream"]) for alert in plant.alerts()] == [("silent", "m0")]
-    [line] = [text for text in caplog.messages if "before it had settled" in text]
+    [line] = [text for text in caplog.messages if "after a message or two" in text]
     assert "--stream-from" in line
 
 

@@ -1,1 +1,1 @@
-"""How well scores and alerts foretell events. The measures need only numpy, so the demo uses them too."""
+"""Judges a model on a history: the backtest, its summary, and how a terminal shows them."""

@@ -55,7 +55,7 @@ def render(summary: Summary, batches: Batches, model_name: str, data_names: Sequ
             "fitting": [] if test.is_joint else fitting_charts(test.model),
         }
     pages = Environment(
-        loader=PackageLoader(__package__, "."),
+        loader=PackageLoader("stream_detector_training", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -69,7 +69,7 @@ def render(summary: Summary, batches: Batches, model_name: str, data_names: Sequ
         "whole": "{:,}".format,
         "named": partial(_named, summary),
     }
-    return pages.get_template("page.html").render(
+    return pages.get_template("report/page.html").render(
         charts,
         summary=summary,
         test=test,

@@ -61,9 +61,9 @@ def retrain(
     before, held = _split(live, replay, len(rows))
     past = review(replay.only(before), rows, schema, live.horizon, marks)
     trial = always_recalling(_train(live, past, listener.progress))
-    settled = with_repairs(whole.batch, _steps(live, past))
+    repaired = with_repairs(whole.batch, _steps(live, past))
     comparison = compare(
-        serving, trial, lambda model: [settled if model is trial else whole.batch], live.horizon, only=held
+        serving, trial, lambda model: [repaired if model is trial else whole.batch], live.horizon, only=held
     )
     listener.compared(comparison)
     _refuse(gate.worse(comparison))
@@ -72,8 +72,8 @@ def retrain(
     _refuse(gate.member_lost(live, final))
     if not (comparison.better == "new" and whole.cleared.any()):  # then the risk no longer fits the plant
         _refuse(gate.risk_lost(live, final, len(whole.timeline.events)))
-    settled = with_repairs(whole.batch, _steps(live, whole))
-    _refuse(gate.gone_quiet(always_recalling(final), whole, comparison, settled))
+    repaired = with_repairs(whole.batch, _steps(live, whole))
+    _refuse(gate.gone_quiet(always_recalling(final), whole, comparison, repaired))
     return final
 
 

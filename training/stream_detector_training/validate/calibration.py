@@ -44,11 +44,11 @@ def calibrate(model: Model, alerting: Alerting) -> Model:
     held, alerting = HeldOut.of(model), merged(model.manifest.training.get("alerting"), alerting)
     check_aim(alerting, bool(held.timeline.positive.any()), held.days > 0)
     pace = _pace(held, alerting)
-    wanted, choice = _choose(held, pace, alerting)
+    aim, choice = _choose(held, pace, alerting)
     policy = with_levels(held, policy_at(pace, choice.threshold, held.normal(held.score)))
     false_alarms = int(held.outcome(policy, held.score).false.sum())
     policy = policy.model_copy(update={"budget": max(false_alarms, 1) / int(held.held.sum())})
-    lines = [f"The threshold is {number(policy.threshold)}, for {wanted}. {choice.caveat}".strip()]
+    lines = [f"The threshold is {number(policy.threshold)}, for {aim}. {choice.caveat}".strip()]
     found = {
         "alerting": alerting.model_dump(exclude_none=True),
         "verdict": lines + verdict_lines(held, policy),

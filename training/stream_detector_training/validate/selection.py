@@ -36,18 +36,18 @@ class Selected(NamedTuple):
     reason: str
 
 
-def check_choice(wanted: str, learns: bool, records: bool) -> None:
-    if wanted == "risk" and not learns:
+def check_choice(asked: str, learns: bool, records: bool) -> None:
+    if asked == "risk" and not learns:
         raise UserError(
             f"The history has too few events for --score risk, which needs {FEWEST_EVENTS} or more spread over it; "
             "leave out --score."
         )
-    if wanted == "lstm" and records:
+    if asked == "lstm" and records:
         raise UserError("Records have no windows, so no LSTM error; leave out --score or --records.")
 
 
 def select(
-    fitted: Fit, found: Table, timeline: Timeline, wanted: Name | Literal["auto"], labelled: bool
+    fitted: Fit, found: Table, timeline: Timeline, asked: Name | Literal["auto"], labelled: bool
 ) -> Selected:
     """`found` has what the held-out rows of `timeline` got. A risk reads the distance too, so it decides unless the
     distance alone is clearly better. A raw error is never chosen unasked.
@@ -77,12 +77,12 @@ def select(
                 "distance",
                 "which did clearly better on held-out rows than a risk learnt from the labels",
             )
-    if wanted != "auto":
-        name, why = wanted, "as asked"
+    if asked != "auto":
+        name, why = asked, "as asked"
     for rival in (
         rival
         for rival in rivals
-        if wanted == "auto" and _is_clearly_better(scores[rival], scores[name], timeline)
+        if asked == "auto" and _is_clearly_better(scores[rival], scores[name], timeline)
     ):
         why += f"; {_NAMES[rival]} did better (--score {rival}), but allows for neither offsets nor drift"
     if name == "lstm":  # as in serving

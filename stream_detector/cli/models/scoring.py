@@ -57,7 +57,7 @@ class Tally:
         return "\n".join(lines)
 
 
-def backtest(
+def write_scores(
     model: Bundle,
     batches: Iterable[Batch],
     retire_after: int | None,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.speed import commands, latency, network, throughput
 from benchmarks.speed.figures import CORES, on_cores
+from benchmarks.speed.growth import growth
 from benchmarks.speed.reference import Shape
 from tests.support.apache_kafka import FAST, ApacheKafka
 
@@ -40,6 +41,7 @@ def main():
         "worker-shapes": lambda: throughput.shapes(bench(), SHAPES),
         "commands": lambda: commands.others(options),
         "python": lambda: commands.python(options),
+        "growth": lambda: growth(options),
         "score-large": lambda: commands.score_large(options),
         "train-large": lambda: commands.train_large(options),
     }

@@ -21,12 +21,12 @@ from tests.support.brokers import unique
 ROWS = 1_000_000
 
 
-def timed(*command):
-    """Seconds and peak megabytes of a process."""
+def timed(*command, also=0):
+    """Seconds and peak megabytes of a process, which must exit with 0 or `also`."""
     start = time.perf_counter()
     timer = ["/usr/bin/time", "--format=%M", *map(str, command)]
     done = subprocess.run(timer, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=False)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode in (0, also), done.stderr
     return time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e6
 
 
@@ -173,11 +173,15 @@ def others(options):
         rows = history(Shape(), machines, 1000)
         rows.with_columns(x3=rows["x3"] + 0.001).write_parquet(path)
 
+    stricter = options.work / "stricter.model"
+    timed(*COMMAND, "calibrate", model, "--false-alarms", "0.05%", "--out", stricter)
+
     def commands(data):
         return {
             "score": ("score", model, data, "--out", out),
             "evaluate": ("evaluate", model, data),
             "evaluate --report": ("evaluate", model, data, "--report", out),
+            "compare": ("compare", model, stricter, data),
         }
 
     def rows():

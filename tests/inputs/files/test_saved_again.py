@@ -196,6 +196,13 @@ def test_ids_stay_the_same_when_a_file_is_saved_again_as_utf_8(tmp_path, encodin
     assert later(schema, write(tmp_path, content.encode(encoding))).names == ["Süd", "pump, b"]
 
 
+def test_the_remembered_encoding_holds_for_a_file_that_needs_it_only_near_its_end(tmp_path):
+    content = CLEAN.replace("007", "Süd")
+    schema = history(write(tmp_path, content.encode("cp1252")), encoding="cp1252", **ROLES).schema
+    long = CLEAN + CLEAN.split("\n", 1)[1] * (400_000 // len(CLEAN)) + content.split("\n", 1)[1]
+    assert "Süd" in later(schema, write(tmp_path, long.encode("cp1252"))).names
+
+
 def test_nested_parquet_columns_are_named_by_their_paths(tmp_path):
     frame = PLANT.select("time", "machine", motor=pl.struct("rpm", oil=pl.struct("pressure")))
     read = history(write(tmp_path, saved(frame.write_parquet), "a.parquet"), stream="machine")

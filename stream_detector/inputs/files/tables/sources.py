@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from stream_detector.inputs.files.tables.delimited import Delimited
 from stream_detector.inputs.files.tables.frames import FRAME, Parquet, open_frame
 from stream_detector.inputs.files.tables.json_lines import JsonLines
 from stream_detector.inputs.files.tables.table import Table
-from stream_detector.inputs.files.tables.text import COMPRESSIONS
+from stream_detector.inputs.files.tables.text import COMPRESSIONS, is_utf8
 from stream_detector.model.model import FORMAT
 from stream_detector.settings.files import FileFormat
 
@@ -100,17 +101,15 @@ def open_table(
 
 
 def open_again(source: Source, given: FileFormat, remembered: FileFormat, wanted: Collection[str]) -> Table:
-    """A later file may have been saved otherwise than the history, so the options that find most columns are used."""
-    keys = ("encoding", "separator", "header_row", "sheet")
+    """A later file is read as the history was, unless it was saved in another way."""
+    keys = ("separator", "header_row", "sheet")
     given = given.but(ragged_rows=given.ragged_rows or remembered.ragged_rows)
+    if remembered.encoding and not given.encoding and isinstance(source, Path) and not is_utf8(source):
+        given = given.but(encoding=remembered.encoding)
     alike = given.but(**{key: getattr(given, key) or getattr(remembered, key) for key in keys})
-    tables, errors = list[Table](), {}
-    for options in dict.fromkeys([alike.but(encoding=given.encoding), alike, given]):
-        try:
-            if not any(table.count(wanted) == len(wanted) for table in tables):
-                tables.append(open_table(source, options, wanted))
-        except UserError as error:
-            errors[options] = error
-    if not tables:
-        raise errors[alike]
-    return max(tables, key=lambda table: table.count(wanted))
+    if alike != given:
+        with suppress(UserError):
+            table = open_table(source, alike, wanted)
+            if all(map(table.get, wanted)):
+                return table
+    return open_table(source, given, wanted)

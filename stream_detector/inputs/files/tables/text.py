@@ -61,3 +61,13 @@ def read_block(path: Path, text: TextIO, size: int) -> str:
             f"{path} has a line of more than {MAX_LINE:,} characters; save it with one row a line."
         )
     return block + rest
+
+
+def is_utf8(path: Path) -> bool:
+    try:
+        with opened(path, None) as text:
+            while text.read(BLOCK):
+                pass
+    except UserError:
+        return False
+    return True

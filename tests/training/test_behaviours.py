@@ -60,6 +60,13 @@ def test_a_meter_that_runs_fast_is_named_with_what_it_should_read():
     assert alert.sensors[0].value - alert.sensors[0].expected == pytest.approx(1.5, abs=0.3)
 
 
+def test_a_total_counts_as_missing_only_where_it_was_not_read():
+    model, later = trained_on("total")
+    holed = pl.concat([later[:100], later[200:300].with_columns(energy_kwh=None), later[300:400]])
+    missing = Engine(model).process(read_frame(holed, model.schema)).missing
+    assert missing.tolist() == [100 * (name == "energy_kwh") for name in model.schema.sensors]
+
+
 def test_a_total_is_shown_without_a_range():
     shown = {sensor["name"]: sensor for sensor in as_json(trained_on("total")[0])["sensors"]}
     total = shown.pop("energy_kwh")

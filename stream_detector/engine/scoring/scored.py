@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Float32, Float64, Int64
+from stream_detector.arrays import Bool, Float32, Float64, Int64
 from stream_detector.engine.rows import Table
 from stream_detector.engine.scoring.windows import Windows
 from stream_detector.model.blame import blame
@@ -34,13 +34,17 @@ class Scored:
     rows: Table  # the chunk
     values: Float64  # the readings that the rows' `line` points into
     windows: Windows
+    unknown: Bool  # (rows, totals) the total's rise cannot be told
     scaled: ScaledRows
     decided: Decided
 
     @property
     def missing(self) -> Int64:
-        """(sensors,) how many values were missing."""
-        return self.windows.missing[: self.values.shape[1]]
+        """(sensors,) how many values were missing. A total that was read is not, even if its rise cannot be told."""
+        missing = self.windows.missing[: self.values.shape[1]].copy()
+        if self.unknown.size:
+            missing[self.model.channels.totals] -= self.unknown.sum(axis=0)
+        return missing
 
     def score_of_each(self) -> Float32:
         """(rows,) NaN for a row without one."""

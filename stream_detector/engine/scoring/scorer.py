@@ -64,7 +64,7 @@ class Scorer:
         ):
             self._recall(chunk, scaled, names)
             decided = model.decision.decide(scaled, state["signals"])
-            yield Scored(model, chunk.rows, values, chunk.windows, scaled, decided)
+            yield Scored(model, chunk.rows, values, chunk.windows, chunk.unknown, scaled, decided)
 
     def _recall(self, chunk: Windowed, scaled: ScaledRows, names: Sequence[str | None]) -> None:
         """Look up each starting stream among the machines that the model knows."""

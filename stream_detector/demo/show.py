@@ -20,6 +20,7 @@ from stream_detector.demo.pump import SENSORS
 from stream_detector.demo.rig import ALERT_TOPIC, SENSOR_TOPIC, Rig, running_rig
 from stream_detector.demo.tally import clock, closing_table, tally, time_of
 from stream_detector.engine.alerting.alerts import Alert
+from stream_detector.engine.detector import Detector
 from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.metrics.metrics import Metrics
 from stream_detector.metrics.server import serving
@@ -102,9 +103,11 @@ def run_demo(model: Bundle, demo: Demo, monitoring: Monitoring) -> None:
     with ExitStack() as stack:
         port = stack.enter_context(serving(metrics, monitoring)) if demo.keep_running else None
         with console.status("Starting the worker. The first start compiles it, which takes a while."):
+            shown = list(islice(days, DAYS))
+            Detector(model).process(shown[0])  # or the first alert would wait for its code, and come late
             rig = stack.enter_context(running_rig(model, metrics))
         shutdown = until_ctrl_c()
-        ticker, shown = Ticker(console, rig, shutdown), list(islice(days, DAYS))
+        ticker = Ticker(console, rig, shutdown)
         ticker.follow(shown, DAYS * 86_400 / demo.seconds)
         if shutdown.requested:
             return

@@ -82,6 +82,7 @@ def describe(alert: ReceivedAlert) -> Text:
     critical = firing and alert.severity == "critical"
     if not firing:
         parts.append(wording.spaced(alert.reason or ""))
+        parts.append("(stopped, or outside --where)" * (alert.reason == "skipped"))
     elif alert.detail:
         parts.append(plain(alert.detail, wording.LONGEST_DETAIL))
     elif alert.score is not None and alert.threshold is not None:

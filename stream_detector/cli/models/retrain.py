@@ -60,6 +60,10 @@ def retrain(
             print(f"The model {live.id} stays. {refusal}", file=sys.stderr)
             raise typer.Exit(KEPT) from None
         kept = live_file.promote(new, out, before)
-    print("", *findings(new, "verdict"), f"Saved the model {new.id} to {out}.", sep="\n")
+    passed = (
+        "\nThat candidate was tested on the latest rows alone, and passed. The model that is saved was then "
+        "trained on all rows, and has a threshold and a verdict of its own:"
+    )
+    print(passed, *findings(new, "verdict"), f"Saved the model {new.id} to {out}.", sep="\n")
     if kept:
         print(f"The one before is {kept}. To go back: stream-detector rollback {shlex.quote(str(out))}")

@@ -302,7 +302,9 @@ def _values(model: Model, sensor: int, readings: Float64, field: str, width: int
     low, high = model.sensors.low[sensor], model.sensors.high[sensor]
     source = "" if field == name else f", from {quoted(field)}"
     now = f"{values.min():.5g} to {values.max():.5g}" if len(values) else "no numbers"
-    yield "", f"{quoted(name):{width}}  {now} (trained on {low:.5g} to {high:.5g}){source}"
+    usual = "a total" if sensor in model.channels.totals else f"trained on {low:.5g} to {high:.5g}"
+    usual = "a clock, which is not used" if model.channels.spec.sensors[sensor].kind == "clock" else usual
+    yield "", f"{quoted(name):{width}}  {now} ({usual}){source}"
     if not len(values):
         yield "Problem", f"{quoted(name)} is never a number, or is always marked as of bad quality."
         return

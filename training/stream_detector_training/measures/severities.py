@@ -63,7 +63,7 @@ class Record(NamedTuple):
 
     def in_words(self, kind: TimeKind, *, labelled: bool, ahead: bool) -> str:
         """`ahead` says that there is a horizon."""
-        said = f"{self.level.severity.capitalize()}: {counted(self.alerts, 'alert')}"
+        said = f"With the severity {self.level.severity}: {counted(self.alerts, 'alert')}"
         if labelled and self.alerts:
             said += f", {len(self.waits):,} right and {self.false:,} false"
         if ahead and len(self.waits):

@@ -63,7 +63,7 @@ class Verdict:
         """A sentence without its capital. `caught` is "warned of" or "detected"; `extent` is "time" or "records"."""
         luck = (
             f"alerting at random for {percent(self.outcome.alerting_share)} of the {extent} would have {caught} "
-            f"{number(round(self.chance.warned, 1))} (p = {self.chance.p_value:.2g})."
+            f"{number(round(self.chance.warned, 1))} on average (p = {self.chance.p_value:.2g})."
         )
         if self.beats_chance:
             return f"better than chance: {luck}"

@@ -201,8 +201,8 @@ def _account(live: Bundle, found: Review) -> list[str]:
         )
     if verdicts or len(found.timeline.events):
         lines.append(
-            f"They hold {counted(len(found.timeline.events), 'event')}. Episodes marked real: {verdicts['real']:,}; "
-            f"marked false: {verdicts['false']:,}."
+            f"All rows together hold {counted(len(found.timeline.events), 'event')}. "
+            f"Episodes marked real: {verdicts['real']:,}; marked false: {verdicts['false']:,}."
         )
     if suspect := int((found.suspect | found.drifting).sum()):
         lines.append(

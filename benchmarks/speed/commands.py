@@ -19,6 +19,8 @@ from stream_detector.model.model import Model
 from tests.support.brokers import unique
 
 ROWS = 1_000_000
+ROLES = "--stream", "machine", "--label", "failed", "--horizon", 30
+"""The options that `history` is trained with."""
 
 
 def timed(*command, also=0):
@@ -150,17 +152,7 @@ def train_large(options):
         for number in range(count // len(part)):
             renamed = part.with_columns(machine=part["machine"] + f"-{number}", x3=part["x3"] + number / 1000)
             renamed.write_parquet(data / f"{number:03}.parquet")
-        flags = (
-            "--stream",
-            "machine",
-            "--label",
-            "failed",
-            "--horizon",
-            30,
-            "--out",
-            options.work / "large.model",
-        )
-        seconds, megabytes = timed(*COMMAND, "train", data, *flags)
+        seconds, megabytes = timed(*COMMAND, "train", data, "--out", options.work / "large.model", *ROLES)
         return f"{count:,}", f"{seconds:.0f}", f"{megabytes:,.0f}"
 
     show("Training on 60 sensors", ("rows", "seconds", "peak MB"), map(row, (ROWS, 10 * ROWS)))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from benchmarks.speed.commands import timed
+from benchmarks.speed.commands import ROLES, timed
 from benchmarks.speed.figures import show
 from benchmarks.speed.reference import COMMAND, Shape, fleet, history
 from stream_detector.cli.models.retrain import KEPT
@@ -32,15 +32,7 @@ def _train_and_score(size, work):
     history(shape, size.machines, size.rows).write_parquet(past)
     rows = fleet(shape, _SCORED * size.machines * size.rows)
     rows.with_columns(pl.col("machine").str.replace("pump", "old")).write_parquet(later)
-    flags = (
-        "--stream",
-        "machine",
-        "--label",
-        "failed",
-        "--horizon",
-        30,
-        *["--by", "machine"] * size.by_machine,
-    )
+    flags = *ROLES, *["--by", "machine"] * size.by_machine
     return (
         timed(*COMMAND, "train", past, "--out", model, *flags),
         timed(*COMMAND, "score", model, later, "--out", work / "scores.csv"),

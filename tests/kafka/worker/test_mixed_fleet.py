@@ -5,7 +5,7 @@ import json
 import polars as pl
 import pytest
 
-from stream_detector.cli.models.backtest import backtest
+from stream_detector.cli.models.scoring import write_scores
 from stream_detector.inputs.files.reader import read_batches
 from stream_detector.kafka.tools.check import check
 from stream_detector.settings.base import TICKS
@@ -44,7 +44,7 @@ def test_two_types_of_machine_get_the_alerts_of_score_and_a_third_is_counted(
     plant, rows = plant_on(broker, MODEL), list(fleet())
     pl.DataFrame(rows, infer_schema_length=None).write_csv(tmp_path / "rows.csv")
     with (tmp_path / "scores").open("wb") as scores, (tmp_path / "alerts").open("wb") as alerts:
-        tally = backtest(MODEL, read_batches([tmp_path / "rows.csv"], MODEL.schema), None, scores, alerts)
+        tally = write_scores(MODEL, read_batches([tmp_path / "rows.csv"], MODEL.schema), None, scores, alerts)
     expected = by_id(map(json.loads, (tmp_path / "alerts").read_text().splitlines()))
     assert {(alert["stream"], alert["member"]) for alert in expected.values()} == set(STREAMS.items()) - {
         ("o1", "oven")

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import filterfalse, groupby
+from operator import lt
 from typing import Any, NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -34,7 +35,7 @@ Runs = dict[Partition, list[Message]]
 
 
 class Fetched(NamedTuple):
-    runs: Runs  # each in offset order
+    runs: Runs  # each as the client gave it; see `in_order`
     ends: dict[Partition, int]  # of the partitions that were read to their end, past any transaction markers
 
 
@@ -44,6 +45,12 @@ def partition_of(message: Message) -> Partition:
 
 def offset_of(message: Message) -> int:
     return message.offset() or 0
+
+
+def in_order(messages: list[Message]) -> bool:
+    """The client may go back in the midst of a run: it resets an offset that is out of range, even after a seek."""
+    offsets: list[Any] = list(map(Message.offset, messages))
+    return all(map(lt, offsets, offsets[1:]))
 
 
 def by_partition(messages: Iterable[Message], only_topic: str | None = None) -> Runs:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from confluent_kafka import Message
 
 from stream_detector.kafka.client.clients import BrokerTimeout
-from stream_detector.kafka.client.fetch import BATCH, Fetcher, offset_of
+from stream_detector.kafka.client.fetch import BATCH, Fetcher, in_order, offset_of
 from stream_detector.kafka.client.shutdown import Shutdown
 from stream_detector.kafka.diagnosis import Diagnosis
 from stream_detector.kafka.output.outbox import Undelivered
@@ -84,7 +84,7 @@ class Worker:
                 self.diagnosis.rows_deleted(state.partition, deleted)
             elif deleted > 0:
                 first = -1  # the replay cannot be exact any more
-        if first < state.fetched:  # restoring the partition finds out what is left
+        if first < state.fetched or not in_order(messages):  # restoring the partition finds out what is left
             self.partitions.commit()
             self.partitions.drop(state.partition)
             return

@@ -6,6 +6,7 @@ from confluent_kafka import TopicPartition
 
 from stream_detector.engine.engine import Engine
 from stream_detector.kafka.client.clients import new_consumer, new_producer
+from stream_detector.kafka.client.fetch import Fetched, Fetcher
 from stream_detector.kafka.output.transactions import TransactionalOutbox
 from stream_detector.kafka.state.checkpoint import read_checkpoint
 from tests.support.brokers import read, wait_for
@@ -30,6 +31,31 @@ def test_restart_in_an_episode_gives_the_alerts_of_an_uninterrupted_run_once(pla
     assert by_id(plant.alerts()) == ROWS.alerts(plant.model)
     assert len(plant.alerts()) == len(ROWS.alerts(plant.model))
     assert second.metric("restores_total", outcome="restored") == 2
+
+
+def test_client_that_goes_back_within_one_fetch_costs_no_alert(broker, plant_on, crash, monkeypatch):
+    plant, fetch, first_run, workers = plant_on(broker, partitions=1), Fetcher.fetch, [], []
+    plant.send(ROWS.messages(0, 140))
+    first = plant.thread()
+    plant.catch_up()
+    crash(first)
+    plant.send(ROWS.messages(140))
+
+    def going_back(*arguments):
+        """The first fetch after the restore has every message twice."""
+        fetched = fetch(*arguments)
+        restored = workers and workers[0].metric("restores_total", outcome="restored")
+        if not restored or len(first_run) == len(ROWS.streams):
+            return fetched
+        first_run.extend(message for run in fetched.runs.values() for message in run)
+        whole = len(first_run) == len(ROWS.streams)
+        return Fetched(dict.fromkeys(fetched.runs, first_run * 2) if whole else {}, {})
+
+    monkeypatch.setattr(Fetcher, "fetch", going_back)
+    workers.append(plant.thread())
+    plant.catch_up()
+    assert first_run
+    assert by_id(plant.alerts()) == ROWS.alerts(plant.model)
 
 
 def test_worker_runs_on_the_embedded_broker_and_waits_out_an_outage(embedded, plant_on, monkeypatch):

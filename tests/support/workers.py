@@ -9,7 +9,7 @@ from urllib.error import URLError
 from urllib.request import urlopen
 
 import numpy as np
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import NewPartitions
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -152,9 +152,15 @@ class Plant:
         self.commits()  # it waits for their leaders
 
     def delete_records(self, partition, before):
-        admin = self.broker.admin()
-        for future in admin.delete_records([TopicPartition(self.topic, partition, before)]).values():
-            future.result()
+        def deleted():
+            admin = self.broker.admin()
+            [future] = admin.delete_records([TopicPartition(self.topic, partition, before)]).values()
+            error = future.exception()
+            if error and error.args[0].code() == KafkaError.NOT_LEADER_FOR_PARTITION:
+                return False  # as just after a broker's restart
+            return future.result()
+
+        wait_for(deleted)
 
     def commits(self):
         """Each partition's commit, and its end."""

@@ -1,7 +1,7 @@
 """The engine: batches in, scores and alerts out."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, KeysView
+from collections.abc import Iterable, Iterator, KeysView, Sequence
 from itertools import pairwise, repeat
 from operator import attrgetter
 from typing import Self
@@ -237,6 +237,11 @@ class Engine:
         return self.streams.slots.keys()
 
     @property
+    def names_by_slot(self) -> Sequence[str | None]:
+        """None for a slot that is free. It never shrinks, and like `stream_names` it is live until a `swap`."""
+        return self.streams.names
+
+    @property
     def max_streams(self) -> int:
         return self.streams.limit
 
@@ -305,10 +310,12 @@ class Engine:
         upcoming = self.streams.rows_seen
         return min((int(rows.sources["number"].min(initial=upcoming)) for rows in waiting), default=upcoming)
 
-    def alerting(self) -> Bool:
-        """(slot_count,) whether each stream's score has an open episode. Another thread may ask."""
-        names = [name for lane in self._lanes.copy().values() for name in lane.alerting() if name in self]
-        return np.isin(np.arange(self.slot_count), self.slots_of(names))
+    def alerting(self, slots: Int32 | Int64) -> Bool:
+        """Whether each stream's score has an open episode."""
+        alerting = np.zeros(len(slots), np.bool_)
+        for lane, own, lines in self._by_lane(slots):
+            alerting[own] = lane.streams["episode"]["alerting"][lines]
+        return alerting
 
     def open_episodes(self) -> Iterator[OpenEpisode]:
         for lane in self._lanes.values():

@@ -173,11 +173,6 @@ class Lane:
                 name, kind = str(self.streams.names[slot]), self.episodes.kind(about)
                 yield OpenEpisode(name, kind, episode, sensor, critical)
 
-    def alerting(self) -> list[str]:
-        """The streams whose score has an open episode. Another thread may ask."""
-        names = self.streams.names
-        return [str(names[slot]) for slot, episodes in self.episodes.open.copy().items() if SCORE in episodes]
-
 
 def _scores_alike(old: Model, new: Model) -> bool:
     """Whether two models differ only in how scores become alerts, as after `calibrate`."""

@@ -23,7 +23,8 @@ def counter(name: str, meaning: str, values: Values, *labels: str) -> Metric:
 
 
 def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Values) -> Metric:
-    for key, value in list(values.items()) if isinstance(values, Mapping) else [((), values)]:
+    # A copy, since the worker may add a key meanwhile.
+    for key, value in dict(values).items() if isinstance(values, Mapping) else [((), values)]:
         family.add_metric([_encodable(text) for text in ((key,) if isinstance(key, str) else key)], value)
     return family
 

@@ -148,7 +148,7 @@ def test_an_engine_answers_for_its_streams():
     engine.process(make_batch([[50, 51, 52, 53]], streams="b", first=7))
     slots = engine.slots_of(["a", "b", "unknown"])
     assert engine.names_of(slots) == [*engine.stream_names, None] == ["a", "b", None]
-    assert engine.alerting()[slots].tolist() == [True, False, False]
+    assert engine.alerting(slots).tolist() == [True, False, False]
     positions, times = engine.last_rows(slots[:2])
     assert (positions.tolist(), times[0]) == ([300, 7], later.time[0] - 1_000_000)
     assert engine.last_values(slots[1:2]).tolist() == [[50, 51, 52, 53]]

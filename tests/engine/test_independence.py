@@ -130,7 +130,8 @@ def test_alerts_and_the_policy_agree_through_resets_swaps_evictions_and_restarts
         firing = [alert for alert in alerts if alert.episode not in resolved]
         held = [each.episode for each in engine.open_episodes()]
         assert sorted(alert.episode for alert in firing) == sorted(held)
-        alerting = set(engine.names_of(engine.alerting().nonzero()[0]))
+        slots = engine.slots_of(engine.stream_names)
+        alerting = set(engine.names_of(slots[engine.alerting(slots)]))
         assert {alert.stream for alert in firing if alert.kind == "anomaly"} == alerting
     assert {"recovered", "reset", "evicted", "model_changed"} <= {alert.reason for alert in alerts}
     assert len({alert.id for alert in alerts}) == len(alerts)

@@ -82,6 +82,16 @@ def test_scoring_and_health_checks_go_on_during_a_scrape(benches, monkeypatch):
         assert scrape.result()[0] == 200
 
 
+def test_a_scrape_asks_nothing_of_an_engine_since_it_may_be_halfway_through_a_change():
+    bench = Bench(make_model())
+    bench.feed(row_each(5))
+    before = bench.read("stream_score", "stream"), bench.read("streams", "state")
+    for engine in bench.engines.values():
+        vars(engine).clear()
+    assert (bench.read("stream_score", "stream"), bench.read("streams", "state")) == before
+    assert len(before[0]) == sum(before[1].values()) == 5
+
+
 def test_scrapes_are_whole_while_streams_and_models_come_and_go():
     models = make_model(), make_model(seed=1)
     bench, done = Bench(models[0], max_streams=50), threading.Event()

@@ -6,6 +6,7 @@ import pytest
 
 from stream_detector.engine.status import STATUS_NAMES
 from stream_detector.model.model import Model
+from tests.support.engine import ROUGH_COLUMNS, rough_batch
 from tests.support.metrics import AWKWARD_NAMES, FIRST, SECOND, Bench
 from tests.support.models import CENTRE, make_batch, make_model, normal_rows
 
@@ -169,3 +170,15 @@ def test_a_batch_adds_its_latency_once_for_each_message(model):
     buckets = bench.read("latency_seconds_bucket", "le")
     assert (buckets["0.005"], buckets["0.01"], buckets["+Inf"]) == (2, 32, 32)
     assert bench.read("latency_seconds_sum") == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("size", [7, 60])
+def test_alerting_streams_are_those_with_an_open_episode_through_evictions(size):
+    bench, batch = Bench(make_model(**ROUGH_COLUMNS), max_streams=20), rough_batch(0, streams=21, n=1500)
+    counts = set()
+    for start in range(0, len(batch), size):
+        bench.feed(batch[start : start + size])
+        alerting = [one for one in bench.engines[FIRST].open_episodes() if one.kind == "anomaly"]
+        assert bench.read("streams", "state")["alerting"] == len(alerting)
+        counts.add(len(alerting))
+    assert len(counts) > 2

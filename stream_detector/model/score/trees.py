@@ -24,9 +24,8 @@ class Trees:
     def __init__(self, column: Columns, cut: Float32, leaf: Float32) -> None:
         self._used, places = np.unique(column, return_inverse=True)
         self._column, self._cut, self._leaf = places.astype(np.uint16), cut, leaf
-        self._shallow = (leaf == leaf[:, ::4].repeat(4, axis=1)).all(
-            axis=1
-        )  # its last two levels decide nothing
+        # A tree is shallow if its last two levels decide nothing.
+        self._shallow = (leaf == leaf[:, ::4].repeat(4, axis=1)).all(axis=1)
 
     def __call__(self, signals: Float32) -> Float32:
         """The sum of each row's leaves, added in the trees' order."""

@@ -1,6 +1,7 @@
 """`compare` tells a better model from a worse one, and says "neither" when the rows cannot."""
 
 import json
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -11,12 +12,13 @@ from stream_detector.errors import UserError
 from stream_detector.settings.files import FileFormat
 from stream_detector.settings.models.evaluation import Judging
 from stream_detector_training.comparing import wording
-from stream_detector_training.comparing.compare import compare_on_files
+from stream_detector_training.comparing.compare import compare, compare_on_files
+from stream_detector_training.comparing.planted import caught
 from stream_detector_training.measures.intervals import paired_interval
 from stream_detector_training.measures.wording import NOTHING
 from tests.support.alerts import HOSTILE
 from tests.support.histories import plus, quick, records
-from tests.support.retraining import LEARNT, fleet, lone, together, warning
+from tests.support.retraining import LEARNT, batch_of, fleet, lone, together, warning
 
 
 def compared(old, new, frame, **judging):
@@ -43,6 +45,26 @@ def test_a_model_that_misses_the_events_is_worse_whichever_way_round():
     assert (found.better, compared(times(model, 1000), model, rows).better) == ("old", "new")
     assert sum(alert.outcome == "right" for alert in found.lone_alerts(found.old)) >= 20
     assert found.lone_alerts(found.old)[0].sensor == "vibration"
+
+
+def test_an_event_whose_row_came_late_counts_for_both_models():
+    rows, model = warning()
+    event = 2400 + rows["failed"][2400:].arg_true()[3]
+    late = slice(event - 1, event + 2)
+    uploaded = pl.concat([rows[: late.start], rows[late.stop : event + 90], rows[late], rows[event + 90 :]])
+    intact, found = (compared(model, times(model, 1000), frame).as_json() for frame in (rows, uploaded))
+    for side in ("old", "new"):
+        assert (found[side]["events"], found[side]["warned"]) == (24, intact[side]["warned"])
+
+
+def test_a_planted_fault_is_caught_alike_with_and_without_the_other_streams():
+    machines, model = fleet()
+    batch = batch_of(model, together(machines, 0, None))
+    found = compare(model, model, lambda _: [batch[:5000], batch[5000:]], None)
+    of_b = np.array([fault.stream == "b" for fault in found.faults])
+    alone = caught(model, [batch], list(compress(found.faults, of_b)), found.old.rows)
+    assert alone.tolist() == found.old.caught[of_b].tolist()
+    assert 0 < alone.sum() < of_b.sum() < len(of_b)
 
 
 def test_the_table_shows_how_early_each_model_warns():

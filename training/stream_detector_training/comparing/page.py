@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stream_detector.errors import counted
 from stream_detector_training.comparing import wording
@@ -12,6 +11,7 @@ from stream_detector_training.comparing.comparison import Comparison
 from stream_detector_training.comparing.planted import SIZES
 from stream_detector_training.measures.ranking import Curve
 from stream_detector_training.report.canvas import BLUE, GREY, Chart, canvas, image, legend, styled, time_axis
+from stream_detector_training.report.templates import templates
 
 _POINTS: Final = 500  # of a line
 
@@ -21,10 +21,7 @@ def render(comparison: Comparison, model_names: tuple[str, str], data_names: Seq
         charts = [_alerts_chart(comparison)]
         charts += [_faults_chart(comparison)] if comparison.faults else []
         charts += [_ranking_chart(comparison)] if comparison.timeline.positive.any() else []
-    pages = Environment(
-        loader=PackageLoader("stream_detector_training", "."), autoescape=True, undefined=StrictUndefined
-    )
-    return pages.get_template("comparing/page.html").render(
+    return templates().get_template("comparing/page.html").render(
         comparison=comparison, wording=wording, charts=charts, names=model_names, data_names=data_names
     )
 

@@ -17,6 +17,7 @@ from stream_detector.engine.rows import Table
 from stream_detector.inputs.batch import Batch
 from stream_detector.model.file.schema import Schema
 from stream_detector.model.model import Bundle
+from stream_detector.parallel import cores
 from stream_detector_training.measures.timeline import spans
 
 SIZES: Final = (1, 2, 4, 8)
@@ -59,8 +60,16 @@ def choose_faults(
 
 def caught(model: Bundle, batches: Iterable[Batch], faults: Sequence[Fault], rows: Table) -> Bool:
     """(faults,) it alerts during each. Where it alerts anyway, as `rows` shows, nobody would notice the fault."""
-    planted = _plant(batches, model.schema, faults)
-    alerting = np.concatenate([results.alerting for results in process_history(Engine(model), planted)])
+    streams, chosen = {fault.stream for fault in faults}, list[Bool]()
+
+    def of_faulty_streams() -> Iterator[Batch]:
+        for batch in _plant(batches, model.schema, faults):
+            chosen.append(_in_streams(batch, model.schema, streams))
+            yield batch[np.flatnonzero(chosen[-1])]
+
+    scored = [one.alerting for one in process_history(Engine(model), of_faulty_streams(), threads=cores())]
+    alerting = np.concatenate(chosen)
+    alerting[np.flatnonzero(alerting)] = np.concatenate(scored)
     return np.array(
         [alerting[rows["number"][f.rows]].any() and not rows["alerting"][f.rows].any() for f in faults],
         np.bool_,
@@ -75,14 +84,20 @@ def _places(start: Int64, stop: Int64, length: int) -> Int64:
     return places
 
 
+def _in_streams(batch: Batch, schema: Schema, streams: set[str | None]) -> Bool:
+    """Records have no streams, so all of them count."""
+    if schema.columns.records:
+        return np.ones(len(batch), np.bool_)
+    return batch.stream_column().is_in(list(streams)).fill_null(False).to_numpy()
+
+
 def _spreads(
     batches: Iterable[Batch], schema: Schema, streams: set[str | None]
 ) -> dict[tuple[str | None, str], float]:
     """The standard deviation of each sensor in each of these streams, or in all records."""
     parts = []
-    for batch in batches:
-        if not schema.columns.records:
-            batch = batch[np.flatnonzero(batch.stream_column().is_in(list(streams)).fill_null(False))]
+    for whole in batches:
+        batch = whole[np.flatnonzero(_in_streams(whole, schema, streams))]
         width = batch.values.shape[1]
         stream = batch.stream_column().gather(np.repeat(np.arange(len(batch)), width))
         cells = pl.DataFrame(

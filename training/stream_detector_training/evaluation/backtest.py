@@ -18,6 +18,7 @@ from stream_detector.engine.status import ADVICE, STATUS_NAMES, Status
 from stream_detector.errors import UserError
 from stream_detector.inputs.batch import Batch
 from stream_detector.model.model import Bundle, Model
+from stream_detector.parallel import cores
 from stream_detector_training.evaluation.seen import fingerprints, recognise
 from stream_detector_training.measures.causes import event_causes, given_causes
 from stream_detector_training.measures.timeline import Timeline, on_timeline, timeline_of
@@ -116,7 +117,7 @@ def backtest(
             prints.append(fingerprints(batch))
             yield batch
 
-    for results in process_history(Engine(model), fingerprinted()):
+    for results in process_history(Engine(model), fingerprinted(), threads=cores()):
         parts.append(_scored_rows(results, prints.popleft(), codes))
         for number, alert in zip(results.causes, results.alerts, strict=True):
             if alert.state == "firing" and alert.kind == "sensor_fault":

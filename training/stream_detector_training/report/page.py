@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stream_detector.arrays import Int64
 from stream_detector.errors import counted
@@ -21,6 +20,7 @@ from stream_detector_training.report.closeups import closeups
 from stream_detector_training.report.curves import quality_charts
 from stream_detector_training.report.fitting import fitting_charts
 from stream_detector_training.report.series import episode_kinds, fleet_chart, records_chart, score_chart
+from stream_detector_training.report.templates import templates
 
 STREAMS_DRAWN = 6
 LISTED = 500  # the most lines in a table
@@ -54,13 +54,7 @@ def render(summary: Summary, batches: Batches, model_name: str, data_names: Sequ
             "closeups": closeups(summary, batches),
             "fitting": [] if test.is_joint else fitting_charts(test.model),
         }
-    pages = Environment(
-        loader=PackageLoader("stream_detector_training", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    pages = templates()
     pages.filters |= {
         "number": number,
         "percent": percent,

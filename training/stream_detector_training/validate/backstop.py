@@ -34,14 +34,12 @@ def fit_backstop(timeline: Timeline, held_out: Bool, odds: Float64, distance: Fl
         return np.maximum(_far(values[calm], shares), np.minimum(_far(values[normal], shares), np.log(GROSS)))
 
     lasted = lasting(*_as_one_stream(distance, timeline), SLOW, np.inf, _HOLD, np.zeros(1, np.float32))
-    runs = len(
-        spans(~np.isnan(distance), timeline.begins)[0]
-    )  # short ones cannot show how long a stray lasts
+    # Short runs cannot show how long a stray lasts.
+    runs = len(spans(~np.isnan(distance), timeline.begins)[0])
     # With a lower limit, it would not let go at the edge of normal.
     limit = max(float(np.exp(limits(lasted).max())), _HOLD)
-    far = (
-        np.maximum.accumulate(limits(distance) - (least := np.arange(len(shares)) * 1e-6)) + least
-    )  # strictly rising
+    rise = np.arange(len(shares)) * 1e-6  # each point must lie beyond the one before
+    far = np.maximum.accumulate(limits(distance) - rise) + rise
     return Backstop(
         log_distance=far.tolist(),
         odds=np.quantile(odds[normal], 1 - shares).tolist(),

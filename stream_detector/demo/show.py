@@ -49,9 +49,8 @@ class Ticker:
             for rows in feed(self._rig.connection, SENSOR_TOPIC, days, speed, self._shutdown):
                 self._failures += rows.drop_nulls("cause").select("time", "pump", "cause").rows()
                 self.show(self._rig.new_alerts())
-                self.show_failures(
-                    rows["time"][-1] - timedelta(seconds=speed)
-                )  # alerts get a second to come first
+                # Alerts get a second to come first.
+                self.show_failures(rows["time"][-1] - timedelta(seconds=speed))
                 status.update(f"Plant time: {clock(rows['time'][-1])}")
 
     def show(self, alerts: list[Alert]) -> None:

@@ -21,9 +21,8 @@ class Drift:
 
     def __init__(self, model: Bundle) -> None:
         self._names = model.schema.sensors
-        self._low, self._high = np.full(
-            (2, len(model.members), len(self._names)), np.nan
-        )  # by member and sensor
+        # By member and sensor.
+        self._low, self._high = np.full((2, len(model.members), len(self._names)), np.nan)
         for at, (member, own) in enumerate(zip(model.members, model.sensors_of, strict=True)):
             margin = _MARGIN * member.sensors.scale
             self._low[at, own], self._high[at, own] = (

@@ -110,9 +110,8 @@ class Manifest(Part):
     decision: DecisionSpec
     policy: Policy
     causes: CausesSpec | None = None
-    training: dict[str, JsonValue] = Field(
-        default_factory=dict
-    )  # what training found out; serving does not read it
+    # What training found out. Serving does not read it.
+    training: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 Facts = dict[str, JsonValue]

@@ -151,9 +151,8 @@ def test_with_score_lstm_the_networks_error_decides():
 def test_each_variant_learns_and_serves(options, first):
     model = quick(machine(600), units=8, lookback=3, epochs=12, learning_rate=0.02, **options)
     assert model.manifest.layers[0] == first
-    assert (
-        Detector(model).process(machine(600, 1)).scores["lstm_error"].mean() < 0.8
-    )  # 1 is no better than the mean
+    # An error of 1 is no better than the mean.
+    assert Detector(model).process(machine(600, 1)).scores["lstm_error"].mean() < 0.8
 
 
 def test_training_stops_early_once_validation_stalls():

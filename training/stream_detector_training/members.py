@@ -55,15 +55,13 @@ class _Members:
     notes: list[str] = field(default_factory=list)
     member_of: dict[int, int] = field(default_factory=dict)  # by group
     fallbacks: list[int] = field(default_factory=list)
-    judged: list[int] = field(
-        default_factory=list
-    )  # members whose held-out rows count each machine at most once
+    # The members whose held-out rows count each machine at most once.
+    judged: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._enough = FEW_RECORDS if self.history.schema.columns.records else FEW_ROWS
-        self._pools: dict[tuple[int, ...], list[int]] = defaultdict(
-            list
-        )  # the groups with each set of sensors
+        # The groups with each set of sensors.
+        self._pools: dict[tuple[int, ...], list[int]] = defaultdict(list)
         for at, group in enumerate(self.groups.all):
             self._pools[group.sensors].append(at)
         self._large = {
@@ -179,9 +177,8 @@ class _Members:
         model = train_on(
             history, training, self.autoencoder, member_aim(self.alerting, labelled), progress, say, review
         )
-        arrays = {
-            key: array for key, array in model.arrays.items() if not key.startswith("seen/")
-        }  # the file has them
+        # The file keeps the `seen` arrays once, for all members.
+        arrays = {key: array for key, array in model.arrays.items() if not key.startswith("seen/")}
         return Model(model.manifest.model_copy(update={"name": name}), arrays)
 
     def _add(self, model: Model) -> int:

@@ -104,9 +104,8 @@ def train_on(
             sample, folds, plan, steps, progress, fitted.model if schema.columns.cause else None
         )
     wild = np.flatnonzero(sample.usable)[fitted.scaled.normal & ~fitted.scaled.tame & ~fitted.scaled.calm]
-    found["distance"][wild] = found["lstm"][wild] = found["pca"][wild] = (
-        np.nan
-    )  # they must not set the threshold
+    # Wild rows must not set the threshold.
+    found["distance"][wild] = found["lstm"][wild] = found["pca"][wild] = np.nan
     if review is not None:
         _cap_reviewed(found, timeline.normal, review[sample.rows["index"]] > 0)
     model, scores, reason = select(fitted, found, timeline.within(found["held"]), training.score, labelled)

@@ -24,6 +24,5 @@ class Timing(Part):
     # A stream has a rate of its own when this share of its last spacings is below `shortest` or above `gap`.
     # Format 1 models scored no row at three quarters, and so their scores stay as they were.
     other_rate: float = Field(0.75, gt=0, le=1)
-    slow: int | None = Field(
-        None, gt=0, lt=2**62
-    )  # rows are filled in between longer spacings; default: `gap`
+    # Rows are filled in where they lie further apart than this, or by default than `gap`.
+    slow: int | None = Field(None, gt=0, lt=2**62)

@@ -40,14 +40,12 @@ class ChannelsSpec(Part):
     """
 
     sensors: tuple[Treatment, ...]
-    coldness: tuple[Annotated[float, Field(gt=0)], ...] = Field(
-        (), max_length=32
-    )  # scales, in usual intervals
+    # The time scales of a warm-up, in usual intervals.
+    coldness: tuple[Annotated[float, Field(gt=0)], ...] = Field((), max_length=32)
     stop: int = Field(NEVER_STOPS, gt=0, le=NEVER_STOPS)
     age: bool = False  # the time is a counter that starts with each machine, and is the last channel
-    reset_share: float = Field(
-        0, ge=0, le=1
-    )  # a total that falls below this share of its value was set to zero
+    # A total that falls below this share of its value was set to zero.
+    reset_share: float = Field(0, ge=0, le=1)
     knots: int = Field(0, ge=0, le=100_000)
 
 

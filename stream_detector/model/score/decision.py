@@ -138,7 +138,6 @@ class Decision:
         """The state to start from, given another model's. The other arguments are as for `Reference.carry`."""
         carried = np.zeros((len(state), self.state_width), np.float32)
         self.features.carry(old.features, state, carried, shared, factor, offset, replacements)
-        carried[:, -1] = state[:, -1] * (
-            replacements == NONE
-        )  # the memory of a distance that no longer holds
+        # A stream with a new reference forgets its old distance.
+        carried[:, -1] = state[:, -1] * (replacements == NONE)
         return carried

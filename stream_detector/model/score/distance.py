@@ -55,9 +55,8 @@ class LstmExcess(Part):
 
 class DistanceSpec(Part):
     views: tuple[View, ...] = Field(min_length=1, max_length=64)
-    knee: float = Field(
-        gt=0
-    )  # beyond this many standard deviations a column counts by its size, not its square
+    # Beyond this many standard deviations a column counts by its size, not its square.
+    knee: float = Field(gt=0)
     memory: Memory | None = None
     lstm_excess: LstmExcess | None = None
 

@@ -42,9 +42,8 @@ class ReferenceSpec(Part):
     rows: int = Field(ge=1, le=10**6)  # it is fixed once this many more values agree with it than do not
     agreement: float = Field(gt=0)  # a value this near to the reference agrees with it
     reach: float = Field(gt=0)  # a value moves the running means no more than one this far out
-    likeness: float = Field(
-        ge=0
-    )  # standard deviations of chi-squared within which a machine is like the fleet
+    # A machine is like the fleet within so many standard deviations of chi-squared.
+    likeness: float = Field(ge=0)
     implies_unread: bool = False  # what the others imply stands in for a channel until its first value
     known: int = Field(0, ge=0)  # how many machines' references are stored
 
@@ -71,9 +70,8 @@ class Reference:
         self.spec, self.state_width = spec, 2 * channels + 2
         self.spread = stored(arrays, "reference/spread", (channels,))
         self.step = stored(arrays, "reference/step", (channels,))  # the mean change from one row to the next
-        self._deadband = stored(
-            arrays, "reference/deadband", (channels,)
-        )  # a departure this small counts as none
+        # A departure this small counts as none.
+        self._deadband = stored(arrays, "reference/deadband", (channels,))
         self._fleet_range = stored(arrays, "reference/fleet_range", (2, channels))
         # A settled mean times `_standardise` is standard normal, for a machine like those of the history.
         # That times `_load_part` is the part of the mean that was only the load of the moment.
@@ -82,9 +80,8 @@ class Reference:
         self._known_ids = stored(arrays, "known/id", (spec.known,), np.uint64)  # in rising order
         self._known_until = stored(arrays, "known/until", (spec.known,), np.int64)
         self._known = stored(arrays, "known/reference", (spec.known, channels))
-        self._replaces = np.zeros(
-            spec.known, np.bool_
-        )  # only retraining says that a machine's normal has moved
+        # Only retraining says that a machine's normal has moved.
+        self._replaces = np.zeros(spec.known, np.bool_)
         if "known/replaces" in arrays:
             self._replaces = stored(arrays, "known/replaces", (spec.known,), np.bool_)
 

@@ -244,9 +244,8 @@ def test_cut_and_altered_messages_are_refused_or_read_as_they_are(shape):
     assert len(found) > 100
     assert len(refused) > 100
     for offset, _, _, numbers, _, _ in found:
-        content = json.loads(
-            values[offset].decode(errors="replace")
-        )  # a part that is not read need not be UTF-8
+        # A part that is not read need not be UTF-8.
+        content = json.loads(values[offset].decode(errors="replace"))
         assert set(numbers) - {None} <= stated(content)
         if shape == "flat" and content.keys() == {"time", "pressure", "temperature"}:
             assert numbers == [

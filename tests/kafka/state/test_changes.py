@@ -133,9 +133,8 @@ def test_episode_published_just_before_a_crash_ends_when_the_successor_has_a_cha
     monkeypatch.setattr(resets, "CONFIRM_SECONDS", 0.1)
     with monkeypatch.context() as patch:
         patch.setattr(PeriodicTasks, "run_due", lambda _: None)  # so no offset is committed
-        patch.setattr(
-            Catalogue, "follow", lambda self, timeout=0: timeout and follow(self, timeout)
-        )  # nor a reset seen
+        # Nor is a reset seen.
+        patch.setattr(Catalogue, "follow", lambda self, timeout=0: timeout and follow(self, timeout))
         first = plant.thread().wait_until_ready()
         if change == "reset":
             request_reset(plant)

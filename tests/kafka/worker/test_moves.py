@@ -126,9 +126,8 @@ def test_streams_move_between_partitions_that_have_different_models(plant, caplo
     plant.add_partitions(3)
     plant.send(ROWS.messages(200, 280))
     plant.catch_up()
-    assert (
-        len(open_episodes(plant.alerts(kind="anomaly"))) >= 9
-    )  # three have their fault in the fourth sensor
+    # Three have their fault in the fourth sensor.
+    assert len(open_episodes(plant.alerts(kind="anomaly"))) >= 9
     plant.send(ROWS.messages(280))
     plant.catch_up()
     # A stream that gains the fourth sensor during its fault takes the fault for normal, and its end for a fault.

@@ -98,9 +98,8 @@ class Comparison:
             found["warned_beyond_chance"] = Difference.of(
                 beyond[0], beyond[1], Interval(low - luck, high - luck), more_is_better=True, least=1
             )
-            gain = (
-                gain if old.verdict.events >= FEW_EVENTS else Interval(np.nan, np.nan)
-            )  # or it is too narrow
+            # With few events, the interval would be too narrow.
+            gain = gain if old.verdict.events >= FEW_EVENTS else Interval(np.nan, np.nan)
             found["average_precision"] = Difference.of(
                 precision[0], precision[1], gain, more_is_better=True, least=_SLIGHT * max(precision)
             )

@@ -21,7 +21,8 @@ def render(comparison: Comparison, model_names: tuple[str, str], data_names: Seq
         charts = [_alerts_chart(comparison)]
         charts += [_faults_chart(comparison)] if comparison.faults else []
         charts += [_ranking_chart(comparison)] if comparison.timeline.positive.any() else []
-    return templates().get_template("comparing/page.html").render(
+    page = templates().get_template("comparing/page.html")
+    return page.render(
         comparison=comparison, wording=wording, charts=charts, names=model_names, data_names=data_names
     )
 

@@ -29,7 +29,7 @@ def reasons(comparison: Comparison) -> list[str]:
     """A sentence for each clear difference, or one that says there is none."""
     verdict, said = comparison.old.verdict, list[str]()
     claims = {
-        "warned_beyond_chance": f"{'warns of' if comparison.horizon else 'detects'} more events",
+        "warned_beyond_chance": f"{'warns of' if comparison.horizon else 'detects'} more events beyond chance",
         "average_precision": "ranks the rows better, whatever the threshold",
         "false_alarms": f"raises fewer {'false alarms' if verdict.labelled else 'alerts'}",
         "false_alerting_share": "spends less time alerting" + " falsely" * verdict.labelled,

@@ -66,9 +66,8 @@ def fit_channels(
 
     scaler, windowed, table = scale()
     tame = _tame(table[:, layout.watched], not sample.records)
-    read = (
-        np.count_nonzero(windowed.windows.unread[:, layout.watched], axis=1) == 0
-    )  # and holds no placeholder
+    # A row counts only once each sensor has had a value.
+    read = np.count_nonzero(windowed.windows.unread[:, layout.watched], axis=1) == 0
     calm, steps = _if_most(_if_most(healthy, tame), read), []
     if not sample.records:
         floor = np.hypot(FLOOR, _resolution(layout, scaler))

@@ -119,9 +119,8 @@ def _gauge(recipe: ViewRecipe, rows: Float64, floor: Float64, doubt: Float64) ->
         drawn = z[thinned(np.arange(len(z)), recipe.states**2)]
         states = kmeans_plusplus(drawn, min(recipe.states, len(drawn)), random_state=0, n_local_trials=1)[0]
         return _Gauge.about(centre, whiten)._replace(states=states)
-    seen = np.square(z).mean(axis=0) / (
-        (whiten * (covariance @ whiten)).sum(axis=0) + 1e-9
-    )  # the rest is doubt
+    # The share of each column's variance that the rows show. The rest is doubt.
+    seen = np.square(z).mean(axis=0) / ((whiten * (covariance @ whiten)).sum(axis=0) + 1e-9)
     room = np.power(np.multiply(drift_of(z), seen), _DRIFT_POWER) * _DRIFT_ROOM + 1
     return _Gauge.about(centre, whiten / np.sqrt(room))
 

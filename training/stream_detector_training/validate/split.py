@@ -63,9 +63,8 @@ def warmed(sample: Sample, held: Bool, unfit: Bool) -> Bool:
     """
     if sample.records:
         return held
-    place = (
-        np.arange(len(held)) + stream_blocks(sample.rows["slot"], 1)[0] * _WARM_UP
-    )  # streams lie out of reach
+    # Streams are spaced so that no warm-up reaches from one into the next.
+    place = np.arange(len(held)) + stream_blocks(sample.rows["slot"], 1)[0] * _WARM_UP
     taken = place[held]
     near: Bool = taken.searchsorted(place + _WARM_UP, "right") > taken.searchsorted(place)
     for start, stop in zip(*spans(near & unfit, np.diff(place, prepend=0) > 1), strict=True):

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from stream_detector.arrays import Bool, UInt8
-from stream_detector.engine.rows import Table
+from stream_detector.arrays import UInt8
 from stream_detector.errors import UserError, closest, counted, listed, quoted
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.times import shown_time
@@ -17,13 +16,7 @@ from stream_detector.model.model import Bundle, Model
 from stream_detector.settings.base import TICKS
 from stream_detector.settings.columns import Columns
 from stream_detector.settings.files import EventLog, FileFormat, Period
-from stream_detector.settings.models.training import (
-    DEFAULT_BUDGET,
-    Alerting,
-    Autoencoder,
-    Training,
-    parse_budget,
-)
+from stream_detector.settings.models.training import Alerting, Autoencoder, Training
 from stream_detector.settings.sources import keys, validated
 from stream_detector_training.data.kinds import describe
 from stream_detector_training.data.label_leaks import forgotten_labels, label_leaks
@@ -106,9 +99,9 @@ def train_on(
     wild = np.flatnonzero(sample.usable)[fitted.scaled.normal & ~fitted.scaled.tame & ~fitted.scaled.calm]
     # Wild rows must not set the threshold.
     found["distance"][wild] = found["lstm"][wild] = found["pca"][wild] = np.nan
-    if review is not None:
-        _cap_reviewed(found, timeline.normal, review[sample.rows["index"]] > 0)
-    model, scores, reason = select(fitted, found, timeline.within(found["held"]), training.score, labelled)
+    judged = timeline.within(found["held"])
+    reviewed = judged.normal & (False if review is None else review[sample.rows["index"]] > 0)
+    model, scores, reason = select(fitted, found, judged, reviewed, training.score, labelled)
     note(reason, _WAYS[folds.way])
     # 4. Store what was found, and set the threshold.
     model = known_machines(model, sample, fitted.state, prepared.names)
@@ -122,7 +115,7 @@ def train_on(
     if fitted.trained:
         facts |= {"loss": fitted.trained.loss, "autoencoder": autoencoder.model_dump(mode="json")}
     manifest = model.manifest.model_copy(update={"training": facts})
-    held = HeldOut(manifest, sample.rows, scores.pop("score"), scores, found["held"].copy())
+    held = HeldOut(manifest, sample.rows, scores.pop("score"), scores, found["held"].copy(), reviewed)
     model = calibrate(
         Model(manifest, {**model.arrays, **held.to_arrays(), **remember(schema, history.rows)}), alerting
     )
@@ -135,19 +128,6 @@ def train_on(
     model, said = with_causes(model, causes, found["signal"])
     note(said)
     return model.but(training=model.manifest.training | {"notes": notes})
-
-
-def _cap_reviewed(found: Table, normal: Bool, reviewed: Bool) -> None:
-    """Let reviewed rows score no higher than the highest of the other held-out normal rows.
-
-    Left as they are, a fault or a change of the plant would raise the threshold. Left out, they would lower it at
-    every retraining, since they are the very rows on which the budget was spent.
-    """
-    others = normal & ~reviewed & ~np.isnan(found["distance"])
-    for score in (found["distance"], found["lstm"], found["pca"], *found["odds"].T):
-        if len(usual := score[others & ~np.isnan(score)]):
-            top = np.quantile(usual, 1 - parse_budget(DEFAULT_BUDGET).amount, method="higher")
-            np.minimum(score, top, out=score, where=normal & reviewed)
 
 
 def _plan(

@@ -61,7 +61,7 @@ def test_rows_that_were_not_held_out_count_nowhere():
     late = whole.rows["slot"] > np.median(whole.rows["slot"])
     masked = HeldOut.of(Model(model.manifest, model.arrays | replace(whole, held=late).to_arrays()))
     rivals = {name: score[late] for name, score in masked.rivals.items()}  # as rounded for storing
-    cut = HeldOut(model.manifest, whole.rows[late], masked.score[late], rivals, late[late])
+    cut = HeldOut(model.manifest, whole.rows[late], masked.score[late], rivals, late[late], ~late[late])
     assert 0 < held_out_verdict(masked, policy).events < held_out_verdict(whole, policy).events
     assert verdict_lines(masked, policy) == verdict_lines(cut, policy)
 

@@ -14,6 +14,8 @@ from stream_detector.settings.models.training import Alerting
 from stream_detector_training.retraining import retrain as retraining
 from stream_detector_training.retraining.retrain import Refusal
 from stream_detector_training.validate.calibration import calibrate
+from stream_detector_training.validate.held_out import HeldOut
+from stream_detector_training.validate.verdict import held_out_verdict
 from tests.support.histories import machine, plus, quick, records
 from tests.support.retraining import (
     LEARNT,
@@ -99,6 +101,29 @@ def test_an_episode_without_a_verdict_alerts_again_after_two_retrainings():
     for model in (child, grandchild):
         assert share_alerting(model, plus(rows[4000:4400], "pressure", fault, 100)[100:]) > 0.9
         assert model.sensors.high[-1] < 106
+
+
+def test_a_doubted_episode_counts_in_the_verdict_but_does_not_raise_the_threshold():
+    rows, live = lone()
+    faulty = pl.concat([rows[:1900], plus(rows[1900:1960], "pressure", 30), rows[1960:3000]])
+    new, calm = retrained(live, faulty), retrained(live, rows[:3000])
+    held, policy = HeldOut.of(new), new.manifest.policy
+    assert policy.threshold == pytest.approx(calm.manifest.policy.threshold, rel=0.2)
+    assert (held.score > 4 * policy.threshold).sum() >= 60
+    assert held_out_verdict(held, policy).outcome.alerting_share * held.held.sum() >= 60
+    assert "may exceed the budget" in new.manifest.training["verdict"][-1]
+
+
+def test_a_history_without_the_events_that_were_learnt_from_it_is_refused():
+    rows, live = warning()
+    unlogged = rows[:4800].with_columns(pl.col("failed").cast(pl.Int8) * (pl.int_range(pl.len()) >= 2400))
+    with pytest.raises(Refusal, match=r"none of the events that it learnt from.*--events"):
+        retrained(live, unlogged)
+    only_late = rows[2400:4800].with_columns(
+        pl.col("failed").cast(pl.Int8) * (pl.int_range(pl.len()) >= 2000)
+    )
+    with pytest.raises(Refusal, match=r"before those kept for the comparison hold none.*--events"):
+        retrained(live, only_late)
 
 
 def test_real_episodes_become_events_with_their_causes():

@@ -86,14 +86,14 @@ def test_the_default_budget_is_not_spent_on_rows_safer_than_the_average():
 
 def test_a_rate_that_would_keep_a_stream_alerting_stops_short_and_says_so(model):
     loose = calibrate(model, Alerting(false_alarms="20/hour"))
-    assert "cannot be spent sensibly" in said(loose)
+    assert "too large to use up" in said(loose)
     assert Detector(loose).process(machine(20_000, 1)).scores["alerting"].mean() < 0.08
 
 
 def test_the_ends_of_right_warnings_do_not_count_as_a_healthy_stream_alerting():
     trained = quick(failing(8000), label="failed", horizon=15, false_alarms="2/day")
     alerting = Detector(trained).process(failing(2000, 1)).scores["alerting"].to_numpy().reshape(-1, 200)
-    assert "cannot be spent sensibly" not in said(trained)
+    assert "too large to use up" not in said(trained)
     assert alerting[:, 192].mean() > 0.8  # seven rows before each event
 
 

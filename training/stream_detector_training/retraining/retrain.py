@@ -13,6 +13,7 @@ from stream_detector.inputs.cells.times import shown_time
 from stream_detector.inputs.infer.context import categories_of
 from stream_detector.inputs.infer.history import History
 from stream_detector.model.model import Bundle
+from stream_detector.settings.base import TICKS
 from stream_detector.settings.models.training import Alerting, Autoencoder, Training
 from stream_detector.settings.sources import Group, validated
 from stream_detector_training.comparing.compare import compare
@@ -60,6 +61,7 @@ def retrain(
     # 2. Train a candidate that knows nothing of the latest rows, and compare the two there.
     before, held = _split(live, replay, len(rows))
     past = review(replay.only(before), rows, schema, live.horizon, marks)
+    _check_events(live, past, "the rows before those kept for the comparison")
     trial = always_recalling(_train(live, past, listener.progress))
     repaired = with_repairs(whole.batch, _steps(live, past))
     comparison = compare(
@@ -91,9 +93,21 @@ def _check_enough(live: Bundle, found: Review) -> None:
             "Nearly all new rows are in episodes without a verdict, or drifting, so there is nothing new to learn "
             "from. If the machines are sound, mark their episodes false, or use `train`."
         )
+    _check_events(live, found, "these rows")
+    known = found.replay.rows[~new]
+    if live.horizon and live.period and len(known) and not known["label"].any():
+        first, last = known["time"].min() / TICKS, known["time"].max() / TICKS
+        if first <= live.period[0] and live.period[1] <= last:
+            raise Refusal(
+                "These rows include its history, but none of the events that it learnt from, which would now pass "
+                "for normal. Give the maintenance log with --events, or files with the column of labels."
+            )
+
+
+def _check_events(live: Bundle, found: Review, which: str) -> None:
     if live.horizon and not len(found.timeline.events):
         raise Refusal(
-            "The live model warns of events, and these rows hold none. Give the earlier history too, or the "
+            f"The live model warns of events, and {which} hold none. Give the earlier history too, or the "
             "maintenance log with --events, or mark the episodes that were real."
         )
 

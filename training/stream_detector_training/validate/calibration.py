@@ -43,10 +43,10 @@ def calibrate(model: Model, alerting: Alerting) -> Model:
     """The same model with another threshold. What `alerting` leaves unsaid stays as it was."""
     held, alerting = HeldOut.of(model), merged(model.manifest.training.get("alerting"), alerting)
     check_aim(alerting, bool(held.timeline.positive.any()), held.days > 0)
-    pace = _pace(held, alerting)
-    aim, choice = _choose(held, pace, alerting)
-    policy = with_levels(held, policy_at(pace, choice.threshold, held.normal(held.score)))
-    false_alarms = int(held.outcome(policy, held.score).false.sum())
+    pace, calm = _pace(held, alerting), held.for_threshold
+    aim, choice = _choose(calm, pace, alerting)
+    policy = with_levels(held, policy_at(pace, choice.threshold, calm.normal(calm.score)))
+    false_alarms = int(calm.outcome(policy, calm.score).false.sum())
     policy = policy.model_copy(update={"budget": max(false_alarms, 1) / int(held.held.sum())})
     lines = [f"The threshold is {number(policy.threshold)}, for {aim}. {choice.caveat}".strip()]
     found = {
@@ -85,7 +85,7 @@ def _choose(held: HeldOut, pace: Policy, alerting: Alerting) -> tuple[str, Choic
     choice = _for_rate(held, pace, amount, running) if per_day else _for_share(held, amount)
     if not alerting.false_alarms and choice.threshold < (least := _ordinary(held)):
         choice = Choice(least, "It needs less than that.")
-    return f"a false-alarm budget of {budget}", choice
+    return f"a false-alarm budget of {budget}{'' if per_day else ' of normal rows'}", choice
 
 
 def _ordinary(held: HeldOut) -> float:
@@ -148,8 +148,8 @@ def _for_rate(held: HeldOut, pace: Policy, per_day: float, running: float | None
         if alerting[healthy].mean() > _SENSIBLE:
             return Choice(
                 threshold,
-                f"That budget cannot be spent sensibly: so many alerts would keep a healthy stream alerting over "
-                f"{percent(_SENSIBLE)} of the time, so the threshold stops there. Give a stricter one.",
+                f"That budget is too large to use up: a healthy stream would alert over {percent(_SENSIBLE)} of the "
+                "time, so the threshold goes no lower than this. For a quieter model, allow fewer false alarms.",
             )
         threshold = policy.threshold
     if allowed >= _ENOUGH:

@@ -66,7 +66,8 @@ def with_causes(model: Model, causes: Sequence[str | None], signals: Float32) ->
     named = known.max(axis=1) > LIKELY
     right, count = int((known.argmax(axis=1) == truth)[named].sum()), int(named.sum())
     surest = (right + 1) / (count + 2)
-    figures = f"a cause was named in {count:,} of {len(truth):,} held-out alerts, and was right in {right:,}"
+    among = f"{len(truth):,} held-out alerts and escalations"
+    figures = f"a cause was named in {count:,} of {among}, and was right in {right:,}"
     independent = len(np.unique(about[tried][named]))
     least = share_interval(right * independent // max(count, 1), independent).low
     if not count or least <= np.bincount(truth).max() / len(truth):

@@ -1,6 +1,6 @@
 """The out-of-sample scores that a model keeps, so that its threshold can be set again without its history."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -15,6 +15,7 @@ from stream_detector.inputs.batch import NO_TIME
 from stream_detector.inputs.cells.times import DAY
 from stream_detector.model.file.container import Arrays, stored
 from stream_detector.model.model import Manifest, Model, Policy
+from stream_detector.settings.models.training import DEFAULT_BUDGET, parse_budget
 from stream_detector_training.measures.fleet import Fleet
 from stream_detector_training.measures.severities import Record, records_of
 from stream_detector_training.measures.timeline import Timeline, timeline_of
@@ -29,6 +30,18 @@ LEARNT = "learnt"
 _FIELDS = ("time", "slot", "status", "flags", "label")
 
 
+def capped(score: Float32, normal: Bool, reviewed: Bool) -> Float32:
+    """Let reviewed rows score no higher than the highest of the other normal rows.
+
+    Left as they are, a fault or a change of the plant would raise the threshold. Left out, they would lower it at
+    every retraining, since they are the very rows on which the budget was spent.
+    """
+    if not reviewed.any() or not len(usual := score[normal & ~reviewed & ~np.isnan(score)]):
+        return score
+    top = np.quantile(usual, 1 - parse_budget(DEFAULT_BUDGET).amount, method="higher")
+    return np.where(reviewed, np.minimum(score, top), score)
+
+
 @dataclass(frozen=True)
 class HeldOut:
     manifest: Manifest
@@ -36,6 +49,7 @@ class HeldOut:
     score: Float32  # (n,) NaN for none
     others: dict[str, Float32]  # LEARNT, and the RIVALS that the verdict compares with
     held: Bool  # (n,) the rows that were held out. The others, and their events, count nowhere
+    reviewed: Bool  # (n,) the normal ones among them that retraining doubted, or that were marked false
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -49,6 +63,7 @@ class HeldOut:
                 name: stored(columns, name, shape) for name in ("score", LEARNT, *RIVALS) if name in columns
             }
             held = stored(columns, "held", shape, np.bool_)
+            reviewed = stored({"reviewed": np.zeros_like(held), **columns}, "reviewed", shape, np.bool_)
         except (KeyError, ValueError):
             raise UserError(
                 "The model holds no held-out scores to set a threshold from; train it again."
@@ -56,14 +71,23 @@ class HeldOut:
         for score in scores.values():
             score[score < 0] = np.nan
         score = scores.pop("score")
-        return cls(model.manifest, rows, np.fmax(score, scores.get(LEARNT, score)), scores, held)
+        return cls(model.manifest, rows, np.fmax(score, scores.get(LEARNT, score)), scores, held, reviewed)
 
     def to_arrays(self) -> Arrays:
         """A risk's score is stored only where the backstop raised it."""
         score = np.where(self.score == self.others.get(LEARNT, np.nan), np.float32(np.nan), self.score)
         scores = {name: np.nan_to_num(s, nan=-1) for name, s in {"score": score, **self.others}.items()}
-        columns = {name: self.rows[name] for name in _FIELDS} | {"held": self.held}
+        columns = {name: self.rows[name] for name in _FIELDS} | {"held": self.held, "reviewed": self.reviewed}
         return pack_columns(columns, scores, self.timeline.normal)
+
+    @cached_property
+    def for_threshold(self) -> Self:
+        """With the reviewed rows capped. A verdict must not use these scores, which know what came later."""
+        if not self.reviewed.any():
+            return self
+        normal = self.timeline.normal
+        others = {name: capped(score, normal, self.reviewed) for name, score in self.others.items()}
+        return replace(self, score=capped(self.score, normal, self.reviewed), others=others)
 
     @property
     def rivals(self) -> dict[str, Float32]:

@@ -39,7 +39,7 @@ def _with_critical(held: HeldOut, policy: Policy) -> Policy:
     warning = held.score[held.timeline.positive & (held.score > np.float32(policy.threshold))]
     for threshold in np.unique(np.quantile(warning, np.arange(10, 20) / 20)) if len(warning) else ():
         candidate = policy.critical_at(float(threshold))
-        record = held.records_of(candidate)[-1]
+        record = held.for_threshold.records_of(candidate)[-1]
         if len(record.waits) >= FEWEST_EVENTS and record.precision >= NEARLY_CERTAIN:
             return candidate
     return policy

@@ -1,10 +1,11 @@
 """Which score decides: chosen on held-out rows only."""
 
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from stream_detector.arrays import Float32, Float64, UInt8
+from stream_detector.arrays import Bool, Float32, Float64, UInt8
 from stream_detector.engine.rows import Table
 from stream_detector.errors import UserError
 from stream_detector.model.file.container import Arrays
@@ -16,7 +17,7 @@ from stream_detector_training.measures.intervals import ranking_intervals
 from stream_detector_training.measures.ranking import Curve
 from stream_detector_training.measures.timeline import Timeline
 from stream_detector_training.validate.backstop import fit_backstop, held_in_serving
-from stream_detector_training.validate.held_out import LEARNT, RIVALS
+from stream_detector_training.validate.held_out import LEARNT, RIVALS, capped
 from stream_detector_training.validate.split import FEWEST_EVENTS, FOLDS
 
 Name = Literal["distance", "risk", "lstm", "pca"]
@@ -47,13 +48,20 @@ def check_choice(asked: str, learns: bool, records: bool) -> None:
 
 
 def select(
-    fitted: Fit, found: Table, timeline: Timeline, asked: Name | Literal["auto"], labelled: bool
-) -> Selected:
+    fitted: Fit, found: Table, timeline: Timeline, reviewed: Bool, asked: Name | Literal["auto"], labelled: bool
+) -> Selected:  # fmt: skip
     """`found` has what the held-out rows of `timeline` got. A risk reads the distance too, so it decides unless the
-    distance alone is clearly better. A raw error is never chosen unasked.
+    distance alone is clearly better. A raw error is never chosen unasked. The `reviewed` rows are capped for every
+    choice and fit, but not in the scores that are returned.
     """
     model, scores = fitted.model, {name: found[name].copy() for name in ("distance", "lstm", "pca")}
     rivals = {name: scores[name] for name in RIVALS if labelled and not np.isnan(scores[name]).all()}
+    scored = timeline.normal & ~np.isnan(scores["distance"])
+    calmed = partial(capped, normal=scored, reviewed=reviewed)
+
+    def beats(one: str, other: str) -> bool:
+        return _is_clearly_better(calmed(scores[one]), calmed(scores[other]), timeline)
+
     name: Name = "distance"
     why = (
         f"as there are too few events to learn from ({FEWEST_EVENTS}, spread over time)"
@@ -61,29 +69,21 @@ def select(
         else "which needs no labels"
     )
     if fitted.experts:
-        shares = _shares(found, timeline) if len(fitted.experts) > 1 else [1.0]
-        (risk, arrays), odds = (
-            blend(fitted.experts, shares).stored(),
-            found["odds"][:, : len(shares)] @ shares,
-        )
+        of_each = found["odds"][:, : len(fitted.experts)]
+        calm = np.column_stack(list(map(calmed, of_each.T))).astype(np.float64)
+        shares = _shares(calm, found["fold"], timeline) if len(fitted.experts) > 1 else [1.0]
+        (risk, arrays), odds = blend(fitted.experts, shares).stored(), of_each @ shares
         learnt = _chance(risk, odds, found["distance"])
-        risk = risk.model_copy(
-            update={"backstop": fit_backstop(timeline, found["held"], odds, found["distance"])}
-        )
+        backstop = fit_backstop(timeline, found["held"], calm @ shares, calmed(scores["distance"]))
+        risk = risk.model_copy(update={"backstop": backstop})
         scores["risk"] = _chance(risk, odds, held_in_serving(risk.backstop, found["distance"], timeline))
         name, why = "risk", "with the distance from normal as a backstop for faults that they lack"
-        if _is_clearly_better(scores["distance"], scores["risk"], timeline):
-            name, why = (
-                "distance",
-                "which did clearly better on held-out rows than a risk learnt from the labels",
-            )
+        if beats("distance", "risk"):
+            name = "distance"
+            why = "which did clearly better on held-out rows than a risk learnt from the labels"
     if asked != "auto":
         name, why = asked, "as asked"
-    for rival in (
-        rival
-        for rival in rivals
-        if asked == "auto" and _is_clearly_better(scores[rival], scores[name], timeline)
-    ):
+    for rival in (rival for rival in rivals if asked == "auto" and beats(rival, name)):
         why += f"; {_NAMES[rival]} did better (--score {rival}), but allows for neither offsets nor drift"
     if name == "lstm":  # as in serving
         scores[name] = np.where(
@@ -96,12 +96,10 @@ def select(
     return Selected(_with(model, {"score": name, "features": features}, {}), kept, reason)
 
 
-def _shares(found: Table, timeline: Timeline) -> list[float]:
+def _shares(odds: Float64, fold: UInt8, timeline: Timeline) -> list[float]:
     """Of the two experts. Each blend has a say by how well it did, and the fewer the events, the less that tells."""
     blends = np.linspace(0, 1, 5)
-    merits = np.array(
-        [_merit(found["odds"] @ [1 - share, share], found["fold"], timeline) for share in blends]
-    )
+    merits = np.array([_merit(odds @ [1 - share, share], fold, timeline) for share in blends])
     say = np.exp((merits - merits.max()) * np.sqrt(len(timeline.events)) / _NOISE)
     share = round(float(say @ blends / say.sum()), 1)
     return [1 - share, share]

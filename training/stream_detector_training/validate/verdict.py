@@ -31,6 +31,15 @@ def held_out_verdict(held: HeldOut, policy: Policy) -> Verdict:
 
 
 def verdict_lines(held: HeldOut, policy: Policy) -> list[str]:
+    beyond_budget = (
+        "These figures include the rows that were marked false or not learnt as normal. Those could not raise the "
+        "threshold, so the alerts may exceed the budget."
+    )
+    reviewed_above = (held.score[held.reviewed] > np.float32(policy.threshold)).any()
+    return _figures(held, policy) + [beyond_budget] * bool(reviewed_above)
+
+
+def _figures(held: HeldOut, policy: Policy) -> list[str]:
     verdict = held_out_verdict(held, policy)
     caught = "warned of" if held.manifest.horizon else "detected"
     above = float((held.normal(held.score) > np.float32(policy.threshold)).mean())

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -65,7 +64,11 @@ def watch(connection: Connection, alert_topic: str, watching: Watching) -> None:
             if watching.open
             else alerts.among(_in_order_sent(messages))
         )
-        show(earlier := deque(found, watching.last if limited else None))
+        earlier = list(found)
+        if limited and len(earlier) > watching.last:
+            earlier = earlier[len(earlier) - watching.last :]
+            log.info("Showing only the last %d. --open alone shows every open episode.", watching.last)
+        show(earlier)
         if follow:
             log.info("Watching %s. Ctrl-C stops.", alert_topic)
         elif not earlier:

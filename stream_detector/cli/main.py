@@ -53,7 +53,7 @@ def _show_version(asked: bool) -> None:
 
 
 def _root(
-    _: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+    _: bool = typer.Option(False, "--version", metavar="", callback=_show_version, help="Show the version."),
 ) -> None:
     """Warns before machines fail: train on a CSV of history, then score live Kafka sensor topics."""
 

@@ -59,6 +59,7 @@ def test_the_last_alerts_are_shown_once_each(cli, embedded):
     done = cli(*watch, "--last", 3)
     assert [line.split()[3] for line in done.stdout.splitlines()] == ["pump-2", "pump-3", "pump-4"]
     assert "is not an alert" in done.stderr
+    assert "Showing only the last 3" in done.stderr
     assert [line.split()[3] for line in cli(*watch, "--only", "pump-1").stdout.splitlines()] == ["pump-1"]
 
 

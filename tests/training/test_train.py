@@ -234,6 +234,7 @@ def test_a_long_history_is_sampled_and_keeps_its_events(monkeypatch, streams):
     [
         (machine(30), {}, "too few rows to train on: 30 usable"),
         (machine(300), {"where": "speed>1000"}, "--where leaves too few.*300 skipped"),
+        (machine(300).with_columns(state=pl.lit("ON")), {"where": "state>0"}, '"state" holds "ON"'),
         (machine(300), {"lookback": 100}, "shorter --lookback"),
         (machine(300), {"horizon": 5}, "needs events"),
         (machine(300), {"min_recall": 0.8}, "needs a model trained with --label"),

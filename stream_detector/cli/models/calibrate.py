@@ -15,9 +15,13 @@ def calibrate(
 ) -> None:
     """Set a model's threshold for another budget or recall, without training again."""
     from stream_detector.model.model import Bundle
+    from stream_detector_training.measures.wording import number
     from stream_detector_training.summary import findings
     from stream_detector_training.validate.budgets import calibrate_bundle
 
-    calibrated = calibrate_bundle(Bundle.load(model), alerting)
+    before = Bundle.load(model)
+    calibrated = calibrate_bundle(before, alerting)
     calibrated.save(output.out)
+    if not before.routes:
+        print(f"The threshold was {number(before.members[0].manifest.policy.threshold)}.")
     print(*findings(calibrated, "verdict"), f"Saved the model {calibrated.id} to {output.out}.", sep="\n")

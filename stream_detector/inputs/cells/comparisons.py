@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from stream_detector.arrays import Float64, UInt8
+from stream_detector.errors import listed, quoted
 from stream_detector.inputs.cells.numbers import to_numbers
 from stream_detector.settings.columns import Comparison
 
@@ -14,6 +15,12 @@ MATCHES, UNKNOWN, FAILS = 0, 1, 128
 _OPERATORS = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
 }  # fmt: skip
+
+
+def holds(texts: pl.Series) -> str:
+    """A sentence for someone whose comparison nothing met."""
+    distinct = texts.drop_nulls().unique(maintain_order=True).to_list()
+    return f"{quoted(texts.name)} holds {listed(distinct) or 'nothing'}."
 
 
 def match(comparison: Comparison, column: Float64 | pl.Series, decimal: str | None = None) -> UInt8:

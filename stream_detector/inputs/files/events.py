@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from stream_detector.arrays import Bool, Int64
 from stream_detector.errors import UserError, listed, quoted
 from stream_detector.inputs.batch import NO_TIME, Batch
-from stream_detector.inputs.cells.comparisons import MATCHES, match
+from stream_detector.inputs.cells.comparisons import MATCHES, holds, match
 from stream_detector.inputs.cells.names import fold, to_text
 from stream_detector.inputs.files.period import ALWAYS, Span
 from stream_detector.inputs.files.tables.frames import InMemory
@@ -101,14 +101,20 @@ class Events:
                 f"No entry of {self.name} falls within the data; check its times, --timezone, and that its "
                 f"streams are among {listed(rows.names)}."
             )
-        if len(used) < len(due):
-            first, *others = sorted(set(due) - used)
-            whose = f" (stream {quoted(self.streams[first])})" if self.streams[first] else ""
-            more = f", nor do {len(others):,} more" if others else ""
-            _log.warning(
-                "%s: entry %d%s matches no stream or time in the data%s.", self.name, first + 1, whose, more
-            )
+        self._warn_of_unused(sorted(set(due) - used), rows.time[order])
         return Marks(marked, cause, repairs)
+
+    def _warn_of_unused(self, entries: list[int], times: Int64) -> None:
+        first, last = times.min(initial=-NO_TIME - 1), times.max(initial=NO_TIME)
+        within = [i for i in entries if self.end[i] >= first and self.start[i] <= last]
+        if outside := len(entries) - len(within):
+            _log.warning("%s: entries from before or after the data are not used (%d).", self.name, outside)
+        for i in within[:1]:
+            whose = f" (stream {quoted(self.streams[i])})" if self.streams[i] else ""
+            more = f", nor do {len(within) - 1:,} more" if within[1:] else ""
+            _log.warning(
+                "%s: entry %d%s matches no stream or time in the data%s.", self.name, i + 1, whose, more
+            )
 
 
 def _span(times: Int64, interval: int, start: int, end: int) -> slice:
@@ -162,7 +168,10 @@ def read_events(path: Path, schema: Schema, given: FileFormat, streams: Sequence
     names = to_text(cells[stream]).to_list() if stream else [None] * len(start)
     cause, planned = table.get(schema.columns.cause or ""), np.zeros(len(start), np.bool_)
     for comparison in map(parse_comparison, schema.columns.events_where):
-        planned |= match(comparison, to_text(cells[table.find(comparison.column)]), known.decimal) != MATCHES
+        texts = to_text(cells[table.find(comparison.column)])
+        planned |= (fails := match(comparison, texts, known.decimal) != MATCHES)
+        if fails.all():
+            _log.warning("No entry of %s meets --events-where. %s", path, holds(texts))
     causes = to_text(cells[cause]).to_list() if schema.columns.cause and cause else None
     return Events(str(path), start, end, names, causes, planned)
 

@@ -119,7 +119,7 @@ def _read(
     parts = read_ahead(islice((batch for run in ordered for batch in matched(run).batches()), batches))
     rows = joined(span.select(parts, timed=kind != "none"))
     unfit = _unfit(fleet, rows, schema)
-    left_out = {name: why for name, why in (left_out | unfit).items() if name not in context}
+    left_out = {name: why for name, why in (left_out | unfit).items() if name not in {*context, *compared}}
     rows = _keep_sensors(rows, [sensor not in unfit for sensor in possible])
     schema = schema.model_copy(update={"file_format": settled.but(decimal=next(filter(None, marks), None))})
     schema = _schema(fleet, [sensor for sensor in possible if sensor not in unfit], left_out, schema)

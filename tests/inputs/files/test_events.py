@@ -65,3 +65,14 @@ def test_a_missing_column_or_log_is_refused(tmp_path, options, message):
     log = write(tmp_path, LOG, "log.csv") if options.get("events") else None
     with pytest.raises(UserError, match=message):
         history(ROWS, **options | {"events": log})
+
+
+def test_a_comparison_that_no_entry_meets_shows_what_the_column_holds(tmp_path, caplog):
+    history(ROWS, events=write(tmp_path, LOG, "log.csv"), events_where="type==falure")
+    assert 'meets --events-where. "type" holds "Failure", "planned", "failure".' in caplog.text
+
+
+def test_entries_after_the_data_are_not_taken_for_those_of_an_unknown_stream(tmp_path, caplog):
+    history(ROWS, events=write(tmp_path, f"{LOG}2026-04-01 00:00,,failure,\n", "log.csv"))
+    assert "entries from before or after the data are not used (1)" in caplog.text
+    assert "matches no stream" not in caplog.text

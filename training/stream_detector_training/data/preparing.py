@@ -10,6 +10,7 @@ from stream_detector.engine.intake import Intake
 from stream_detector.engine.rows import Table
 from stream_detector.engine.status import STATUS_NAMES, Status
 from stream_detector.errors import UserError, counted
+from stream_detector.inputs.cells.comparisons import holds
 from stream_detector.inputs.infer.history import History
 from stream_detector.model.file.timing import Timing
 from stream_detector.settings.models.training import Training, horizon_ticks
@@ -44,6 +45,7 @@ def prepare(history: History, training: Training, review: UInt8 | None = None) -
     unused = Counter(
         {STATUS_NAMES[s]: int(counts[s]) for s in Status if s not in (Status.SCORED, Status.MERGED)}
     )
+    unused["skipped by --where"] = unused.pop("skipped")
     left_out = ", ".join(f"{count:,} {name}" for name, count in (+unused).most_common())
     if not (placed := on_timeline(rows["status"])).all():
         rows = rows[placed]
@@ -97,9 +99,12 @@ def _check_size(history: History, sample: Sample, lookback: int, left_out: str) 
     needed = max(FEWEST_ROWS, 10 * lookback)
     skipped = int((sample.rows["status"] == Status.SKIPPED).sum())
     if usable < needed <= usable + skipped:
-        raise UserError(
+        compared = {comparison.column for comparison in history.schema.columns.comparisons}
+        texts = [holds(column) for column in history.rows.extras if column.name in compared]
+        cause = (
             f"--where leaves too few rows of {history.name} to train on ({left_out}); check its comparisons."
         )
+        raise UserError(" ".join([cause, *texts]))
     if usable < needed:
         fix = "give a longer history" + (" or a shorter --lookback" if 10 * lookback > FEWEST_ROWS else "")
         raise UserError(
@@ -112,10 +117,11 @@ def _check_size(history: History, sample: Sample, lookback: int, left_out: str) 
             f"event, and at least {needed} are needed; check that --label marks failures, or shorten --horizon."
         )
     if history.rows.label is not None and not sample.rows["label"].any():
-        raise UserError(
-            f"{history.name} has no events: no usable row is labelled. Leave out --label and --horizon to train "
-            "without labels."
-        )
+        given = "--label" if history.schema.columns.label else "--events"
+        fix = f"Leave out {given} and --horizon to train without labels."
+        if history.schema.columns.events_where:
+            fix = "Check that --events-where picks the failures in the log."
+        raise UserError(f"{history.name} has no events: no usable row is labelled. {fix}")
     if history.rows.label is not None and not (sample.positive & sample.usable).any():
         raise UserError(
             f"{history.name} has too few events to learn from: none has a usable row at it or within its horizon; "

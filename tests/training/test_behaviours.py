@@ -9,7 +9,7 @@ from stream_detector.engine.engine import Engine
 from stream_detector.inputs.files.reader import read_frame
 from stream_detector_training.summary import as_json
 from tests.support.behaviours import BEHAVIOURS, DAY, clock, hot_bearing, outcome_of, pump, wander
-from tests.support.histories import alerts_of, machine, plus, quick, records, said
+from tests.support.histories import alerts_of, failing, machine, plus, quick, records, said
 
 
 def trained_on(name, seed=0, **options):
@@ -50,6 +50,15 @@ def test_plain_sensors_are_taken_for_nothing_else():
     assert model.channels.plain
     assert "--kind" not in said(model)
     assert "stepped" not in said(model)
+
+
+@pytest.mark.parametrize("comes_and_goes", [False, True])
+def test_a_level_after_the_last_event_is_a_step_only_if_it_was_not_seen_before_that_event(comes_and_goes):
+    row = np.arange(3000)
+    high = (row >= 2700) | (comes_and_goes & (row < 2400) & (row // 100 % 3 == 0))
+    rows = pl.concat([failing(2400, every=600), machine(3000)[2400:].with_columns(failed=False)])
+    model = quick(plus(rows, "temp", 20.0 * high), label="failed", horizon=20)
+    assert ('"temp" stepped to a new level' in said(model)) != comes_and_goes
 
 
 def test_a_meter_that_runs_fast_is_named_with_what_it_should_read():

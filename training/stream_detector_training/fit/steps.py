@@ -24,19 +24,25 @@ class Step(NamedTuple):
 def find_steps(
     rows: Float32, slots: Int32, normal: Bool, calm: Bool, watched: Int64, floor: Float64
 ) -> Iterator[Step]:
-    """A step before an event may be its warning, so only the rows after a stream's last event are searched."""
+    """A step before an event may be its warning, so only the rows after a stream's last event are searched.
+
+    The rows before that event still show whether a level is new.
+    """
     starts = np.flatnonzero(np.diff(slots, prepend=-1))
     for first, end in zip(starts.tolist(), [*starts[1:].tolist(), len(slots)], strict=True):
         begin = first + int(np.flatnonzero(~normal[first:end]).max(initial=-1)) + 1
         at = begin + np.flatnonzero(calm[begin:end])
         margin = max(2 * SETTLING, len(at) // OFTEN)  # a later step may be a fault that has just begun
-        stream = rows[at].astype(np.float64)
+        stream, past = (
+            rows[own].astype(np.float64) for own in (at, first + np.flatnonzero(calm[first:begin]))
+        )
         for _ in range(OFTEN if len(at) > margin + SETTLING else 0):
-            steps = (_step_at(cut, stream, floor) for cut in _likely_cuts(stream, floor, margin))
+            steps = (_step_at(cut, stream, past, floor) for cut in _likely_cuts(stream, floor, margin))
             step = next(filter(None, steps), None)
             if step is None or np.delete(step.size, watched).any():  # a context that moved explains the rest
                 break
             stream[: step.row] += np.outer(step.shares, step.size)
+            past += step.shares[0] * step.size
             row = int(at[step.row])
             yield Step(first, row, step.size, np.interp(np.arange(first, row), at[: step.row], step.shares))
 
@@ -53,10 +59,12 @@ def _likely_cuts(rows: Float64, floor: Float64, margin: int) -> list[int]:
     ]
 
 
-def _step_at(cut: int, rows: Float64, floor: Float64) -> Step | None:
+def _step_at(cut: int, rows: Float64, past: Float64, floor: Float64) -> Step | None:
     """The change must be abrupt, and the later side must never go back.
 
     The earlier side must have kept away from the new level, or have left it slowly and for good, as wear does.
+    Without such wear, the `past` rows before it must have kept away too, or the level is one of several that come
+    and go, as with a set point.
     """
     sides, few = np.split(rows, [cut]), RARE * len(rows)
     covariances = [second_moments(side - side.mean(axis=0)) for side in sides]
@@ -79,6 +87,8 @@ def _step_at(cut: int, rows: Float64, floor: Float64) -> Step | None:
             whitening(covariances[1], floor),
             (later[:_NEAR].mean() - wear) / (change @ direction),
         )
+    elif len(past) and (uniform_filter1d(past @ direction, smoothing) > middle).mean() > RARE:
+        return None
     size = _fewest_channels(change, whiten)
     return Step(0, cut, size, shares) if size.any() else None
 

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
@@ -32,7 +32,7 @@ speed: .venv/development .venv-quix/installed  ## Measure speed beside the peers
 	$(BIN)/python -m benchmarks.speed --data '$(DATA)'
 
 pins:  ## Pin the newest versions in constraints.txt; needs uv
-	uv pip compile --quiet --upgrade --all-extras --no-header --no-annotate pyproject.toml -o constraints.txt
+	uv pip compile --python $(PYTHON) --quiet --upgrade --all-extras --no-header --no-annotate pyproject.toml -o constraints.txt
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
@@ -48,5 +48,5 @@ $(BIN)/pip:
 # Quix Streams needs an older Kafka client than ours.
 .venv-quix/installed:
 	$(PYTHON) -m venv .venv-quix
-	.venv-quix/bin/pip install --quiet quixstreams==3.28.1 $(shell grep ^onnxruntime== constraints.txt)
+	.venv-quix/bin/pip install --quiet quixstreams==3.28.2 $(shell grep ^onnxruntime== constraints.txt)
 	touch $@

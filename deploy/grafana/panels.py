@@ -1,7 +1,7 @@
 """The look that both dashboards share."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from grafana_foundation_sdk.builders import (
     bargauge,
@@ -21,7 +21,6 @@ SOURCE = look.DataSourceRef(type_val="prometheus", uid="${source}")
 SHOWN = "${__range_s}"
 """The seconds that the dashboard shows."""
 
-Panel = TypeVar("Panel", bargauge.Panel, stat.Panel, statetimeline.Panel, table.Panel, timeseries.Panel)
 Steps = Sequence[tuple[float | None, str]]
 """Each colour, and the value from which it applies."""
 
@@ -104,7 +103,9 @@ def words(meanings: Mapping[Any, tuple[str, str]]) -> list[model.ValueMapping]:
     return [model.ValueMap(options=results)]
 
 
-def _filled(panel: Panel, title: str, advice: str, unit: str, queries: Mapping[str, str], now: bool) -> Panel:
+def _filled[Panel: (bargauge.Panel, stat.Panel, statetimeline.Panel, table.Panel, timeseries.Panel)](
+    panel: Panel, title: str, advice: str, unit: str, queries: Mapping[str, str], now: bool
+) -> Panel:
     for letter, (legend, expression) in zip("ABCDEF", queries.items(), strict=False):
         query = (
             prometheus.Dataquery().ref_id(letter).datasource(SOURCE).expr(expression).legend_format(legend)

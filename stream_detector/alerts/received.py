@@ -72,7 +72,7 @@ def alert_in(message: Message) -> ReceivedAlert | None:
     """None, and a warning in the log, for any other message."""
     try:
         return decode_alert(message.value() or b"")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         place = f"partition {message.partition()}, offset {message.offset()}"
         _warnings.warn(message.topic(), f"The message at {place} is not an alert. Check --alert-topic.")
         return None
@@ -91,7 +91,7 @@ def epoch_seconds(moment: Time) -> float | None:
     try:
         date = datetime.fromisoformat(moment)
         return (date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

@@ -44,7 +44,7 @@ class Page(NamedTuple):
     last: int
 
     @classmethod
-    def of(cls, episodes: list[Episode], request: Request, parameter: str = "page") -> "Page":
+    def of(cls, episodes: list[Episode], request: Request, parameter: str = "page") -> Page:
         asked, last = request.query_params.get(parameter, "")[:9], ceil(len(episodes) / _PAGE_ROWS) or 1
         number = min(max(int(asked), 1), last) if asked.isdecimal() else 1
         return cls(

@@ -113,7 +113,7 @@ class Results:
         rows = admitted.rows[lines]
         sources, values = admitted.sources[rows["source"]], np.full((len(rows), len(self.missing)), np.nan)
         scored = rows["status"] <= Status.WARMING
-        values[np.ix_(scored, sensors)] = admitted.values[rows["line"][scored]]
+        values[np.ix_(np.flatnonzero(scored), sensors)] = admitted.values[rows["line"][scored]]
         origins = sources["origin"]
         for own in np.split(np.arange(len(rows)), np.flatnonzero(origins[1:] != origins[:-1]) + 1):
             texts = sources["keep"][own].tolist() if kept else None

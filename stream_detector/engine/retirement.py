@@ -10,7 +10,7 @@ from typing import Final
 
 import numpy as np
 
-from stream_detector.arrays import Int32, Int64
+from stream_detector.arrays import Bool, Int32, Int64
 from stream_detector.engine.rows import Table
 from stream_detector.engine.streams import NO_SLOT, Streams
 from stream_detector.inputs.batch import NO_TIME
@@ -55,7 +55,8 @@ def unheard_of(streams: Streams, ticks: int) -> Int64:
         return slots
     activity = streams["activity"][slots]
     now = activity["time"][streams["last_seen"][slots].argmax()]
-    return np.sort(slots[(streams.elapsed - activity["heard"] >= ticks) & (now - activity["time"] >= ticks)])
+    overdue: Bool = (streams.elapsed - activity["heard"] >= ticks) & (now - activity["time"] >= ticks)
+    return np.sort(slots[overdue])
 
 
 @compiled

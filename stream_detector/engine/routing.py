@@ -114,7 +114,7 @@ class Router:
         texts = batch.extras[self._schema.columns.by].to_list()
         return np.fromiter(map(self._of_value, texts), np.int32, len(texts))
 
-    def routes_as(self, other: "Router") -> bool:
+    def routes_as(self, other: Router) -> bool:
         """Whether both choose alike, as after `calibrate`."""
         reads = [(router._schema.sensors, router._schema.columns.by) for router in (self, other)]
         return (

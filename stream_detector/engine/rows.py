@@ -76,6 +76,6 @@ def category_codes(column: pl.Series, categories: tuple[str, ...]) -> UInt8:
 
 def renumbered(tags: Int32, sensors: Int64) -> Int32:
     """Each tag's place among `sensors`, or -1."""
-    places = np.full(max(sensors.max(), tags.max(initial=0)) + 2, -1, np.int32)
+    places = np.full(int(tags.max(initial=sensors.max())) + 2, -1, np.int32)
     places[sensors] = np.arange(len(sensors))
     return places[tags]

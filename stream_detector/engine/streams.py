@@ -74,7 +74,7 @@ class Streams:
         _note_seen(slots, self["last_seen"], self.rows_seen)
         return slots
 
-    def copy_in(self, other: "Streams", slots: Int64) -> Int64:
+    def copy_in(self, other: Streams, slots: Int64) -> Int64:
         """Add streams that are not here yet, with their state in `other`. Returns their slots here."""
         self.hold({name: np.dtype((array.dtype, array.shape[1:])) for name, array in other._arrays.items()})
         own = self.slots_for([str(other.names[slot]) for slot in slots.tolist()])

@@ -6,20 +6,19 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
 log = logging.getLogger(__name__)
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _INLINE = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 _PACKAGE = Path(__file__).parents[1]
 _IMPORTED = re.compile(r"^from stream_detector\.((?:model|engine)\.[\w.]+) import", re.MULTILINE)
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use and cache on disk. The function releases the GIL and does not check bounds.
 
     Numba notices a change in the function's own file only, so the cache's name also covers what that imports.
@@ -33,7 +32,7 @@ def compiled(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile into each compiled caller. The function may not allocate."""
     return cast(Function, numba.njit(error_model="numpy", **_INLINE)(function))
 
@@ -45,7 +44,7 @@ def _warn_of_no_cache() -> None:
     )
 
 
-def summing(function: Function) -> Function:
+def summing[Function: Callable[..., Any]](function: Function) -> Function:
     """As `inlined`, for a function that only reads and adds up. The compiler may fix another order for its sum, so
     that it fills the vector registers; that order depends on the number of terms alone.
     """

@@ -137,10 +137,10 @@ class Bundle(ABC):
 
     @property
     @abstractmethod
-    def members(self) -> tuple["Model", ...]: ...
+    def members(self) -> tuple[Model, ...]: ...
 
     @abstractmethod
-    def with_members(self, members: Sequence["Model"]) -> "Bundle":
+    def with_members(self, members: Sequence[Model]) -> Bundle:
         """With another version of each member, as after calibration."""
 
     def with_facts(self, **facts: JsonValue) -> Self:
@@ -194,7 +194,7 @@ class Bundle(ABC):
         return [np.array([place[name] for name in member.schema.sensors]) for member in self.members]
 
     @staticmethod
-    def load(path: Path | str) -> "Bundle":
+    def load(path: Path | str) -> Bundle:
         try:
             with Path(path).open("rb") as file:
                 data = file.read(MAX_MODEL_BYTES + 1)
@@ -203,7 +203,7 @@ class Bundle(ABC):
         return Bundle.from_bytes(data, str(path))
 
     @staticmethod
-    def from_bytes(data: bytes, place: str) -> "Bundle":
+    def from_bytes(data: bytes, place: str) -> Bundle:
         _check_size(data, place)
         with FORMAT.opened(data, place) as (content, arrays):
             if FORMAT.version_of(data) == 1:
@@ -250,10 +250,10 @@ class Model(Bundle):
             raise ValueError("its causes read a signal that does not exist")
 
     @property
-    def members(self) -> tuple["Model", ...]:
+    def members(self) -> tuple[Model, ...]:
         return (self,)
 
-    def with_members(self, members: Sequence["Model"]) -> "Model":
+    def with_members(self, members: Sequence[Model]) -> Model:
         (member,) = members
         return member.with_facts(**self.facts)
 
@@ -300,7 +300,7 @@ class MixedModel(Bundle):
     def members(self) -> tuple[Model, ...]:
         return self._members
 
-    def with_members(self, members: Sequence[Model]) -> "MixedModel":
+    def with_members(self, members: Sequence[Model]) -> MixedModel:
         return MixedModel(self.schema, members, self.routes, self.arrays, self.facts)
 
 

@@ -19,7 +19,7 @@ def _checked_zone(name: str) -> str:
 
     try:
         pl.Series([0], dtype=pl.Datetime).dt.replace_time_zone(name)
-    except (pl.exceptions.PolarsError, ValueError):
+    except pl.exceptions.PolarsError, ValueError:
         raise ValueError("expected a zone such as Europe/Oslo, America/Chicago or UTC") from None
     return name
 
@@ -27,7 +27,7 @@ def _checked_zone(name: str) -> str:
 def _checked_encoding(name: str) -> str:
     try:
         io.TextIOWrapper(io.BytesIO(), name)
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise ValueError("expected an encoding such as cp1252, utf-16 or shift_jis") from None
     return name
 

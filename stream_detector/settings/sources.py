@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar, get_origin
+from typing import Any, get_origin
 
 import yaml
 from pydantic import ValidationError
@@ -16,8 +16,6 @@ from stream_detector.settings.base import Settings
 from stream_detector.settings.kafka import PROPERTY_NAME
 
 _PREFIX = "STREAM_DETECTOR_"
-
-Group = TypeVar("Group", bound=Settings)
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -63,7 +61,7 @@ def load_settings(
     return loaded
 
 
-def validated(group: type[Group], values: Mapping[str, Any]) -> Group:
+def validated[Group: Settings](group: type[Group], values: Mapping[str, Any]) -> Group:
     """Build a group, or say which setting is wrong. The value is never shown, as it may be a secret."""
     try:
         return group.model_validate(values)

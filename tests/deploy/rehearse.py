@@ -1,8 +1,8 @@
 """Runs the Dockerfile's steps and the Compose services' commands without Docker, until an alert arrives.
 
-    sudo .venv/bin/python -m tests.deploy.rehearse /usr/bin/python3
+    sudo .venv/bin/python -m tests.deploy.rehearse /usr/local/bin/python3.14
 
-The argument is a Python 3.11 with pip that any user may run. The containers' paths move into a temporary
+The argument is a Python 3.14 with pip that any user may run. The containers' paths move into a temporary
 folder and their addresses to free ports on 127.0.0.1. Kafka is set up by the class that its image uses. The
 detector and the plant run as the image's user, who can write only to the kernel cache and a /tmp of its own.
 """

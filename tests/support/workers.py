@@ -245,7 +245,7 @@ class ProcessWorker:
         try:
             with urlopen(f"http://127.0.0.1:{self.port}/metrics", timeout=60) as answer:
                 families = list(text_string_to_metric_families(answer.read().decode()))
-        except (URLError, ConnectionError):
+        except URLError, ConnectionError:
             return 0
         samples = [sample for family in families for sample in family.samples]
         named = [sample for sample in samples if sample.name.removeprefix("stream_detector_") == name]

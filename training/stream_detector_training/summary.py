@@ -106,7 +106,7 @@ def _streams_of(model: Bundle) -> list[list[str]]:
     return streams
 
 
-def _held_out_verdict(model: Model) -> tuple["Verdict", int] | None:
+def _held_out_verdict(model: Model) -> tuple[Verdict, int] | None:
     """With the count of rows that it judged. None without held-out rows."""
     # Imported here, as they load compiled code that the other callers do not need.
     from stream_detector_training.validate.held_out import HeldOut

@@ -88,7 +88,7 @@ def iso_ticks(cells: Sequence[Any], zone: str | None) -> Int64:
     for row, cell in enumerate(cells):
         try:
             time = datetime.fromisoformat(cell)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             continue
         # Digits alone may be an epoch number, and Python takes the minutes of 18.30 for a part of a second.
         if (time.tzinfo or cell[4] == "-" or "T" in cell) and cell[13:14] != ".":

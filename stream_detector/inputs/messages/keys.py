@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 _LONGEST_WRAPPED = 16 * MAX_STREAM_LENGTH
 
 
-def key_ids(messages: Sequence[Message], registry: "Registry | None") -> tuple[list[str], list[int]]:
+def key_ids(messages: Sequence[Message], registry: Registry | None) -> tuple[list[str], list[int]]:
     """Each key's id, empty without one; and which keys are records, as the primary key of a table's row is."""
     keys: list[Any] = [message.key() for message in messages]
     try:
         ids = list(map(str.strip, map(bytes.decode, keys)))
-    except (TypeError, UnicodeDecodeError):  # other bytes are spelled out, so that keys stay distinct
+    except TypeError, UnicodeDecodeError:  # other bytes are spelled out, so that keys stay distinct
         ids = [key.decode("utf-8", "backslashreplace").strip() if key else "" for key in keys]
     braced = [index for index, name in enumerate(ids) if "{" in name] if "{" in "".join(ids) else []
     keys = (

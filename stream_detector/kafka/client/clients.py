@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
@@ -19,7 +19,6 @@ from stream_detector.settings.kafka import PROPERTY_NAME, Connection
 log = logging.getLogger(__name__)
 
 Properties = Mapping[str, Any]
-Client = TypeVar("Client", Producer, Consumer, AdminClient)
 
 REACH_SECONDS = 10.0
 
@@ -117,7 +116,7 @@ def _why_unreachable(connection: Connection, errors: list[KafkaError]) -> str:
     )
 
 
-def _build(
+def _build[Client: (Producer, Consumer, AdminClient)](
     kind: Callable[[dict[str, Any]], Client], connection: Connection, defaults: Properties, fixed: Properties
 ) -> Client:
     fixed = {"bootstrap.servers": connection.brokers, **login_properties(connection), **fixed}

@@ -50,7 +50,7 @@ def offset_of(message: Message) -> int:
 def in_order(messages: list[Message]) -> bool:
     """The client may go back in the midst of a run: it resets an offset that is out of range, even after a seek."""
     offsets: list[Any] = list(map(Message.offset, messages))
-    return all(map(lt, offsets, offsets[1:]))
+    return all(map(lt, offsets, offsets[1:], strict=False))
 
 
 def by_partition(messages: Iterable[Message], only_topic: str | None = None) -> Runs:

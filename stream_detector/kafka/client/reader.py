@@ -73,7 +73,7 @@ class Reader:
                 return found
         raise BrokerTimeout
 
-    def read(self, partition: Partition, start: int, end: int) -> Generator[Message, None, None]:
+    def read(self, partition: Partition, start: int, end: int) -> Generator[Message]:
         """The messages from `start` up to `end`. It waits for the transactions that are open among them."""
         self._consumer.assign([TopicPartition(*partition, start)])
         try:

@@ -72,7 +72,7 @@ class Outbox:
         while len(queued) < len(values):
             try:
                 with self._client_errors(topic):
-                    queued.extend(map(produce, values[len(queued) :], keys[len(queued) :]))
+                    queued.extend(map(produce, values[len(queued) :], keys[len(queued) :], strict=True))
             except BufferError:
                 self.flush()
 

@@ -77,7 +77,7 @@ class Orphans:
     def _own_alert(self, state: PartitionState, message: Message) -> Alert | None:
         try:
             headers, alert = message.headers(), Alert.model_validate_json(message.value() or b"")
-        except (ValidationError, UnicodeDecodeError, SystemError):  # another program's message
+        except ValidationError, UnicodeDecodeError, SystemError:  # another program's message
             return None
         own = alert_headers(self.group_name, state.partition)
         if moved := self.store.catalogue["moved"].get(alert.episode):

@@ -62,7 +62,7 @@ def request_resets(
     with closing(Store(connection, membership, topic, shutdown)) as store:
         try:
             _request(store, streams, retire)
-        except (BrokerTimeout, Undelivered):
+        except BrokerTimeout, Undelivered:
             raise UserError("Kafka did not confirm the request. Try again.") from None
         return _unconfirmed(store.catalogue, streams)
 

@@ -90,7 +90,7 @@ def examine(model: Bundle, message_format: MessageFormat, messages: list[Message
     )
 
 
-def _member(model: Model, plan: Plan, seen: "_Seen", rows: Batch, sensors: Int64) -> Iterator[Line]:
+def _member(model: Model, plan: Plan, seen: _Seen, rows: Batch, sensors: Int64) -> Iterator[Line]:
     """How its own rows fit a member. `sensors` are its places among the whole model's."""
     yield from _times(model, plan, seen, rows)
     running = rows[np.flatnonzero(~fails_where(model.schema, rows))]

@@ -38,7 +38,7 @@ class MessageDecoder:
         """By index, counted from `first`: the kind of error of each message that fails by itself."""
         try:
             self._decode(state, messages)
-        except (UserError, MemoryError):
+        except UserError, MemoryError:
             raise
         except Exception as error:
             if len(messages) == 1:

@@ -61,7 +61,7 @@ class Schema(Part):
         """Whether each machine has a member of its own. Without a stream column, each file is a machine."""
         return self.columns.by == (self.columns.stream or EACH_STREAM)
 
-    def includes(self, other: "Schema") -> bool:
+    def includes(self, other: Schema) -> bool:
         """Whether a batch that is read with this schema holds all that `other` needs."""
         own = self.time_kind, self.columns.records, self.columns.keep
         return (

@@ -128,7 +128,7 @@ class Channels(Layout):
         """One row's blame (watched,) as (sensors,)."""
         return np.bincount(self.sensor[self.watched], blame, len(self.spec.sensors)).astype(np.float32)
 
-    def shared_with(self, old: "Channels") -> tuple[Int64, Float64, Float64]:
+    def shared_with(self, old: Channels) -> tuple[Int64, Float64, Float64]:
         """(2, m) the channels of `old` and of this that are the same; and new = offset + factor * old for each.
 
         If a logarithm's unit changed, this is the tangent at its centre.

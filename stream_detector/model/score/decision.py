@@ -128,7 +128,7 @@ class Decision:
 
     def carry(
         self,
-        old: "Decision",
+        old: Decision,
         state: Float32,
         shared: Int64,
         factor: Float32,

@@ -106,7 +106,7 @@ class Features:
 
     def carry(
         self,
-        old: "Features",
+        old: Features,
         before: Float32,
         after: Float32,
         shared: Int64,

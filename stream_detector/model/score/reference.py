@@ -137,7 +137,7 @@ class Reference:
         return (own[:, _SETTLES] > 0) & (own[:, k : 2 * k] >= self.spec.rows).all(axis=1), own[:, :k]
 
     def carry(
-        self, old: "Reference", before: Float32, after: Float32, shared: Int64, factor: Float32, offset: Float32,
+        self, old: Reference, before: Float32, after: Float32, shared: Int64, factor: Float32, offset: Float32,
         replacements: Int32,
     ) -> Float32:  # fmt: skip
         """Fill `after` from another model's state. Channel `shared[1]` is `offset` + `factor` times its `shared[0]`.

@@ -230,7 +230,7 @@ def stated(content):
         }
     try:
         return {float(content)}
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return set()
 
 

@@ -51,7 +51,7 @@ class Difference(NamedTuple):
     @classmethod
     def of(
         cls, old: float, new: float, interval: Interval, *, more_is_better: bool, least: float = 0
-    ) -> "Difference":
+    ) -> Difference:
         """A model is better only if the interval leaves out zero, and the two differ by at least `least`."""
         clear = (interval.low > 0 or interval.high < 0) and abs(new - old) >= least
         better: Better = "neither" if not clear else "new" if (interval.low > 0) == more_is_better else "old"
@@ -161,7 +161,7 @@ class Comparison:
         other, outcome = self.new if side is self.old else self.old, side.verdict.outcome
         before = np.append(0, other.rows["alerting"].cumsum())
         lone = np.flatnonzero(before[outcome.stop] == before[outcome.start])
-        return lone[np.argsort(outcome.earned[lone] == NO_EVENT, kind="stable")]
+        return lone.take(np.argsort(outcome.earned[lone] == NO_EVENT, kind="stable"))
 
     def lone_alerts(self, side: Side, most: int = LISTED) -> list[LoneAlert]:
         outcome, found = side.verdict.outcome, []

@@ -205,7 +205,7 @@ class _Series:
 
     def _is_on_or_off(self) -> bool:
         """0 and 1, or two values far apart between which it often switches."""
-        low, high = self._values.min(), self._values.max()
+        low, high = float(self._values.min()), float(self._values.max())
         if low == high or not ((self._values == low) | (self._values == high)).all():
             return False
         return bool(

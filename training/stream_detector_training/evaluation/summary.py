@@ -60,7 +60,7 @@ class Summary(Verdict):
         return Confusion.of(pairs, names) if names and any(cause for cause, _ in pairs) else None
 
     @cached_property
-    def members(self) -> list["Summary"]:
+    def members(self) -> list[Summary]:
         """Of a model with several, each one that scored a row."""
         return list(map(summarise, self.test.by_member())) if self.test.is_joint else []
 

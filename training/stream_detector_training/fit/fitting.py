@@ -45,7 +45,7 @@ class Plan(NamedTuple):
     components: int | None
     seed: int
     experts: tuple[Expert, ...]  # none, to learn nothing from labels
-    trainer: "Trainer | None"  # none for records
+    trainer: Trainer | None  # none for records
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Fit:
     experts: list[Learnt]  # on its signals
     scaled: Scaled
     pca: FittedPca
-    trained: "Trained | None"
+    trained: Trained | None
     independent: float  # how many independent rows the normal ones are worth
     state: Float32  # each stream's, after its last row
 
@@ -115,7 +115,7 @@ def _fit_pca(values: Float32, scaled: Scaled, components: int | None) -> FittedP
 
 
 def _recipe(
-    sample: Sample, plan: Plan, rows: ScaledRows, scaled: Scaled, trained: "Trained | None"
+    sample: Sample, plan: Plan, rows: ScaledRows, scaled: Scaled, trained: Trained | None
 ) -> tuple[recipes.Recipe, Fitted]:
     """With the arrays of the curves between channels, if it has any."""
     if sample.records:

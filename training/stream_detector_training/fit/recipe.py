@@ -53,7 +53,7 @@ class Recipe:
     views: tuple[ViewRecipe, ...]
     memory: Memory | None
 
-    def plus(self, signal: Signal, weight: float = _FAINT, **view: Any) -> "Recipe":
+    def plus(self, signal: Signal, weight: float = _FAINT, **view: Any) -> Recipe:
         """With one more signal, and a view of it."""
         measured = ViewRecipe(signal.name, weight, **view)
         return replace(self, signals=(*self.signals, signal), views=(*self.views, measured))

@@ -133,7 +133,7 @@ def _fit_linear(rows: Float64, columns: Int64, target: Bool, reach: Float64, exp
     clipped = rows.clip(*reach[:, columns])
     centre, scale = clipped.mean(axis=0), clipped.std(axis=0) + 1e-6
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        fitted = LogisticRegression(C=expert.freedom).fit((clipped - centre) / scale, target)
+        fitted = LogisticRegression(alpha=1 / expert.freedom).fit((clipped - centre) / scale, target)
     weights, no_trees = np.zeros(reach.shape[1]), np.zeros((0, LEAVES))
     weights[columns] = fitted.coef_[0] / scale
     return Learnt(

@@ -36,7 +36,7 @@ class _Gauge(NamedTuple):
     states: Float64
 
     @classmethod
-    def about(cls, centre: Float64, whiten: Float64) -> "_Gauge":
+    def about(cls, centre: Float64, whiten: Float64) -> _Gauge:
         return cls(whiten, -centre @ whiten, np.zeros((0, len(centre))))
 
     def z(self, rows: Float64) -> Float32:

@@ -50,7 +50,7 @@ class Confusion(NamedTuple):
     counts: Counter[tuple[str, str | None]]
 
     @classmethod
-    def of(cls, pairs: Sequence[tuple[str | None, str | None]], known: Sequence[str]) -> "Confusion":
+    def of(cls, pairs: Sequence[tuple[str | None, str | None]], known: Sequence[str]) -> Confusion:
         spelled = {name.lower(): name for name in known}
         return cls(Counter((spelled.get(cause.lower(), cause), named) for cause, named in pairs if cause))
 

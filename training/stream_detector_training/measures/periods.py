@@ -37,7 +37,7 @@ def compare_periods(timeline: Timeline, outcome: Outcome, time: Int64) -> Period
     normal, false = count(np.flatnonzero(timeline.normal)), count(outcome.start[outcome.false])
     rng = np.random.default_rng(0)
     p_warned = _p_value(warned, rng.multivariate_hypergeometric(events, int(warned.sum()), _DRAWS))
-    p_false = _p_value(false, rng.multinomial(false.sum(), normal / max(normal.sum(), 1), _DRAWS))
+    p_false = _p_value(false, rng.multinomial(false.sum(), normal / max(int(normal.sum()), 1), _DRAWS))
     return Periods(events, warned, false, p_warned, p_false)
 
 

@@ -44,7 +44,7 @@ def judge(timeline: Timeline, alerting: Bool) -> Outcome:
     warned = np.zeros(len(timeline.events), np.bool_)
     warned[events] = True
     lead = timeline.wait(start[right[first]], events)
-    share = float(alerting[timeline.judged].sum() / max(timeline.judged.sum(), 1))
+    share = float(alerting[timeline.judged].sum() / max(int(timeline.judged.sum()), 1))
     return Outcome(start, stop, earned, false, warned, right[first], lead, share)
 
 

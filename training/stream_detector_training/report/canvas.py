@@ -128,7 +128,7 @@ class ScoreScale(NamedTuple):
     log: bool
 
     @classmethod
-    def of(cls, score: Float32, threshold: float) -> "ScoreScale":
+    def of(cls, score: Float32, threshold: float) -> ScoreScale:
         low, middle, high, top = np.nanquantile(score, [0.01, 0.5, 0.9995, 1]).tolist()
         low, high = min(low, threshold), max(min(top, 10 * abs(high)), threshold)
         if low > 0 and high > 8 * max(middle, threshold):

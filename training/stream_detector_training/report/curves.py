@@ -53,7 +53,7 @@ def _trade_off(summary: Summary) -> Chart:
         label="Other thresholds",
         clip_on=False,
     )
-    _ring(axes, outcome.false.sum() / exposure, outcome.warned.sum())
+    _ring(axes, outcome.false.sum() / exposure, int(outcome.warned.sum()))
     by_luck = (
         summary.figures[f"false_alarms_{summary.exposure[1]}"].chance,
         summary.figures["warned_share"].chance * events,

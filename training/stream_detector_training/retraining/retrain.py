@@ -13,9 +13,9 @@ from stream_detector.inputs.cells.times import shown_time
 from stream_detector.inputs.infer.context import categories_of
 from stream_detector.inputs.infer.history import History
 from stream_detector.model.model import Bundle
-from stream_detector.settings.base import TICKS
+from stream_detector.settings.base import TICKS, Settings
 from stream_detector.settings.models.training import Alerting, Autoencoder, Training
-from stream_detector.settings.sources import Group, validated
+from stream_detector.settings.sources import validated
 from stream_detector_training.comparing.compare import compare
 from stream_detector_training.comparing.comparison import Comparison
 from stream_detector_training.data.preparing import FEWEST_ROWS
@@ -173,7 +173,7 @@ def _check_readings(live: Bundle, rows: Batch) -> None:
         raise UserError(f"No trusted row has a reading of {listed(lacking)}; to do without, use `train`.")
 
 
-def _recorded(live: Bundle, group: type[Group], key: str) -> Group:
+def _recorded[Group: Settings](live: Bundle, group: type[Group], key: str) -> Group:
     """The settings that the model was made with. One that its release did not have takes its default."""
     found = live.facts.get(key) or live.members[0].manifest.training.get(key)
     return validated(group, found if isinstance(found, dict) else {})

@@ -93,4 +93,7 @@ def _most_likely(similarity: Float64, truth: Int64) -> tuple[float, float]:
 
     own = similarity[rows[truth < count], truth[truth < count]]
     least = float(np.quantile(own, _GIVEN_UP)) if len(own) else 1.0
-    return max(product(_SHARPNESSES, np.maximum(_FLOORS, least).tolist()), key=likelihood)
+    best: tuple[float, float] = max(
+        product(_SHARPNESSES, np.maximum(_FLOORS, least).tolist()), key=likelihood
+    )
+    return best

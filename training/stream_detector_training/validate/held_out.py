@@ -64,7 +64,7 @@ class HeldOut:
             }
             held = stored(columns, "held", shape, np.bool_)
             reviewed = stored({"reviewed": np.zeros_like(held), **columns}, "reviewed", shape, np.bool_)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise UserError(
                 "The model holds no held-out scores to set a threshold from; train it again."
             ) from None

@@ -47,7 +47,7 @@ class Parquet(Table):
 def _undamaged(name: str) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError:
         raise UserError(f"{name} is damaged or is no Parquet file; export or copy it again.") from None
 
 

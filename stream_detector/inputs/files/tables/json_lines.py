@@ -65,7 +65,7 @@ class JsonLines(Table):
         for number, line in enumerate(block.split("\n"), done + 1):
             try:
                 rows += [_leaves(json.loads(line))] if line.strip() else []
-            except (ValueError, AttributeError, RecursionError):
+            except ValueError, AttributeError, RecursionError:
                 raise UserError(
                     f"{self._path}: line {number} is not a JSON object; JSON Lines has one whole object a line."
                 ) from None

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import polars as pl
 
@@ -12,8 +12,6 @@ from stream_detector.inputs.cells.names import fold, tidy
 from stream_detector.inputs.files.choices import Unsettled
 
 MAX_COLUMNS = 5000
-
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 class Numeric(NamedTuple):
@@ -99,7 +97,7 @@ def no_rows(name: str) -> UserError:
     return UserError(f"{name} has no rows of data; it needs a row of names with readings below it.")
 
 
-def flattened(frame: Frame) -> Frame:
+def flattened[Frame: (pl.DataFrame, pl.LazyFrame)](frame: Frame) -> Frame:
     """Nested fields as columns named by their path, such as `motor.temperature`."""
     while pl.Struct in frame.collect_schema().dtypes():
         frame = frame.unnest(pl.selectors.struct(), separator=".")

@@ -29,7 +29,7 @@ def open_workbook(path: Path, file_format: FileFormat, wanted: Collection[str]) 
                 f"{MAX_UNPACKED / 1e6:.0f} MB; save it as CSV."
             )
         return _choose_sheet(path, fastexcel.read_excel(path), file_format, wanted)
-    except (zipfile.BadZipFile, fastexcel.FastExcelError):
+    except zipfile.BadZipFile, fastexcel.FastExcelError:
         raise UserError(f"{path} is damaged, has a password or is no xlsx workbook; save it again.") from None
 
 

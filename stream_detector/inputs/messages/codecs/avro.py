@@ -55,7 +55,7 @@ def _or_as_it_is(reader: Callable[..., Any], value: Any, *schemas: Any) -> Any:
     """So that a date in the year 300,000, say, spoils only its own field."""
     try:
         return reader(value, *schemas)
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return value
 
 

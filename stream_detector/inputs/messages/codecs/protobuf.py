@@ -118,7 +118,7 @@ def _as_frame(records: list[Any]) -> pl.DataFrame:
             values = (v if r.HasField(field.name) else None for r, v in zip(records, values, strict=True))
         try:
             columns.append(pl.Series(field.name, msgspec.to_builtins(list(values))))
-        except (TypeError, OverflowError):  # such as an enum with both names and numbers
+        except TypeError, OverflowError:  # such as an enum with both names and numbers
             return pl.DataFrame()
     return pl.DataFrame([column for column in columns if column.null_count() < len(column)])
 

@@ -162,5 +162,6 @@ def _groups(keys: list[NDArray[Any]]) -> tuple[Int64, Int64]:
     changes = np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)]
     starts, known = np.flatnonzero(changes), dict[Any, int]()
     runs = zip(*(key[starts].tolist() for key in keys), strict=True)
-    first, group = np.unique(list(map(known.setdefault, runs, starts.tolist())), return_inverse=True)
+    firsts = list(map(known.setdefault, runs, starts.tolist(), strict=True))
+    first, group = np.unique(firsts, return_inverse=True)
     return group[changes.cumsum() - 1], first

@@ -92,9 +92,11 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if error.name not in _EXTRAS:
             raise
+        extra = _EXTRAS[error.name]
+        python = " and with Python 3.14" * (extra == "train")  # TensorFlow has no build for a later one
         sys.exit(
-            f"Error: this needs {error.name}, which comes with the {_EXTRAS[error.name]} extra. "
-            f"In a clone, run: pip install '.[{_EXTRAS[error.name]}]'"
+            f"Error: this needs {error.name}, which comes with the {extra} extra. "
+            f"In a clone{python}, run: pip install -c constraints.txt '.[{extra}]'"
         )
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""

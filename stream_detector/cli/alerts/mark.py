@@ -28,7 +28,7 @@ def mark(
     found = read_episodes(connection, topic).by_id.get(episode)
     if not found:
         raise UserError(
-            f"The topic {quoted(topic)} has no episode {quoted(episode)}. `watch` shows their ids."
+            f"The topic {quoted(topic)} has no episode {quoted(episode)}. Check --alert-topic; `watch` shows the ids."
         )
     note = found.note(answer, signing.author or login_name(), marking.cause, marking.note)
     ensure_beside(connection, topic, notes_topic(topic))

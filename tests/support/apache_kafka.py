@@ -9,6 +9,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 from confluent_kafka import KafkaException
@@ -32,6 +33,9 @@ LIGHT = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 FAST = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")
 OAUTH_MODULE = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
 
+# Each process begins elsewhere, and goes on in order, so that it never hands out a port twice.
+_PORTS = islice(cycle(range(12_000, 32_000)), secrets.randbelow(20_000), None)
+
 
 def available():
     return bool(shutil.which("java") and shutil.which("mvn"))
@@ -53,11 +57,16 @@ def jars():
 
 
 def free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
+    """Below the ports that the system gives to clients, one of which could take it before the server starts."""
+    return list(islice(filter(_is_free, _PORTS), count))
+
+
+def _is_free(port):
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
 
 
 def _run(*command, cwd=None):

@@ -7,6 +7,7 @@ import pytest
 from stream_detector import Detector
 from stream_detector.engine.engine import Engine
 from stream_detector.inputs.files.reader import read_frame
+from tests.support.behaviours import clock, wander
 from tests.support.histories import alerts_of, failing, machine, plus, quick
 
 OFFSETS = {"a": 0, "b": np.array([5, -8, 20, 12, -6, 4])}
@@ -102,3 +103,50 @@ def test_a_rare_count_that_stands_still_stays_normal_in_a_new_worker_and_under_a
     )
     batch, engine = read_frame(counting(2, "b", days=3, step=0), old.schema), Engine(old)
     assert engine.process(batch[:300]).alerts + engine.swap(new) + engine.process(batch[300:]).alerts == []
+
+
+def turbine(seed, name, rows, days=0):
+    """At full wind throughout, unless it is a history."""
+    rng, gain = np.random.default_rng(seed), {"a": 1, "b": 1.02}[name]
+    wind = 14 + wander(rng, rows, 0.9, 0.7) if days else (9 + wander(rng, rows, 0.97, 3)).clip(3, None)
+    columns = {
+        "time": clock(rows).dt.offset_by(f"{days}d"),
+        "wind": wind + rng.normal(0, 0.05, rows),
+        "rpm": 1.4 * wind.clip(max=11) + rng.normal(0, 0.1, rows),
+        "power": 2000 * gain * (wind / 11).clip(max=1) ** 3 + rng.normal(0, 12, rows),
+    }
+    return pl.DataFrame(columns).with_columns(machine=pl.lit(name))
+
+
+@pytest.fixture(scope="module")
+def turbines():
+    histories = (pl.concat([turbine(seed, "a", 3000), turbine(seed + 1, "b", 3000)]) for seed in (0, 2))
+    return [quick(rows, stream="machine") for rows in histories]
+
+
+@pytest.mark.parametrize("swapped_at", [None, 150])
+def test_a_broken_curve_does_not_become_normal_when_a_known_machine_starts_or_gets_a_new_model(
+    turbines, swapped_at
+):
+    old, new = turbines
+    sags = pl.int_range(pl.len()).is_between(100 if swapped_at else 0, 399)
+    rows = turbine(9, "b", 800, days=40).with_columns(pl.col("power") * (1 - 0.12 * sags))
+    batch, engine = read_frame(rows, new.schema), Engine(old if swapped_at else new)
+    if swapped_at:
+        engine.process(batch[:swapped_at])
+        engine.swap(new)
+    alerting = engine.process(batch[swapped_at:]).alerting
+    assert alerting[-520:-400].all()
+    assert not alerting[-300:].any()
+
+
+def test_a_machine_that_was_reset_after_the_history_settles_its_curves_under_a_new_model(turbines):
+    old, new = turbines
+    rows = turbine(9, "b", 800, days=40).with_columns(pl.col("power") * 0.88)
+    batch, engine = read_frame(rows, new.schema), Engine(old)
+    engine.process(batch[:100])
+    engine.reset("b")
+    for model, part in ((new, batch[100:300]), (old, batch[300:400])):
+        engine.process(part)
+        engine.swap(model)
+    assert not engine.process(batch[400:]).alerting[150:].any()

@@ -30,6 +30,7 @@ def known_machines(model: Model, sample: Sample, state: Float32, names: Sequence
     ids = stream_ids(str(names[slot]) for slot in sample.rows["slot"][last[chosen]].tolist())
     chosen = chosen[ids.argsort()]
     arrays = {"known/id": np.sort(ids), "known/until": until[chosen], "known/reference": levels[chosen]}
+    arrays |= model.decision.features.remember(state[1:][chosen])
     features = spec.features.model_copy(
         update={"reference": reference.spec.model_copy(update={"known": len(ids)})}
     )

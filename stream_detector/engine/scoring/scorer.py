@@ -17,7 +17,7 @@ from stream_detector.model.network.network import Network
 from stream_detector.model.score.channels import Channels
 from stream_detector.model.score.decision import FLAGS, START
 from stream_detector.model.score.features import ScaledRows
-from stream_detector.model.score.reference import NONE
+from stream_detector.model.score.reference import NONE, Recognised
 from stream_detector.parallel import map_ahead
 
 _CHUNK_VALUES = 2**16  # a chunk's arrays stay in the processor's cache from one stage to the next
@@ -102,17 +102,18 @@ class Scorer:
         )
         scaling = factor[watched].astype(np.float32), offset[watched].astype(np.float32)
         after["signals"][used] = self._model.decision.carry(
-            old.decision, before["signals"][used], shared, *scaling, self._replacements(old, before)
+            old.decision, before["signals"][used], shared, *scaling, self._recognise(old, before)
         )
 
-    def _replacements(self, old: Model, before: Streams) -> Int32:
-        """The streams whose reference a retrained model replaces, as after a change that was marked harmless."""
+    def _recognise(self, old: Model, before: Streams) -> Recognised:
+        """A retrained model may replace a stream's reference, as after a change that was marked harmless."""
         reference, earlier = self._model.decision.features.reference, old.decision.features.reference
-        used = slice(len(before.names))
+        count = len(before.names)
         if not (reference and earlier and reference.spec.known):
-            return np.full(len(before.names), NONE, np.int32)
-        age = earlier.rows_seen(before["signals"][used]).astype(np.int64) * old.manifest.timing.interval
-        return reference.replacements(map(str, before.names), before["clock"]["latest"][used] - age)
+            return Recognised(*np.full((2, count), NONE, np.int32))
+        state, latest = before["signals"][:count], before["clock"]["latest"][:count]
+        age = earlier.rows_seen(state).astype(np.int64) * old.manifest.timing.interval
+        return reference.recognise(map(str, before.names), latest - age, earlier.was_reset(state))
 
 
 def scaled_rows(chunk: Windowed, channels: Channels, network: Network | None) -> ScaledRows:

@@ -5,12 +5,21 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
-from stream_detector.arrays import Float32, Float64, Int32, Int64
+from stream_detector.arrays import Float32, Float64, Int64
 from stream_detector.model.file.container import Arrays
 from stream_detector.model.file.schema import Part
 from stream_detector.model.score.distance import Distance, DistanceSpec, lstm_excess, remember
 from stream_detector.model.score.features import Features, FeaturesSpec, ScaledRows
-from stream_detector.model.score.reference import FLAGS, GAP, LONG_GAP, NONE, RESUMED, START, Departures
+from stream_detector.model.score.reference import (
+    FLAGS,
+    GAP,
+    LONG_GAP,
+    NONE,
+    RESUMED,
+    START,
+    Departures,
+    Recognised,
+)
 from stream_detector.model.score.risk import Risk, RiskSpec, chance, held
 
 __all__ = ["FLAGS", "GAP", "LONG_GAP", "RESUMED", "START", "Decided", "Decision", "DecisionSpec"]
@@ -133,11 +142,11 @@ class Decision:
         shared: Int64,
         factor: Float32,
         offset: Float32,
-        replacements: Int32,
+        recognised: Recognised,
     ) -> Float32:
         """The state to start from, given another model's. The other arguments are as for `Reference.carry`."""
         carried = np.zeros((len(state), self.state_width), np.float32)
-        self.features.carry(old.features, state, carried, shared, factor, offset, replacements)
+        self.features.carry(old.features, state, carried, shared, factor, offset, recognised)
         # A stream with a new reference forgets its old distance.
-        carried[:, -1] = state[:, -1] * (replacements == NONE)
+        carried[:, -1] = state[:, -1] * (recognised.replaced == NONE)
         return carried

@@ -1,5 +1,6 @@
 """The matrix of signals that the distance and the risk read: a line a row, and named blocks of columns."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,9 @@ from stream_detector.model.jit import compiled
 from stream_detector.model.score.distance import Block
 from stream_detector.model.score.expectation import Expectation
 from stream_detector.model.score.pca import Pca
-from stream_detector.model.score.reference import NONE, Departures, Reference, ReferenceSpec
+from stream_detector.model.score.reference import NONE, Departures, Recognised, Reference, ReferenceSpec
 from stream_detector.model.score.signals import AnySignal
-from stream_detector.model.score.signals.base import Inputs
+from stream_detector.model.score.signals.base import Inputs, Signal
 
 NOW = "now"
 """The block of the row less its reference. Records have no reference, so theirs is the row."""
@@ -60,8 +61,10 @@ class Features:
         self._loaded = {signal: signal.load(arrays, channels) for signal in spec.signals}
         self._add_block(NOW, np.arange(channels))
         self._places = {}  # each signal's first column in the state, and in the matrix
+        self._known = {}
         for signal in spec.signals if self.reference else ():
             self._places[signal] = self.state_width, self.width
+            self._known[signal] = self._load_known(signal, arrays)
             self.state_width += signal.state_width(channels)
             for name, about in signal.outputs(channels).items():
                 self._add_block(name, about)
@@ -70,6 +73,21 @@ class Features:
         if spec.errors:
             self._add_block(ERRORS, np.zeros(views + 1, np.int64))
             self._add_block(CONTEXTS, np.zeros(contexts, np.int64))
+
+    def _load_known(self, signal: Signal, arrays: Arrays) -> Float32:
+        """A machine for which nothing is stored settles as a new one does."""
+        name, shape = _known_name(signal), (len(arrays["known/id"]), len(signal.settling(self._channels)))
+        return stored(arrays, name, shape) if name in arrays else np.zeros(shape, np.float32)
+
+    def _settling(self) -> Iterator[tuple[Signal, slice]]:
+        """Each signal that settles, and those columns of the state."""
+        for signal, (own, _) in self._places.items():
+            if columns := signal.settling(self._channels):
+                yield signal, slice(own + columns.start, own + columns.stop)
+
+    def remember(self, state: Float32) -> Arrays:
+        """The arrays in which a model stores what the signals of these streams have settled on."""
+        return {_known_name(signal): state[:, columns] for signal, columns in self._settling()}
 
     def _add_block(self, name: str, channels: Int64) -> None:
         if name in self.blocks or (channels >= self._channels).any():
@@ -88,7 +106,8 @@ class Features:
             departures = self.reference.follow(*given, state, self.expectation, signals)
             shared = rows.values, rows.residuals, ~np.isnan(rows.lstm_error), departures, self.reference
             for signal, (own, out) in self._places.items():
-                signal.compute(Inputs(*shared, self._loaded[signal]), state, own, signals, out)
+                inputs = Inputs(*shared, self._known[signal], self._loaded[signal])
+                signal.compute(inputs, state, own, signals, out)
         else:
             self.block(signals, NOW)[:] = rows.values
         if self._spec.pca_residual:
@@ -112,13 +131,16 @@ class Features:
         shared: Int64,
         factor: Float32,
         offset: Float32,
-        replacements: Int32,
+        recognised: Recognised,
     ) -> None:
         """Fill `after` from `before`, for the signals that both have. A new signal starts from zeros."""
         if not self.reference or not old.reference:
             return
         (source, target), k, old_k = shared, self._channels, old._channels
+        known, replacements = recognised
         moved = self.reference.carry(old.reference, before, after, shared, factor, offset, replacements)
+        for signal, columns in self._settling():
+            after[known != NONE, columns] = self._known[signal][known[known != NONE]]
         for signal in self._places.keys() & old._places.keys():
             own, old_own = self._places[signal][0], old._places[signal][0]
             for at, block in enumerate(signal.blocks):
@@ -130,6 +152,10 @@ class Features:
                 after[:, own + len(signal.blocks) * k + at] = before[
                     :, old_own + len(signal.blocks) * old_k + at
                 ]
+
+
+def _known_name(signal: Signal) -> str:
+    return f"known/settled/{signal.name}"
 
 
 @compiled

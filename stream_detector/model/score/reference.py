@@ -60,7 +60,15 @@ class Departures(NamedTuple):
     replaced: Bool  # (n, channels) what the other channels imply stands in for this one
     correction: Int32  # (n,) the line of `corrections` that was taken off the reference at this row, or NONE
     corrections: Float32  # (m, channels)
+    recalled: Int32  # (n,) where a stream starts as a machine that the model knows: which one; else NONE
     stranger: Int32  # (n,) the channel on which a new stream has just settled far outside the fleet, or NONE
+
+
+class Recognised(NamedTuple):
+    """For each stream that goes on from another model: its line among the stored machines, or NONE."""
+
+    known: Int32  # what is stored still describes it
+    replaced: Int32  # besides, the stored reference takes the place of its own
 
 
 class Reference:
@@ -95,13 +103,16 @@ class Reference:
         known = (self._known_ids[at] == ids) & (times > self._known_until[at])
         return np.where(known, at, NONE).astype(np.int32)
 
-    def replacements(self, names: Iterable[str], began: Int64) -> Int32:
-        """For each stream that goes on from another model, the stored reference that replaces its own, or NONE.
-
-        One that `began` again after its history, as after a repair, knows better.
-        """
+    def recognise(self, names: Iterable[str], began: Int64, was_reset: Bool) -> Recognised:
+        """A stream that `began` again after its history, as after a repair, knows its own levels better."""
         at = self.recall(names, np.full(len(began), np.iinfo(np.int64).max))
-        return np.where(self._replaces[at] & (began <= self._known_until[at]), at, NONE).astype(np.int32)
+        covered = began <= self._known_until[at]
+        chosen = covered | ~was_reset, covered & self._replaces[at]
+        return Recognised(*(np.where(own, at, NONE).astype(np.int32) for own in chosen))
+
+    def was_reset(self, state: Float32) -> Bool:
+        was_reset: Bool = state[:, self.state_width + _SETTLES] == _AFTER_RESET
+        return was_reset
 
     def rows_seen(self, state: Float32) -> Float32:
         """Of each stream, since it began or was reset."""
@@ -147,9 +158,10 @@ class Reference:
         (source, target), k, old_k = shared, len(self.spread), len(old.spread)
         own, had_own = after[:, : self.state_width], before[:, old.state_width + _SETTLES, None] > 0
         own[:, _SEEN] = before[:, old.state_width + _SEEN]
-        own[:, _SETTLES] = (had_own[:, 0] | self.spec.settles) & (own[:, _SEEN] > 0)
+        settles = np.maximum(before[:, old.state_width + _SETTLES], self.spec.settles)
+        own[:, _SETTLES] = settles * (own[:, _SEEN] > 0)
         reference, votes = (before[:, source] * factor + offset).clip(-CLIP, CLIP), before[:, old_k + source]
-        own[:, target] = reference * own[:, _SETTLES, None]
+        own[:, target] = reference * (own[:, _SETTLES, None] > 0)
         own[:, k + target] = np.where(had_own & (votes < old.spec.rows), votes, self.spec.rows)
         replaced = np.flatnonzero((replacements != NONE) & (own[:, _SEEN] > 0))
         own[replaced, :k], own[replaced, k : 2 * k] = self._known[replacements[replaced]], self.spec.rows
@@ -245,12 +257,12 @@ def _follow(
     settles: bool, needed: np.float32, agreement: np.float32, reach: np.float32, likeness: np.float32,
     spread: Float32, deadband: Float32, fleet_range: Float32, standardise: Float32, load_part: Float32,
     known: Float32, from_others: Float32, usual_range: Float32, rounds: int,
-) -> tuple[Float32, Bool, Float32, Float32, Bool, Int32, Float32, Int32]:  # fmt: skip
+) -> tuple[Float32, Bool, Float32, Float32, Bool, Int32, Float32, Int32, Int32]:  # fmt: skip
     n, k = rows.shape
     seen, has_own, z, count = np.empty(n, np.float32), np.zeros(n, np.bool_), np.empty(k, np.float32), 0
     reference, bounded = np.empty((n, k), np.float32), np.empty((n, k), np.float32)
     replaced, corrections = np.zeros((n, k), np.bool_), np.empty((n, k), np.float32)
-    correction, stranger = np.full(n, NONE, np.int32), np.full(n, NONE, np.int32)
+    correction, started_as, stranger = np.full((3, n), NONE, np.int32)
     for i in range(n):
         own = state[slots[i], : 2 * k + 2]
         if flags[i] & START or not own[_SEEN] >= _ONE:
@@ -258,8 +270,9 @@ def _follow(
             flags[i] |= START | GAP
             own[:] = _ZERO
             own[_SETTLES] = _AFTER_RESET if was_reset else np.float32(settles)
-            for s in range(k if recalled[i] != NONE and not was_reset else 0):
-                own[s], own[k + s] = known[recalled[i], s], needed
+            started_as[i] = NONE if was_reset else recalled[i]
+            for s in range(k if started_as[i] != NONE else 0):
+                own[s], own[k + s] = known[started_as[i], s], needed
         own[_SEEN] = seen[i] = own[_SEEN] + _ONE
         has_own[i] = own[_SETTLES] > 0
         if has_own[i] and _unsettled(own[k : 2 * k], needed):
@@ -272,4 +285,4 @@ def _follow(
         _depart(rows[i], unread[i], own, deadband, reference[i], now[i])
         stand_in(faulty[i], from_others, usual_range, rounds, spread, now[i], replaced[i])
         _bound(now[i], spread, reach, bounded[i])
-    return seen, has_own, reference, bounded, replaced, correction, corrections, stranger
+    return seen, has_own, reference, bounded, replaced, correction, corrections, started_as, stranger

@@ -47,6 +47,10 @@ def _inherit(child: Model, parent: Model | None, renewed: Collection[str]) -> Mo
     arrays: Arrays = {name: part[chosen] for name, part in zip(_KNOWN, both, strict=True)} | {
         "known/replaces": chosen >= kept.sum()
     }
+    for name in filter(lambda name: name.startswith("known/settled/"), child.arrays):
+        # These fit only the child's own network and curves. A machine that it has not seen settles them again.
+        arrays[name] = np.zeros((len(chosen), child.arrays[name].shape[1]), np.float32)
+        arrays[name][arrays["known/id"].searchsorted(own[0])] = child.arrays[name]
     reference = spec.features.reference.model_copy(update={"known": len(chosen)})
     features = spec.features.model_copy(update={"reference": reference})
     return child.but(arrays, decision=spec.model_copy(update={"features": features}))

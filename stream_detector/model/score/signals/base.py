@@ -25,6 +25,7 @@ class Inputs(NamedTuple):
     reconstructed: Bool  # (n,) false without a full window
     departures: Departures
     reference: Reference
+    known: Float32  # (machines, columns) each known machine's `Signal.settling` columns
     own: Any  # what `Signal.load` returned
 
 
@@ -41,6 +42,10 @@ class Signal(Part):
 
     def state_width(self, channels: int) -> int:
         return len(self.blocks) * channels + self.counters
+
+    def settling(self, channels: int) -> range:
+        """The columns of a stream's state that its first rows fix. A model stores them for the machines it knows."""
+        return range(0)
 
     def load(self, arrays: Arrays, channels: int) -> Any:
         """What it needs from the model file's arrays, checked. `compute` gets it as `inputs.own`."""

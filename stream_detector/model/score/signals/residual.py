@@ -10,7 +10,7 @@ from stream_detector.arrays import Bool, Float32, Int32, Int64, UInt8
 from stream_detector.model.file.container import Arrays, stored
 from stream_detector.model.jit import compiled, inlined
 from stream_detector.model.score.curves import Curves
-from stream_detector.model.score.reference import LONG_GAP, RESUMED, START
+from stream_detector.model.score.reference import LONG_GAP, NONE, RESUMED, START
 from stream_detector.model.score.signals.base import ONE, ZERO, Inputs, Rows, Signal, flushed
 
 
@@ -19,7 +19,8 @@ class Residual(Signal):
 
     The residual is the row less the network's reconstruction of it. With `knots`, it is the row less what curves
     through the other channels give, and through their running means over each of `lags`, as heat follows load.
-    On a stream that settles, `bias` is the mean of its first residuals.
+    On a stream that settles, `bias` is the mean of its first residuals. A known machine keeps the one that it had
+    in the history, since its first rows under this model may be those of a fault.
 
     Neither the network nor a curve can extrapolate, so a row outside `range` counts as zero; the other signals see
     such a row. So does a row with a faulty sensor, whose stale value they were fed.
@@ -33,6 +34,9 @@ class Residual(Signal):
     def state_width(self, channels: int) -> int:
         """The mean, the size, the bias and its count of rows; then each lag's running mean and their count."""
         return (3 + len(self.lags)) * channels + 2
+
+    def settling(self, channels: int) -> range:
+        return range(2 * channels, 3 * channels + 1)
 
     def outputs(self, channels: int) -> dict[str, Int64]:
         return dict.fromkeys((self.name, f"{self.name} size"), np.arange(channels))
@@ -56,7 +60,7 @@ class Residual(Signal):
             residuals = inputs.rows - curves(lagged)
         rows = inputs.rows, residuals, known, found.replaced, found.settles, found.slots, found.flags
         scales = ONE / np.float32(self.rows), np.float32(inputs.reference.spec.rows)
-        _compute(*rows, *scales, familiar, sizes, state, own, signals, out)
+        _compute(*rows, found.recalled, inputs.known, *scales, familiar, sizes, state, own, signals, out)
 
 
 def with_lags(
@@ -114,7 +118,7 @@ def _advance(
 @compiled
 def _compute(
     rows: Float32, residuals: Float32, known: Bool, replaced: Bool, settles: Bool, slots: Int32, flags: UInt8,
-    rate: np.float32, settling: np.float32, familiar: Float32, sizes: Float32,
+    recalled: Int32, biases: Float32, rate: np.float32, settling: np.float32, familiar: Float32, sizes: Float32,
     state: Float32, own: int, signals: Float32, out: int,
 ) -> None:  # fmt: skip
     n, k = rows.shape
@@ -122,6 +126,8 @@ def _compute(
         line = state[slots[i], own : own + 3 * k + 1]
         if flags[i] & (START | RESUMED):
             line[: len(line) if flags[i] & START else 2 * k] = ZERO
+            for s in range(k + 1 if recalled[i] != NONE else 0):
+                line[2 * k + s] = biases[recalled[i], s]
         counts = known[i] and _is_familiar(rows[i], replaced[i], familiar[0], familiar[1])
         if counts and settles[i] and line[-1] < settling:
             line[-1] += ONE

@@ -16,6 +16,7 @@ import typer
 
 from stream_detector.cli.options import as_command
 from stream_detector.errors import UserError
+from stream_detector.extras import naming_the_extra
 
 _MODULES = (
     "demo",
@@ -28,22 +29,6 @@ _MODULES = (
 )  # fmt: skip
 COMMANDS = {module.rpartition(".")[2]: module for module in _MODULES}
 """Each is a function in the module of its name. Help lists them in this order."""
-
-_EXTRAS = {
-    "tensorflow": "train",
-    "keras": "train",
-    "sklearn": "train",
-    "scipy": "train",
-    "threadpoolctl": "train",
-    "matplotlib": "train",
-    "jinja2": "train",
-    "fastavro": "avro",
-    "google": "protobuf",
-    "google.protobuf": "protobuf",
-    "apprise": "console",
-    "starlette": "console",
-    "uvicorn": "console",
-}
 
 
 def _show_version(asked: bool) -> None:
@@ -86,18 +71,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so no draft is left
     asked = tuple(name for name in sys.argv[1:2] if name in COMMANDS)
     try:
-        build_app(asked or COMMANDS)(prog_name="stream-detector")
+        with naming_the_extra():
+            build_app(asked or COMMANDS)(prog_name="stream-detector")
     except UserError as error:
         sys.exit(f"Error: {error}")
-    except ModuleNotFoundError as error:
-        if error.name not in _EXTRAS:
-            raise
-        extra = _EXTRAS[error.name]
-        python = " and with Python 3.14" * (extra == "train")  # TensorFlow has no build for a later one
-        sys.exit(
-            f"Error: this needs {error.name}, which comes with the {extra} extra. "
-            f"In a clone{python}, run: pip install -c constraints.txt '.[{extra}]'"
-        )
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         sys.exit(f"Error: {place}{error.strerror or error}.")

@@ -29,10 +29,7 @@ def login_properties(connection: Connection) -> dict[str, Any]:
 
 
 def _msk_iam(region: str) -> dict[str, Any]:
-    try:
-        from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
-    except ImportError:
-        raise UserError("--msk-iam needs the msk extra. In a clone, run: pip install '.[msk]'") from None
+    from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
 
     def token(_config: str | None = None) -> tuple[str, float]:
         """A signed token, and when it expires in seconds since the epoch."""

@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from stream_detector.errors import UserError
+from stream_detector.extras import naming_the_extra
 from stream_detector.kafka.client.shutdown import GRACE_SECONDS, on_stop_signal
 from stream_detector.kafka.worker.start import Job, new_shutdown, work
 from stream_detector.metrics.combined import CombinedMetrics, SharedPort, serving_to_supervisor
@@ -97,7 +98,7 @@ def _run_supervised(
     threading.Thread(target=_follow_supervisor, daemon=True).start()
     metrics = Metrics(monitoring)
     try:
-        with serving_to_supervisor(metrics, shared_port):
+        with naming_the_extra(), serving_to_supervisor(metrics, shared_port):
             _work_until_signalled(job, metrics)
     except UserError as error:
         refuse.send(str(error))

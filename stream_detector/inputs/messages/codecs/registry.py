@@ -84,7 +84,10 @@ class Registry:
         kind, sources = self._ask(name, None)
         if kind not in CODECS:
             raise Refused(Reason.NOT_AVRO, f"Its schema, {name}, is {quoted(kind)}, which is not read.")
-        module = import_module(f"{__package__}.{CODECS[kind]}")
+        try:
+            module = import_module(f"{__package__}.{CODECS[kind]}")
+        except ModuleNotFoundError:
+            raise Refused(Reason.UNKNOWN_SCHEMA, f"Install the {CODECS[kind]} extra to read it.") from None
         form = getattr(module, "SCHEMA_FORMAT", None)
         codec: Codec = module.codec(self._ask(name, form)[1] if form else sources)
         return codec

@@ -1,6 +1,7 @@
 import io
 import json
 import random
+import sys
 import uuid
 from decimal import Decimal
 
@@ -47,6 +48,14 @@ def test_records_of_two_schema_versions_and_plain_json_share_a_topic(registry):
         None,
     ]
     assert read(registry, values) == [ROW] * 4
+
+
+def test_without_its_extra_a_format_is_refused_with_that_as_the_reason(registry, monkeypatch):
+    value = registry.writer(SCHEMA)(RECORD)
+    monkeypatch.delitem(sys.modules, avro.__name__)
+    monkeypatch.setitem(sys.modules, "fastavro", None)
+    batch, (reject,), _ = decode([value, RECORD], schema_registry=registry.url)
+    assert (len(batch), reject.detail) == (1, "Install the avro extra to read it.")
 
 
 def test_a_schema_is_fetched_once(registry):

@@ -29,9 +29,12 @@ def notification(message: list[News], console_url: str, now: float) -> Notificat
     """Of one piece of news, or a summary of several of one sort."""
     news, episode = message[0], message[0].episode
     over = news.stage == Stage.OVER and not episode.record
+    recovered = all(each.episode.end and each.episode.end.reason == "recovered" for each in message)
     state = episode.severity.capitalize()
-    if over:
-        state = "Resolved" if news.told else f"{state}, already over"
+    if over and not news.told:
+        state = f"{state}, already over"
+    elif over:  # a machine that has tripped ends its episode too
+        state = "Resolved" if recovered else "Ended, recovery not seen"
     elif all(each.told for each in message):
         state = "Now critical"
     if message[1:]:
@@ -41,7 +44,6 @@ def notification(message: list[News], console_url: str, now: float) -> Notificat
         subject, lines = wording.machine(episode.stream), _details(news, over, now)
         link = f"{console_url}/episodes/{quote(episode.id, safe='')}"
     title = f"{state}: {subject}, {wording.spaced(episode.kind)}"
-    recovered = all(each.episode.end and each.episode.end.reason == "recovered" for each in message)
     tone = ("success" if recovered else "info") if over else "failure" if episode.critical else "warning"
     return Notification(_unmentioned(title), "\n".join([*map(_unmentioned, lines), link]), tone)
 

@@ -60,6 +60,13 @@ def test_firing_escalation_and_resolution_are_told_once_each(bench):
     ]
 
 
+def test_a_machine_that_stops_while_alerting_is_not_called_resolved(bench):
+    bench.publish(firing("a", START))
+    bench.titles_after(5)
+    bench.publish(resolved("a", START + 600, reason="skipped"))
+    assert bench.titles_after(5) == ["Ended, recovery not seen: pump-a, early warning"]
+
+
 def test_below_the_least_severity_nothing_is_told_until_it_escalates():
     bench = Bench(min_severity="critical", resolved=False)
     bench.publish(firing("a", START), firing("b", START))

@@ -88,7 +88,10 @@ class History:
             lines.append("No time column, so rows count as evenly spaced.")
         if len(rows.names) > 1 or schema.columns.stream:
             lines.append(f"{counted(len(rows.names), 'stream')}: {listed(rows.names)}.")
-        lines.append(f"{counted(len(schema.sensors), 'sensor')}: {listed(schema.sensors)}.")
+        sensors = [name for name in schema.sensors if name not in schema.columns.context]
+        lines.append(f"{counted(len(sensors), 'sensor')}: {listed(sensors)}.")
+        if schema.columns.context:
+            lines.append(f"Context: {listed(schema.columns.context)}.")
         if rows.label is not None:
             lines.append(f"{counted(int(rows.label.sum()), 'labelled row')}.")
         lines += [f"Left out {quoted(name)}: {reason}." for name, reason in self.left_out.items()]

@@ -62,7 +62,7 @@ def ensure_topics(connection: Connection, specs: Mapping[str, TopicSpec]) -> dic
     cluster, admin = reach(connection), new_admin(connection)
     administered = takes_admin_calls(cluster)
     if not administered:
-        log.info("This broker takes no admin calls, so it is left to create topics when they are used.")
+        log.debug("This broker takes no admin calls, so it is left to create topics when they are used.")
     topics = {}
     for name, spec in specs.items():
         refusal = (

@@ -37,6 +37,11 @@ def test_the_account_names_each_column_that_is_left_out(tmp_path):
     ]
 
 
+def test_the_account_does_not_count_a_context_among_the_sensors():
+    lines = history(PLANT, context="rpm", **ROLES).describe()
+    assert lines[3:5] == ['2 sensors: "bearing temp", "pressure".', 'Context: "rpm".']
+
+
 def test_temperatures_named_like_times_are_sensors():
     read = history(pl.DataFrame({"t": [0.0, 0.5, 1.0], "T": [20.5, 20.7, 21], "Ts": [3.0, 4.5, 5]}))
     assert (read.schema.columns.time, read.schema.sensors) == (("t",), ("T", "Ts"))

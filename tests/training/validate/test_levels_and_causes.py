@@ -70,6 +70,12 @@ def test_causes_that_look_alike_are_not_named():
     assert "name no cause" in said(trained)
 
 
+def test_a_cause_with_too_few_events_is_said_to_be_left_out():
+    rows = wearing(40, 0)
+    rows[-1, "cause"] = "lightning"
+    assert 'caught to learn "lightning"' in said(quick(rows, label="failed", cause="cause", horizon=30))
+
+
 def test_records_get_causes_too():
     def frame(seed):
         rows = records(3000, seed)
@@ -95,8 +101,9 @@ def test_calibrating_sets_the_levels_anew_and_keeps_the_causes(model):
 
 
 def test_few_events_give_no_time_left():
-    levels = quick(wearing(8, 0).drop("cause"), label="failed", horizon=30).manifest.policy.levels
-    assert not any(level.event_in or level.backstop_event_in for level in levels)
+    trained = quick(wearing(8, 0).drop("cause"), label="failed", horizon=30)
+    assert not any(level.event_in or level.backstop_event_in for level in trained.manifest.policy.levels)
+    assert "will not give the time left" in " ".join(trained.manifest.training["verdict"])
 
 
 def test_a_total_is_shown_as_its_rise():

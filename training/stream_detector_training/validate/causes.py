@@ -74,7 +74,10 @@ def with_causes(model: Model, causes: Sequence[str | None], signals: Float32) ->
         return model, f"Alerts will name no cause, as the sensors do not tell them apart: {figures}."
     spec = CausesSpec(signal=signal, names=names, sharpness=sharpness, floor=floor, surest=surest)
     arrays = {"causes/directions": directions(totals).astype(np.float32)}
-    return model.but(arrays, causes=spec), f"Alerts can name the causes {listed(names)}: {figures}."
+    note = f"Alerts can name the causes {listed(names)}: {figures}."
+    if rare := sorted(set(filter(None, causes)) - set(names)):
+        note += f" Too few of the held-out events were caught to learn {listed(rare)}; that takes {FEWEST_EXAMPLES}."
+    return model.but(arrays, causes=spec), note
 
 
 def _most_likely(similarity: Float64, truth: Int64) -> tuple[float, float]:

@@ -17,7 +17,7 @@ FAR: Final = 4
 """Without events to learn from, critical is this many thresholds. A distance is a square: twice as far from normal."""
 
 _PERCENTILES: Final = (0.1, 0.5, 0.9)
-_FEWEST_WAITS: Final = 9  # a new wait falls outside n earlier ones 2 times in n + 1, so fewer cannot span 80%
+FEWEST_WAITS: Final = 9  # a new wait falls outside n earlier ones 2 times in n + 1, so fewer cannot span 80%
 
 
 def with_levels(held: HeldOut, policy: Policy) -> Policy:
@@ -59,7 +59,7 @@ def _with_time_left(held: HeldOut, policy: Policy, record: Record) -> Level:
 
 def _time_left(waits: Int64) -> TimeLeft | None:
     """Weibull's percentiles are those that a new wait is expected to fall below that often."""
-    if len(waits) < _FEWEST_WAITS:
+    if len(waits) < FEWEST_WAITS:
         return None
     ends = np.quantile(waits / TICKS, _PERCENTILES, method="weibull").tolist()
     low, typical, high = (round(wait) if wait >= 100 else float(f"{wait:.3g}") for wait in ends)

@@ -10,6 +10,7 @@ from stream_detector_training.measures.verdict import Verdict, reach_verdict, sh
 from stream_detector_training.measures.warned import Outcome
 from stream_detector_training.measures.wording import duration, number, percent
 from stream_detector_training.validate.held_out import RIVALS, HeldOut
+from stream_detector_training.validate.levels import FEWEST_WAITS
 from stream_detector_training.validate.policies import at_share, policy_at
 
 _FAR_OUT = 5  # times the score of calm normal rows
@@ -81,6 +82,8 @@ def _levels(held: HeldOut, policy: Policy, verdict: Verdict) -> list[str]:
         said = f"An alert is critical above {policy.critical.threshold:.4g}."
     if not verdict.events:
         return [said]
+    if held.manifest.horizon and not policy.levels[0].event_in:
+        said += f" Warnings will not give the time left: that takes {FEWEST_WAITS} right ones on held-out history."
     return [said, *verdict.by_severity(held.manifest.inputs.time_kind, ahead=bool(held.manifest.horizon))]
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -40,7 +41,7 @@ class Network:
             raise ValueError("the last layer must be a linear dense layer with a unit a sensor")
         self._sensors, self._lookback = sensors, lookback
         self._stages, self._weights = _pack(layers, arrays, sensors)
-        self._per_thread = threading.local()
+        self._per_thread = _scratch_holder(self._stages.tobytes(), lookback)
 
     def run(self, rows: Float32, ends: Int64) -> tuple[Float32, Float32]:
         """For the windows of `rows` (m, sensors) whose last rows are `ends` (n,): the mean squared error (n,),
@@ -83,6 +84,12 @@ class Affine:
         out = np.empty((len(rows), self._columns), np.float32)
         project(rows, count, rows.strides[0] // 4, self._stage, self._weights, out.ravel())
         return out[:count]
+
+
+@lru_cache(64)
+def _scratch_holder(_stages: bytes, _lookback: int) -> threading.local:
+    """Networks of one shape share their scratch space, so that it stays in the processor's cache."""
+    return threading.local()
 
 
 def _round_up(count: int, multiple: int) -> int:

@@ -72,7 +72,12 @@ class Whitening:
     """One view's z."""
 
     def __init__(self, whiten: Float32, bias: Float32, states: Float32) -> None:
-        self._matrix, self._whiten, self._states = whiten, Affine(whiten, bias), states
+        self._matrix, self._states = whiten, states
+        scales = whiten.diagonal().copy()
+        each_alone = np.count_nonzero(whiten) == np.count_nonzero(scales)
+        self._whiten = (
+            (lambda signals: _scaled(signals, scales, bias)) if each_alone else Affine(whiten, bias)
+        )
         # |z - state|^2 = |z|^2 - 2 z . state + |state|^2, of which the first term does not matter.
         self._closeness = Affine(2 * states.T, -np.square(states).sum(axis=1)) if len(states) else None
 
@@ -84,7 +89,7 @@ class Whitening:
         return axes
 
     def __call__(self, signals: Float32) -> Float32:
-        """(n, columns) to (n, columns and then zeros). A row of NaN stays so."""
+        """(n, columns) to (n, columns and perhaps zeros). A row of NaN stays so."""
         z = self._whiten(signals)
         if self._closeness:
             _less_nearest(z, self._closeness(z[:, : signals.shape[1]]), self._states)
@@ -168,6 +173,15 @@ def squared_length(values: Float32) -> np.float32:
     for at in range(len(values)):
         total += values[at] * values[at]
     return total
+
+
+@compiled
+def _scaled(signals: Float32, scales: Float32, bias: Float32) -> Float32:
+    z = np.empty(signals.shape, np.float32)
+    for i in range(len(z)):
+        for s in range(len(scales)):
+            z[i, s] = signals[i, s] * scales[s] + bias[s]
+    return z
 
 
 @compiled

@@ -5,7 +5,6 @@ from collections.abc import Collection
 import numpy as np
 
 from stream_detector.inputs.batch import NO_TIME
-from stream_detector.model.file.container import Arrays
 from stream_detector.model.model import Bundle, Model
 from stream_detector.model.score.reference import stream_ids
 
@@ -44,7 +43,7 @@ def _inherit(child: Model, parent: Model | None, renewed: Collection[str]) -> Mo
         kept &= ~np.isin(inherited[0], own[0])
     both = [np.concatenate([old[kept], new]) for old, new in zip(inherited, own, strict=True)]
     chosen = np.unique(both[0], return_index=True)[1]
-    arrays: Arrays = {name: part[chosen] for name, part in zip(_KNOWN, both, strict=True)} | {
+    arrays = {name: part[chosen] for name, part in zip(_KNOWN, both, strict=True)} | {
         "known/replaces": chosen >= kept.sum()
     }
     for name in filter(lambda name: name.startswith("known/settled/"), child.arrays):

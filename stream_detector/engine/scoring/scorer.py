@@ -20,7 +20,7 @@ from stream_detector.model.score.features import ScaledRows
 from stream_detector.model.score.reference import NONE, Recognised
 from stream_detector.parallel import map_ahead
 
-_CHUNK_VALUES = 2**16  # a chunk's arrays stay in the processor's cache from one stage to the next
+_CHUNK_VALUES = 2**17  # a chunk's arrays stay in the processor's cache from one stage to the next
 _WORST = 1e12
 
 

@@ -17,7 +17,7 @@ from stream_detector.settings.kafka import Connection
 
 log = logging.getLogger(__name__)
 
-BATCH = 4096
+BATCH = 8192
 
 _MOST_BYTES = 96 << 20  # of one fetch, with `_HELD_BYTES` for each message besides its value
 _HELD_BYTES = 300

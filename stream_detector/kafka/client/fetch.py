@@ -87,8 +87,8 @@ class Fetcher:
         first = self._consumer.poll(timeout)
         more = [] if first is None else self._consumer.consume(BATCH, 0)
         messages, size = [] if first is None else [first, *more], 0
-        while len(more) == BATCH and len(messages) < most:
-            size += BATCH * _HELD_BYTES + sum(map(len, more))
+        while 2 * len(more) >= BATCH and len(messages) < most:
+            size += len(more) * _HELD_BYTES + sum(map(len, more))
             more = self._consumer.consume(BATCH, _REFILL_SECONDS) if size < _MOST_BYTES else []
             messages += more
         ends = {}

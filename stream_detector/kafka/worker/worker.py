@@ -62,19 +62,22 @@ class Worker:
         self.catalogue.follow()
         busy = self.member.restore_one()
         self.metrics.ready(self.member.ready)
+        self._fetch(0 if busy else _IDLE_SECONDS)
+        for state in self.partitions:
+            if state.position < state.fetched:
+                self._work_off(state)
+        self.moves.run_due()
+        self.periodic.run_due()
+
+    def _fetch(self, timeout: float) -> None:
         most = _ROWS_A_MEMBER * sum(state.engine.members_in_use - 1 for state in self.partitions)
-        runs, ends = self.fetcher.fetch(0 if busy else _IDLE_SECONDS, most)
+        runs, ends = self.fetcher.fetch(timeout, most)
         for partition, messages in runs.items():
             if state := self.partitions.states.get(partition):
                 self._enqueue(state, messages, offset_of(messages[0]), offset_of(messages[-1]) + 1)
         for partition, end in ends.items():
             if (state := self.partitions.states.get(partition)) and end > state.fetched:
                 self._enqueue(state, [], end, end)
-        for state in self.partitions:
-            if state.position < state.fetched:
-                self._work_off(state)
-        self.moves.run_due()
-        self.periodic.run_due()
 
     def _enqueue(self, state: PartitionState, messages: list[Message], first: int, end: int) -> None:
         """Offsets may have holes, as between transactions. One that retention made is reported."""

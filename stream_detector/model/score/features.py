@@ -1,7 +1,6 @@
 """The matrix of signals that the distance and the risk read: a line a row, and named blocks of columns."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -51,6 +50,15 @@ class ScaledRows(NamedTuple):
     recalled: Int32  # (n,) from `Reference.recall` where a stream starts, and NONE elsewhere
 
 
+class _Placed(NamedTuple):
+    signal: Signal
+    own: int  # its first column in the state
+    out: int  # and in the matrix
+    settling: slice  # the columns of the state that a stream's first rows fix
+    known: Float32  # those of each known machine
+    loaded: Any  # from `Signal.load`
+
+
 class Features:
     def __init__(self, spec: FeaturesSpec, arrays: Arrays, channels: int, contexts: int, views: int) -> None:
         self._spec, self._channels, self.blocks, self.width = spec, channels, dict[str, Block](), 0
@@ -58,13 +66,10 @@ class Features:
         self.expectation = Expectation(arrays, channels, spec.stand_in_rounds)
         self.reference = Reference(spec.reference, arrays, channels) if spec.reference else None
         self.state_width = self.reference.state_width if self.reference else 0
-        self._loaded = {signal: signal.load(arrays, channels) for signal in spec.signals}
         self._add_block(NOW, np.arange(channels))
-        self._places = {}  # each signal's first column in the state, and in the matrix
-        self._known = {}
+        self._placed: list[_Placed] = []
         for signal in spec.signals if self.reference else ():
-            self._places[signal] = self.state_width, self.width
-            self._known[signal] = self._load_known(signal, arrays)
+            self._placed.append(self._place(signal, arrays))
             self.state_width += signal.state_width(channels)
             for name, about in signal.outputs(channels).items():
                 self._add_block(name, about)
@@ -74,26 +79,23 @@ class Features:
             self._add_block(ERRORS, np.zeros(views + 1, np.int64))
             self._add_block(CONTEXTS, np.zeros(contexts, np.int64))
 
-    def _load_known(self, signal: Signal, arrays: Arrays) -> Float32:
-        """A machine for which nothing is stored settles as a new one does."""
-        name, shape = _known_name(signal), (len(arrays["known/id"]), len(signal.settling(self._channels)))
-        return stored(arrays, name, shape) if name in arrays else np.zeros(shape, np.float32)
-
-    def _settling(self) -> Iterator[tuple[Signal, slice]]:
-        """Each signal that settles, and those columns of the state."""
-        for signal, (own, _) in self._places.items():
-            if columns := signal.settling(self._channels):
-                yield signal, slice(own + columns.start, own + columns.stop)
-
-    def remember(self, state: Float32) -> Arrays:
-        """The arrays in which a model stores what the signals of these streams have settled on."""
-        return {_known_name(signal): state[:, columns] for signal, columns in self._settling()}
+    def _place(self, signal: Signal, arrays: Arrays) -> _Placed:
+        """After the others. If the model stores nothing for it, a known machine settles it as a new one does."""
+        own, columns, name = self.state_width, signal.settling(self._channels), _known_name(signal)
+        shape = len(arrays["known/id"]), len(columns)
+        known = stored(arrays, name, shape) if name in arrays else np.zeros(shape, np.float32)
+        settling = slice(own + columns.start, own + columns.stop)
+        return _Placed(signal, own, self.width, settling, known, signal.load(arrays, self._channels))
 
     def _add_block(self, name: str, channels: Int64) -> None:
         if name in self.blocks or (channels >= self._channels).any():
             raise ValueError("a signal is named twice, or is about a channel that does not exist")
         self.blocks[name] = Block(slice(self.width, self.width + len(channels)), channels)
         self.width += len(channels)
+
+    def remember(self, state: Float32) -> Arrays:
+        """The arrays in which a model stores what the signals of these streams have settled on."""
+        return {_known_name(p.signal): state[:, p.settling] for p in self._placed if p.known.shape[1]}
 
     def block(self, signals: Float32, name: str) -> Float32:
         return signals[:, self.blocks[name].columns]
@@ -105,9 +107,8 @@ class Features:
             given = rows.values, rows.faulty, rows.unread, rows.slots, rows.flags, rows.recalled
             departures = self.reference.follow(*given, state, self.expectation, signals)
             shared = rows.values, rows.residuals, ~np.isnan(rows.lstm_error), departures, self.reference
-            for signal, (own, out) in self._places.items():
-                inputs = Inputs(*shared, self._known[signal], self._loaded[signal])
-                signal.compute(inputs, state, own, signals, out)
+            for signal, own, out, _, known, loaded in self._placed:
+                signal.compute(Inputs(*shared, known, loaded), state, own, signals, out)
         else:
             self.block(signals, NOW)[:] = rows.values
         if self._spec.pca_residual:
@@ -120,7 +121,7 @@ class Features:
 
     def add_errors(self, signals: Float32, by_view: Float32, pca_error: Float32, contexts: Float32) -> None:
         if self._spec.errors:
-            _write_logarithms(np.vstack([by_view, pca_error]), signals, self.blocks[ERRORS].columns.start)
+            _write_logarithms(by_view, pca_error, signals, self.blocks[ERRORS].columns.start)
             self.block(signals, CONTEXTS)[:] = contexts
 
     def carry(
@@ -139,10 +140,11 @@ class Features:
         (source, target), k, old_k = shared, self._channels, old._channels
         known, replacements = recognised
         moved = self.reference.carry(old.reference, before, after, shared, factor, offset, replacements)
-        for signal, columns in self._settling():
-            after[known != NONE, columns] = self._known[signal][known[known != NONE]]
-        for signal in self._places.keys() & old._places.keys():
-            own, old_own = self._places[signal][0], old._places[signal][0]
+        old_places = {placed.signal: placed.own for placed in old._placed}
+        for signal, own, _, settling, settled, _ in self._placed:
+            after[known != NONE, settling] = settled[known[known != NONE]]
+            if (old_own := old_places.get(signal)) is None:
+                continue
             for at, block in enumerate(signal.blocks):
                 values = before[:, old_own + at * old_k + source] * factor + moved * (block == "level")
                 if block == "level":  # these counted from a reference that is no longer the machine's normal
@@ -159,7 +161,8 @@ def _known_name(signal: Signal) -> str:
 
 
 @compiled
-def _write_logarithms(errors: Float32, signals: Float32, first: int) -> None:
+def _write_logarithms(by_view: Float32, pca_error: Float32, signals: Float32, first: int) -> None:
     for i in range(len(signals)):
-        for at in range(len(errors)):
-            signals[i, first + at] = np.log(errors[at, i] + np.float32(1e-6))
+        for at in range(len(by_view) + 1):
+            error = by_view[at, i] if at < len(by_view) else pca_error[i]
+            signals[i, first + at] = np.log(error + np.float32(1e-6))

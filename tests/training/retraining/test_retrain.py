@@ -16,7 +16,7 @@ from stream_detector_training.retraining.retrain import Refusal
 from stream_detector_training.validate.calibration import calibrate
 from stream_detector_training.validate.held_out import HeldOut
 from stream_detector_training.validate.verdict import held_out_verdict
-from tests.support.histories import machine, plus, quick, records
+from tests.support.histories import alerts_of, machine, plus, quick, records
 from tests.support.retraining import (
     LEARNT,
     batch_of,
@@ -74,6 +74,38 @@ def test_a_change_that_is_marked_false_becomes_normal_also_in_a_running_worker()
     said = []
     retrained(new, together(changed, 0, 3900), said=said)
     assert not any("Not learnt" in line for line in said)  # though the old level is still among the rows
+
+
+def rinsed(rows):
+    """For 6 rows, the flow is up and the temperature down."""
+    for start in range(2400, 7200, 300):
+        rows = plus(plus(rows, "flow", np.full(6, 25), start), "temp", np.full(6, -12), start)
+    return rows
+
+
+def rinse_marks(rows, live, verdicts):
+    alerts = alerts_of(live, rows)
+    assert [state for state, *_ in alerts] == ["firing", "resolved"] * len(verdicts)
+    ends = zip(alerts[::2], alerts[1::2], verdicts, strict=True)
+    return [mark(rows, start, stop, verdict) for (_, start, _), (_, stop, _), verdict in ends]
+
+
+def test_a_rare_pattern_that_is_marked_false_again_and_again_stops_alerting_but_other_faults_do_not():
+    healthy, live = lone()
+    rows = rinsed(healthy)
+    new = retrained(live, rows[:3600], rinse_marks(rows[:3600], live, ["false"] * 4))
+    assert alerts_of(new, rows[3600:]) == []
+    for sensor, change in (("flow", 25), ("flow", -25), ("temp", 12), ("pressure", 12)):
+        assert alerts_of(new, plus(healthy[3600:4000], sensor, np.full(30, change), 300)), sensor
+
+
+@pytest.mark.parametrize("verdicts", [["false"] * 2 + [None] * 2, ["false"] * 3 + ["real"]])
+def test_a_pattern_that_was_seldom_false_or_too_often_real_gets_no_state(verdicts, monkeypatch):
+    monkeypatch.setattr(retraining, "_refuse", lambda _: None)
+    healthy, live = lone()
+    rows = rinsed(healthy)[:3600]
+    new = retrained(live, rows, rinse_marks(rows, live, verdicts))
+    assert not any(view.states for view in new.manifest.decision.distance.views)
 
 
 def test_a_change_that_fires_anew_need_not_be_marked_again_but_another_machines_must():

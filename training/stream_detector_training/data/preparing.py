@@ -15,7 +15,7 @@ from stream_detector.inputs.infer.history import History
 from stream_detector.model.file.timing import Timing
 from stream_detector.settings.models.training import Training, horizon_ticks
 from stream_detector_training.data.kinds import averaged_angles
-from stream_detector_training.data.sample import DOUBTFUL, Sample, bounded
+from stream_detector_training.data.sample import CLEARED, DOUBTFUL, Sample, bounded
 from stream_detector_training.data.stops import pauses_of
 from stream_detector_training.data.timing import timing_of
 from stream_detector_training.measures.fleet import Fleet
@@ -50,8 +50,11 @@ def prepare(history: History, training: Training, review: UInt8 | None = None) -
     if not (placed := on_timeline(rows["status"])).all():
         rows = rows[placed]
     timeline = timeline_of(rows, horizon, records)
-    normal = timeline.normal if review is None else timeline.normal & (review[rows["index"]] != DOUBTFUL)
-    whole = Sample(rows, values, timeline.positive, normal, pauses_of(rows), records)
+    said = np.zeros(len(rows), np.uint8) if review is None else review[rows["index"]]
+    normal = timeline.normal & (said != DOUBTFUL)
+    whole = Sample(
+        rows, values, timeline.positive, normal, normal & (said == CLEARED), pauses_of(rows), records
+    )
     _check_size(history, whole, lookback, left_out)
     notes = [f"Rows not used: {left_out}."] if left_out else []
     if whole.usable.sum() < (enough := FEW_RECORDS if records else FEW_ROWS):

@@ -1,7 +1,7 @@
 """The rows that training works on: admitted as serving admits them, labelled, and bounded in number."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Final, Self
 
@@ -39,6 +39,7 @@ class Sample:
     values: Float64  # the whole history's, shared between samples; `rows["line"]` points into it
     positive: Bool  # (n,) before an event, or labelled when there is no horizon
     normal: Bool  # (n,) neither positive, nor an event's own row, nor DOUBTFUL
+    cleared: Bool  # (n,) normal, and CLEARED
     pauses: Int64  # (n,) from `pauses_of` the whole history, where no cut looks like a stop
     records: bool
 
@@ -55,9 +56,8 @@ class Sample:
         cuts = (at - np.arange(len(at)))[due]
         restarts, after_cut = np.diff(starts, prepend=-1) > 0, np.diff(cuts, prepend=0) > 0
         rows["flags"][due] |= np.where(restarts, START | GAP, after_cut * GAP).astype(np.uint8)
-        return replace(
-            self, rows=rows, positive=self.positive[at], normal=self.normal[at], pauses=self.pauses[at]
-        )
+        marks = self.positive[at], self.normal[at], self.cleared[at], self.pauses[at]
+        return type(self)(rows, self.values, *marks, self.records)
 
     def readings(self, which: Bool) -> Float64:
         """The values of these usable rows, in the user's units, thinned; NaN where missing."""

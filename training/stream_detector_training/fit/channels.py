@@ -27,13 +27,14 @@ _AFTERMATH = 60  # rows in which a wild value still shows in the score
 
 @dataclass(frozen=True)
 class Scaled:
-    """A sample in a model's channels. `normal`, `positive` and `calm` have a line for each row that gets a score."""
+    """A sample in a model's channels. Each mask has a line for each row that gets a score."""
 
     channels: Channels
     arrays: Fitted
     windowed: Windowed
     normal: Bool
     positive: Bool
+    cleared: Bool  # in an episode that was marked false
     tame: Bool  # not at or just after a wild value
     calm: Bool  # normal, tame, and well before any event; or as near to that as leaves most normal rows
     varied: list[int]  # the watched channels that are not constant
@@ -87,6 +88,7 @@ def fit_channels(
         windowed,
         normal,
         positive,
+        sample.cleared[sample.usable],
         tame,
         calm,
         varied,

@@ -150,3 +150,16 @@ def test_a_machine_that_was_reset_after_the_history_settles_its_curves_under_a_n
         engine.process(part)
         engine.swap(model)
     assert not engine.process(batch[400:]).alerting[150:].any()
+
+
+def test_a_new_unit_that_reuses_a_name_and_its_cycles_keeps_its_own_curves_under_a_new_model():
+    def counted(frame):
+        return frame.with_columns(time=pl.int_range(pl.len()))
+
+    histories = ([counted(turbine(seed + at, name, 3000)) for at, name in enumerate("ab")] for seed in (0, 2))
+    old, new = (quick(pl.concat(rows), stream="machine") for rows in histories)
+    rows = counted(turbine(9, "b", 1200, days=40)).with_columns(pl.col("power") * 0.88)
+    batch, engine = read_frame(rows, new.schema), Engine(old)
+    engine.process(batch[:400])
+    engine.swap(new)
+    assert not engine.process(batch[400:]).alerting.any()

@@ -23,6 +23,7 @@ from stream_detector_training.data.label_leaks import forgotten_labels, label_le
 from stream_detector_training.data.preparing import Prepared, prepare
 from stream_detector_training.evaluation.seen import remember
 from stream_detector_training.fit.fitting import Fit, Plan, fit
+from stream_detector_training.fit.harmless import harmless_notes
 from stream_detector_training.fit.recipe import SETTLING
 from stream_detector_training.fit.risk import experts_for
 from stream_detector_training.known_machines import known_machines
@@ -90,7 +91,7 @@ def train_on(
     with threadpool_limits(1):  # sums in another order would give another model on another machine
         # 2. Fit the model that will serve, on all rows.
         fitted = fit(sample, plan, progress)
-        note(*describe(fitted.model), *_step_notes(fitted, prepared))
+        note(*describe(fitted.model), *_step_notes(fitted, prepared), *harmless_notes(fitted.model))
         # 3. Score the held-out rows with models that never saw them, and choose the score there.
         steps = [row for row, _ in fitted.scaled.steps]
         found = cross_fit(

@@ -113,7 +113,8 @@ class Scorer:
             return Recognised(*np.full((2, count), NONE, np.int32))
         state, latest = before["signals"][:count], before["clock"]["latest"][:count]
         age = earlier.rows_seen(state).astype(np.int64) * old.manifest.timing.interval
-        return reference.recognise(map(str, before.names), latest - age, earlier.was_reset(state))
+        dated = self._model.schema.time_kind == "date"
+        return reference.recognise(map(str, before.names), latest - age, earlier.was_reset(state), dated)
 
 
 def scaled_rows(chunk: Windowed, channels: Channels, network: Network | None) -> ScaledRows:

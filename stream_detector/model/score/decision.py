@@ -10,6 +10,7 @@ from stream_detector.model.file.container import Arrays
 from stream_detector.model.file.schema import Part
 from stream_detector.model.score.distance import Distance, DistanceSpec, lstm_excess, remember
 from stream_detector.model.score.features import Features, FeaturesSpec, ScaledRows
+from stream_detector.model.score.harmless import Harmless, HarmlessSpec
 from stream_detector.model.score.reference import (
     FLAGS,
     GAP,
@@ -34,12 +35,15 @@ class DecisionSpec(Part):
     features: FeaturesSpec
     distance: DistanceSpec
     risk: RiskSpec | None = None
+    harmless: HarmlessSpec | None = None
 
     @model_validator(mode="after")
     def _has_its_parts(self) -> Self:
         if (self.score == "risk") != bool(self.risk):
             raise ValueError("a risk goes with the score of that name")
-        if not self.features.reference and (self.distance.memory or self.distance.lstm_excess):
+        if not self.features.reference and (
+            self.distance.memory or self.distance.lstm_excess or self.harmless
+        ):
             raise ValueError("records have neither a memory nor a network")
         return self
 
@@ -68,23 +72,29 @@ class Decision:
     def __init__(self, spec: DecisionSpec, arrays: Arrays, channels: int, contexts: int) -> None:
         self.spec = spec
         self.features = Features(spec.features, arrays, channels, contexts, len(spec.distance.views))
-        self._distance = Distance(spec.distance, arrays, self.features.blocks, channels)
+        self.distance = Distance(spec.distance, arrays, self.features.blocks, channels)
         as_wide = [
             v.signal for v in spec.distance.views if len(self.features.blocks[v.signal].channels) == channels
         ]
         if not set(spec.features.whitened) <= set(as_wide):
             raise ValueError("the risk reads a view that does not exist")
         self._risk = Risk(spec.risk, arrays, self.features.width) if spec.risk else None
-        # After the signals' state come the two distances that the backstop holds, if it does, and the memory.
+        self.harmless = Harmless(spec.harmless, arrays, self.distance) if spec.harmless else None
+        # After the signals' state come the count of `harmless` and the two distances that the backstop holds, where
+        # there are such, and last the memory.
         self._holds = bool(spec.features.reference and spec.risk and spec.risk.backstop.hold > 1)
-        self.state_width = self.features.state_width + 2 * self._holds + 1
+        self.state_width = self.features.state_width + bool(self.harmless) + 2 * self._holds + 1
 
     def decide(self, rows: ScaledRows, state: Float32) -> Decided:
         """`state` is (streams, state_width), and is updated in place. Records leave it alone."""
         spec, (signals, departures) = self.spec, self.features.compute(rows, state)
-        distance, by_view = self._distance.measure(signals, self.features.whitened(signals))
+        distance, by_view = self.distance.measure(signals, self.features.whitened(signals))
         pca_error, excess = self.features.pca.error(rows.values), None
         self.features.add_errors(signals, by_view, pca_error, rows.contexts)
+        if self.harmless:
+            self.harmless.excuse(
+                distance, signals, rows.slots, rows.flags, state[:, self.features.state_width]
+            )
         if departures and spec.distance.lstm_excess:
             excess = lstm_excess(
                 spec.distance.lstm_excess, rows.lstm_error, rows.faulty, departures.reference
@@ -109,7 +119,7 @@ class Decision:
         squares: Float64 = np.square(rows.residuals[line], dtype=np.float64)
         if self.spec.score == "lstm" and squares.any():
             return squares
-        blame = self._distance.blame(decided.signals[line : line + 1])
+        blame = self.distance.blame(decided.signals[line : line + 1])
         if decided.excess is not None and squares.any():
             blame += decided.excess[line] * squares / squares.sum()
         return blame
@@ -128,7 +138,7 @@ class Decision:
         """
         assert self._risk
         assert self.spec.risk
-        measured, by_view = self._distance.measure(signals, self.features.whitened(signals))
+        measured, by_view = self.distance.measure(signals, self.features.whitened(signals))
         self.features.add_errors(signals, by_view, self.features.pca.error(values), contexts)
         distances = np.float32(distance) * (measured + _TINY) / (measured[0] + _TINY)
         score = chance(self.spec.risk, self._risk.odds(signals), distances).astype(np.float64)

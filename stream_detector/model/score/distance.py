@@ -8,7 +8,7 @@ Each view takes one block of signals, x, and gives every column a term:
 The distance is the sum of all terms. The weights make it about 1 at the edge of normal.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -100,7 +100,8 @@ class Distance:
     def __init__(
         self, spec: DistanceSpec, arrays: Arrays, blocks: Mapping[str, Block], channels: int
     ) -> None:
-        self._spec, self._channels, self._views = spec, channels, []
+        self._spec, self._channels = spec, channels
+        self.views: list[tuple[View, Block, Whitening]] = []
         for view in spec.views:
             if view.signal not in blocks:
                 raise ValueError("a view reads a signal that does not exist")
@@ -110,19 +111,33 @@ class Distance:
             whitening = Whitening(
                 *(stored(arrays, f"{name}/{part}", shape) for part, shape in shapes.items())
             )
-            self._views.append((view, block, whitening))
+            self.views.append((view, block, whitening))
 
     def measure(self, signals: Float32, whitened: Mapping[str, Float32]) -> tuple[Float32, Float32]:
         """The distance (n,), and each view's part of it (views, n). A view that `whitened` names leaves its z there."""
-        distance, knee = np.zeros(len(signals), np.float32), np.float32(self._spec.knee)
-        by_view = np.empty((len(self._views), len(signals)), np.float32)
-        for part, (view, block, whitening) in zip(by_view, self._views, strict=True):
+        distance = np.zeros(len(signals), np.float32)
+        by_view = np.empty((len(self.views), len(signals)), np.float32)
+        for part, (view, block, whitening) in zip(by_view, self.views, strict=True):
             z = whitening(signals[:, block.columns])
-            _sum_terms(z, np.float32(view.weight), knee, part)
+            part[:] = self.terms(view, z)
             distance += part
             if view.signal in whitened:
                 whitened[view.signal][:] = z[:, : len(block.channels)]
         return distance, by_view
+
+    def terms(self, view: View, z: Float32) -> Float32:
+        """(n,) what each row of one view's z adds to the distance."""
+        out = np.empty(len(z), np.float32)
+        _sum_terms(np.ascontiguousarray(z), np.float32(view.weight), np.float32(self._spec.knee), out)
+        return out
+
+    def from_nearest(self, signals: Float32, states: Sequence[Float32]) -> Float32:
+        """The distance (n,) if each view is measured from zero or from one of its `states`, whichever is least."""
+        distance = np.zeros(len(signals), np.float32)
+        for (view, block, whitening), own in zip(self.views, states, strict=True):
+            z = whitening(signals[:, block.columns])[:, : len(block.channels)]
+            distance += np.min([self.terms(view, z - state) for state in (np.float32(0), *own)], axis=0)
+        return distance
 
     def blame(self, signals: Float32) -> Float64:
         """(channels,) each one's part in the distance of one row (1, width), taken as a plain sum of squares.
@@ -131,18 +146,18 @@ class Distance:
         for its column c, (z . whiten[c])^2 / |whiten[c]|^2. Then the next does, with what is left.
         """
         zs, blame = [], np.zeros(self._channels)
-        for view, block, whitening in self._views:
+        for view, block, whitening in self.views:
             z = whitening(signals[:, block.columns])[0, : len(block.channels)]
             zs.append(np.sqrt(view.weight) * (np.zeros(len(z)) if np.isnan(z[0]) else z.astype(np.float64)))
         for _round in range(min(self._channels, _SINGLED_OUT)):
             gains = np.zeros(self._channels)
-            for z, (_, block, whitening) in zip(zs, self._views, strict=True):
+            for z, (_, block, whitening) in zip(zs, self.views, strict=True):
                 _add_gains(z, whitening.axes, block.channels, gains)
             worst = int(gains.argmax())
             blame[worst] += gains[worst]
-            for z, (_, block, whitening) in zip(zs, self._views, strict=True):
+            for z, (_, block, whitening) in zip(zs, self.views, strict=True):
                 _correct(z, whitening.axes, block.channels, worst)
-        for z, (_, block, _) in zip(zs, self._views, strict=True):
+        for z, (_, block, _) in zip(zs, self.views, strict=True):
             blame += np.bincount(block.channels, z * z, self._channels)
         return blame
 

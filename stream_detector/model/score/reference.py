@@ -103,11 +103,15 @@ class Reference:
         known = (self._known_ids[at] == ids) & (times > self._known_until[at])
         return np.where(known, at, NONE).astype(np.int32)
 
-    def recognise(self, names: Iterable[str], began: Int64, was_reset: Bool) -> Recognised:
-        """A stream that `began` again after its history, as after a repair, knows its own levels better."""
+    def recognise(self, names: Iterable[str], began: Int64, was_reset: Bool, dated: bool) -> Recognised:
+        """A stream that `began` again after its history, as after a repair, knows its own levels better.
+
+        Without dates, one that began within the history may be a new machine that reuses the name and the cycles.
+        """
         at = self.recall(names, np.full(len(began), np.iinfo(np.int64).max))
         covered = began <= self._known_until[at]
-        chosen = covered | ~was_reset, covered & self._replaces[at]
+        replaced = covered & self._replaces[at]
+        chosen = np.where(covered, replaced | dated, ~was_reset), replaced
         return Recognised(*(np.where(own, at, NONE).astype(np.int32) for own in chosen))
 
     def was_reset(self, state: Float32) -> Bool:

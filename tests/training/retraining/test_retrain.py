@@ -90,22 +90,61 @@ def rinse_marks(rows, live, verdicts):
     return [mark(rows, start, stop, verdict) for (_, start, _), (_, stop, _), verdict in ends]
 
 
-def test_a_rare_pattern_that_is_marked_false_again_and_again_stops_alerting_but_other_faults_do_not():
-    healthy, live = lone()
-    rows = rinsed(healthy)
-    new = retrained(live, rows[:3600], rinse_marks(rows[:3600], live, ["false"] * 4))
-    assert alerts_of(new, rows[3600:]) == []
-    for sensor, change in (("flow", 25), ("flow", -25), ("temp", 12), ("pressure", 12)):
-        assert alerts_of(new, plus(healthy[3600:4000], sensor, np.full(30, change), 300)), sensor
+@pytest.fixture(scope="module")
+def used_to_rinses():
+    (healthy, live), said = lone(), []
+    rows = rinsed(healthy)[:3600]
+    new = retrained(live, rows, rinse_marks(rows, live, ["false"] * 4), said)
+    return Bundle.from_bytes(new.to_bytes(), "model"), healthy[3600:], said
+
+
+def test_a_rare_pattern_that_is_marked_false_again_and_again_stops_alerting(used_to_rinses):
+    new, _, said = used_to_rinses
+    assert alerts_of(new, rinsed(lone()[0])[3600:]) == []
+    assert said[-1].startswith('False alarms keep coming back on "flow"')
+
+
+@pytest.mark.parametrize(("sensor", "change"), [("flow", 25), ("flow", -25), ("temp", -20), ("pressure", 12)])
+def test_other_faults_still_alert_and_name_their_own_sensor(used_to_rinses, sensor, change):
+    new, later, _ = used_to_rinses
+    (_, row, named), *_ = alerts_of(new, plus(later[:400], sensor, np.full(30, change), 300))
+    assert (named, row // 30) == (sensor, 10)
+
+
+@pytest.mark.parametrize("size", [0.5, 1])
+def test_the_pattern_alerts_if_it_stays_however_the_rows_are_batched(used_to_rinses, size):
+    new, later, _ = used_to_rinses
+    batch = batch_of(new, plus(plus(later[:600], "flow", 25 * size, 300), "temp", -12 * size, 300))
+    whole, engine = Engine(new).process(batch), Engine(new)
+    assert whole.alerting[420:].all()
+    scores = []
+    for start in range(0, 600, 7):
+        scores.append(engine.process(batch[start : start + 7]).score)
+        engine = Engine.restore(new, engine.snapshot())
+    np.testing.assert_array_equal(np.concatenate(scores), whole.score)
 
 
 @pytest.mark.parametrize("verdicts", [["false"] * 2 + [None] * 2, ["false"] * 3 + ["real"]])
-def test_a_pattern_that_was_seldom_false_or_too_often_real_gets_no_state(verdicts, monkeypatch):
+def test_a_pattern_that_was_seldom_false_or_too_often_real_is_not_let_pass(verdicts, monkeypatch):
     monkeypatch.setattr(retraining, "_refuse", lambda _: None)
     healthy, live = lone()
     rows = rinsed(healthy)[:3600]
-    new = retrained(live, rows, rinse_marks(rows, live, verdicts))
-    assert not any(view.states for view in new.manifest.decision.distance.views)
+    assert retrained(live, rows, rinse_marks(rows, live, verdicts)).manifest.decision.harmless is None
+
+
+def test_one_blip_on_every_machine_is_no_pattern():
+    machines, live = fleet()
+    machines = [plus(rows, "pressure", np.full(15, 12), 2000) for rows in machines]
+    marks = [mark(machines[0], 2000, 2060, "false", name) for name in "abc"]
+    assert retrained(live, together(machines, 0, 3600), marks).manifest.decision.harmless is None
+
+
+def test_one_episode_with_wild_values_in_it_is_no_pattern(monkeypatch):
+    monkeypatch.setattr(retraining, "_refuse", lambda _: None)
+    healthy, live = lone()
+    rows = plus(healthy[:3600], "pressure", np.full(200, 8), 2000)
+    rows = plus(plus(rows, "flow", [1e4], 2030), "temp", [1e4], 2110)
+    assert retrained(live, rows, [mark(rows, 2000, 2240, "false")]).manifest.decision.harmless is None
 
 
 def test_a_change_that_fires_anew_need_not_be_marked_again_but_another_machines_must():

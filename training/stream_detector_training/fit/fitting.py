@@ -21,6 +21,7 @@ from stream_detector_training.fit import recipe as recipes
 from stream_detector_training.fit.channels import Scaled, fit_channels
 from stream_detector_training.fit.curves import fit_relations
 from stream_detector_training.fit.features import fit_habits
+from stream_detector_training.fit.harmless import with_harmless
 from stream_detector_training.fit.moments import Fitted, independent_rows
 from stream_detector_training.fit.pca import FittedPca, fit_pca
 from stream_detector_training.fit.risk import Expert, Learnt, fit_experts
@@ -103,7 +104,8 @@ def fit(sample: Sample, plan: Plan, progress: Progress = quietly, effort: float 
         policy=_UNSET,
     )
     independent = independent_rows(rows.values[scaled.calm], rows.slots[scaled.calm], habits.floor)
-    return Fit(Model(manifest, arrays), experts, scaled, pca, trained, independent, state)
+    model = with_harmless(Model(manifest, arrays), rows, scaled)
+    return Fit(model, experts, scaled, pca, trained, independent, state)
 
 
 def _fit_pca(values: Float32, scaled: Scaled, components: int | None) -> FittedPca:

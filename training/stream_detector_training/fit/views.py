@@ -6,14 +6,13 @@ import numpy as np
 from scipy import stats
 from sklearn.cluster import KMeans, kmeans_plusplus
 
-from stream_detector.arrays import Float32, Float64, Int64
+from stream_detector.arrays import Float32, Float64
 from stream_detector.model.score.distance import DistanceSpec, View, Whitening
 from stream_detector.model.score.features import Features, FeaturesSpec, ScaledRows
 from stream_detector_training.data.limits import CORE, EDGE, FLOOR, OFTEN, RARE
 from stream_detector_training.data.sample import thinned
 from stream_detector_training.fit.channels import Scaled
 from stream_detector_training.fit.features import Habits, empty_signals
-from stream_detector_training.fit.harmless import Episodes, Far, harmless_states
 from stream_detector_training.fit.moments import (
     Fitted,
     drift_of,
@@ -45,17 +44,6 @@ class _Gauge(NamedTuple):
             :, : rows.shape[1]
         ]
 
-    def far(self, rows: Float32, episodes: Int64, edge: float) -> Far:
-        own = rows.astype(np.float64)
-        size = _size(self.z(own))
-        beyond = size > max(edge, 1)
-        return Far(own[beyond] @ self.whiten + self.bias, size[beyond], episodes[beyond])
-
-    def also_at(self, states: Float64) -> _Gauge:
-        """With more healthy states. Where there were none, zero was the only one."""
-        usual = self.states if len(self.states) else np.zeros((1, len(self.bias)))
-        return self._replace(states=np.vstack([usual, states])) if len(states) else self
-
     def stored(self, recipe: ViewRecipe, edge: float) -> tuple[View, Fitted]:
         """Normal rows that all coincide still leave some room."""
         view = View(signal=recipe.signal, weight=recipe.weight / max(edge, 1), states=len(self.states))
@@ -70,10 +58,7 @@ def fit_distance(
     """Also returns the streams' state after their rows. A signal that most rows lack gets no view."""
     features = Features(spec, habits.arrays, rows.values.shape[1], rows.contexts.shape[1], 0)
     state = empty_signals(rows, features)
-    signals = features.compute(rows, state)[0]
-    marks = scaled.cleared & scaled.tame, scaled.positive & scaled.cleared.any()
-    judged = [(signals[own.rows], own.numbers) for own in (Episodes.of(mark, rows.slots) for mark in marks)]
-    signals = signals[thinned(np.flatnonzero(scaled.calm))]
+    signals = features.compute(rows, state)[0][thinned(np.flatnonzero(scaled.calm))]
     blocks = {view: features.block(signals, view.signal).astype(np.float64) for view in recipe.views}
     blocks = {
         view: block[known] for view, block in blocks.items() if (known := ~np.isnan(block[:, 0])).mean() > 0.5
@@ -86,9 +71,7 @@ def fit_distance(
             variance = (block.var(axis=0) + habits.floor[about] ** 2) / scaled.present[about] - block.var(
                 axis=0
             )
-            gauge, edge = _fit_stream_view(share, block, np.sqrt(variance), habits.doubt)
-            false, real = (gauge.far(features.block(own, view.signal), at, edge) for own, at in judged)
-            fitted.append(gauge.also_at(harmless_states(false, real, _size)).stored(share, edge))
+            fitted.append(_fit_stream_view(share, block, np.sqrt(variance), habits.doubt))
         else:  # a relation may be far tighter than its columns are
             fitted.append(_fit_record_view(share, block, habits.floor * (FLOOR if view.related else 1)))
     arrays = {name: array for _, found in fitted for name, array in found.items()}
@@ -97,18 +80,16 @@ def fit_distance(
 
 def _fit_stream_view(
     recipe: ViewRecipe, rows: Float64, floor: Float64, doubt: Float64
-) -> tuple[_Gauge, float]:
-    """With its edge of normal. `rows` are in order. Each stretch of them is measured by the others, and the worst has
-    no say in the edge: it may hold a fault.
-
-    A column that spikes in most stretches, as in a routine, gets room for that.
+) -> tuple[View, Fitted]:
+    """`rows` are in order. Each stretch of them is measured by the others, and the worst has no say in the edge: it
+    may hold a fault. A column that spikes in most stretches, as in a routine, gets room for that.
     """
     held = [_gauge(recipe, rows[rest], floor, doubt).z(rows[own]) for rest, own in parts_of(len(rows))]
     share = max(RARE, 1 / len(held[0]))
     tails = np.median([np.quantile(abs(z), 1 - share, axis=0) for z in held], axis=0)
     room = 1 if recipe.states else np.maximum(tails / stats.norm.isf(share / 2), 1)
     edge = sorted(float(np.quantile(_size(z / room), 1 - EDGE)) for z in held)[-2]
-    return _Gauge(*(part / room for part in _gauge(recipe, rows, floor, doubt))), edge
+    return _Gauge(*(part / room for part in _gauge(recipe, rows, floor, doubt))).stored(recipe, edge)
 
 
 def _fit_record_view(recipe: ViewRecipe, rows: Float64, floor: Float64) -> tuple[View, Fitted]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Final
 
 import numpy as np
@@ -19,6 +20,7 @@ from stream_detector.settings.sources import validated
 from stream_detector_training.comparing.compare import compare
 from stream_detector_training.comparing.comparison import Comparison
 from stream_detector_training.data.preparing import FEWEST_ROWS
+from stream_detector_training.fit.harmless import harmless_notes
 from stream_detector_training.members import train_bundle
 from stream_detector_training.progress import Progress, quietly
 from stream_detector_training.retraining import gate
@@ -76,6 +78,8 @@ def retrain(
         _refuse(gate.risk_lost(live, final, len(whole.timeline.events)))
     repaired = with_repairs(whole.batch, _steps(live, whole))
     _refuse(gate.gone_quiet(always_recalling(final), whole, comparison, repaired))
+    for line in chain.from_iterable(map(harmless_notes, final.members)):
+        listener.say(line)
     return final
 
 

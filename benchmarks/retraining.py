@@ -193,7 +193,12 @@ def _afterwards(old, new, batch, case, now):
     counts = f", warned of {warned[0]} and {warned[1]} of {found.old.verdict.events}" * bool(
         found.old.verdict.events
     )
-    return f"Better on later rows: {found.better}{counts}."
+    clear = [
+        f"{key} {each.old:.3g} and {each.new:.3g}"
+        for key, each in found.differences.items()
+        if found.better_at(key) in ("old", "new")
+    ]
+    return f"Better on later rows: {found.better}{counts}. Clear differences: {', '.join(clear) or 'none'}."
 
 
 if __name__ == "__main__":

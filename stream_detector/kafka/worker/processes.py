@@ -129,4 +129,13 @@ def _work_until_signalled(job: Job, metrics: Metrics) -> None:
     on_stop_signal(shutdown.request)
     gc.freeze()
     gc.set_threshold(50_000)  # above a batch of messages, which all go without the collector's help
+    _keep_freed_memory()
     work(job, metrics, shutdown)
+
+
+def _keep_freed_memory() -> None:
+    """Otherwise each batch's memory goes back to the system, and is faulted in again for the next.
+
+    glibc keeps twice the size of the largest block that has been freed, for blocks up to 32 MiB; see mallopt(3).
+    """
+    bytes(30 << 20)

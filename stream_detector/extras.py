@@ -7,14 +7,8 @@ from stream_detector.errors import UserError
 
 _LIBRARIES = {
     "train": ("tensorflow", "keras", "sklearn", "scipy", "threadpoolctl", "matplotlib", "jinja2"),
-    "avro": (
-        "fastavro",
-        "attrs",
-        "authlib",
-        "cachetools",
-        "certifi",
-        "httpx2",
-    ),  # most are the registry client's
+    # All but the first are for the Schema Registry's client.
+    "avro": ("fastavro", "attrs", "authlib", "cachetools", "certifi", "httpx2"),
     "protobuf": ("google",),
     "msk": ("aws_msk_iam_sasl_signer",),
     "console": ("apprise", "starlette", "uvicorn"),

@@ -23,6 +23,8 @@ PCA_RESIDUAL = "PCA residual"
 ERRORS = "errors"
 """The block of the logarithms of each view's distance, and of the PCA error."""
 CONTEXTS = "contexts"
+SETTLED = "known/settled/"
+"""With a signal's name after it, the array of what that signal settled on for each known machine."""
 
 
 class FeaturesSpec(Part):
@@ -157,7 +159,7 @@ class Features:
 
 
 def _known_name(signal: Signal) -> str:
-    return f"known/settled/{signal.name}"
+    return SETTLED + signal.name
 
 
 @compiled

@@ -17,6 +17,7 @@ from stream_detector.model.score.harmless import HarmlessSpec
 from stream_detector_training.data.limits import OFTEN
 from stream_detector_training.data.sample import thinned
 from stream_detector_training.fit.channels import Scaled
+from stream_detector_training.fit.features import empty_signals
 from stream_detector_training.measures.timeline import spans
 
 RECURS: Final = 3
@@ -50,7 +51,7 @@ def with_harmless(model: Model, rows: ScaledRows, scaled: Scaled) -> Model:
     spec, decision = model.manifest.decision, model.decision
     if not (scaled.cleared.any() and spec.features.reference):
         return model
-    state = np.zeros((rows.slots.max() + 1, decision.state_width), np.float32)
+    state = empty_signals(rows, decision.features)
     signals, distance = decision.features.compute(rows, state)[0], decision.distance
     far, begins = (distance.measure(signals, {})[0] > 1) & scaled.tame, np.diff(rows.slots, prepend=-1) != 0
     times = scaled.windowed.rows["time"][scaled.windowed.windows.scored]

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_detector.inputs.batch import NO_TIME
 from stream_detector.model.model import Bundle, Model
+from stream_detector.model.score.features import SETTLED
 from stream_detector.model.score.reference import stream_ids
 
 _KNOWN = ("known/id", "known/until", "known/reference")
@@ -46,7 +47,7 @@ def _inherit(child: Model, parent: Model | None, renewed: Collection[str]) -> Mo
     arrays = {name: part[chosen] for name, part in zip(_KNOWN, both, strict=True)} | {
         "known/replaces": chosen >= kept.sum()
     }
-    for name in filter(lambda name: name.startswith("known/settled/"), child.arrays):
+    for name in filter(lambda name: name.startswith(SETTLED), child.arrays):
         # These fit only the child's own network and curves. A machine that it has not seen settles them again.
         arrays[name] = np.zeros((len(chosen), child.arrays[name].shape[1]), np.float32)
         arrays[name][arrays["known/id"].searchsorted(own[0])] = child.arrays[name]
